@@ -1,0 +1,1 @@
+"""Incremental deduplication of text corpora."""

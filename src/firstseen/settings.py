@@ -1,0 +1,247 @@
+"""What makes two documents duplicates, and the presets."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict, Unpack
+
+from firstseen.errors import SettingsError
+
+#: Version of the mapping from text to keys and fingerprints. Indexes and artifacts record it.
+KEY_SCHEME = 1
+
+MAX_SLOTS = 4096
+MAX_SHINGLE_SIZE = 1024
+METHODS = ("fuzzy", "exact", "paragraph")
+_CANDIDATE_CHANCE_AT_THRESHOLD = 0.8
+_SLOTS_PER_WORD = 32
+
+_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "puffer": {"shingle": "char:20", "threshold": None},
+    "marin": {
+        "shingle": "char:5",
+        "num_perms": 286,
+        "bands": 26,
+        "threshold": None,
+        "text_cap_chars": 500_000,
+    },
+}
+_OPTIONS_OF_METHOD = {
+    "fuzzy": {"threshold", "verify", "shingle", "num_perms", "bands", "seed", "text_cap_chars"},
+    "exact": set(),
+    "paragraph": {"min_chars"},
+    "keys": {"bands"},
+}
+
+
+class Overrides(TypedDict, total=False):
+    """Changes to a preset, named as on the command line. None leaves a setting alone."""
+
+    method: str | None
+    threshold: float | None
+    verify: bool | None
+    shingle: str | None
+    num_perms: int | None
+    bands: int | None
+    seed: int | None
+    text_cap_chars: int | None
+    min_chars: int | None
+    fanout: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The settings of an index. Build them with `preset` or `for_keys`.
+
+    Attributes:
+        method: `fuzzy`, `exact`, `paragraph`, or `keys` for the caller's own keys.
+        cleaning: The preset whose cleaning rules apply.
+        shingle: `word:N` or `char:N`.
+        num_perms: Slots in a signature.
+        bands: Keys per signature. Divides `num_perms`.
+        threshold: The estimated similarity that a candidate must reach; None for no verification.
+        text_cap_chars: Only this many leading code points are sketched; None for all.
+        min_chars: `paragraph` never matches a line with fewer code points.
+        fanout: Segments per merge. It changes no decision.
+    """
+
+    method: str = "fuzzy"
+    cleaning: str = "default"
+    shingle: str = "word:5"
+    num_perms: int = 128
+    bands: int = 16
+    seed: int = 42
+    threshold: float | None = 0.75
+    text_cap_chars: int | None = None
+    min_chars: int = 0
+    fanout: int = 4
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, (*METHODS, "keys"))
+        _check_choice("preset", self.cleaning, tuple(_PRESETS))
+        if not re.fullmatch(r"(word|char):[1-9][0-9]{0,8}", str(self.shingle)):
+            raise SettingsError(f"shingle must look like word:5 or char:20, not {self.shingle!r}")
+        check_whole("the shingle size", self.shingle_size, 1, MAX_SHINGLE_SIZE)
+        check_whole("num_perms", self.num_perms, 1, MAX_SLOTS)
+        check_whole("bands", self.bands, 1, MAX_SLOTS)
+        check_whole("seed", self.seed, 0, 2**64 - 1)
+        check_whole("min_chars", self.min_chars, 0)
+        check_whole("fanout", self.fanout, 2)
+        if self.text_cap_chars is not None:
+            check_whole("text_cap_chars", self.text_cap_chars, 1)
+        if self.threshold is not None and not 0 < self.threshold <= 1:
+            raise SettingsError(f"threshold must be above 0 and at most 1, not {self.threshold}")
+        if self.method == "fuzzy" and self.num_perms % self.bands:
+            raise SettingsError(
+                f"{self.bands} bands do not divide {self.num_perms} slots (num_perms); "
+                f"choose bands from {', '.join(map(str, _divisors(self.num_perms)))}"
+            )
+
+    @classmethod
+    def preset(cls, name: str = "default", **overrides: Unpack[Overrides]) -> Settings:
+        """The preset `default`, `puffer` or `marin`, with any changes.
+
+        With verification, `threshold` or `num_perms` without `bands` also picks the banding.
+        A `text_cap_chars` of 0 lifts the preset's cap.
+        """
+        _check_choice("preset", name, tuple(_PRESETS))
+        given = _given(overrides)
+        method = given.get("method", "fuzzy")
+        _check_choice("method", method, METHODS)
+        _check_applicable(method, given)
+        if method != "fuzzy":
+            if name != "default":
+                raise SettingsError(f"preset {name} is for the fuzzy method, not {method}; omit it")
+            return cls(bands=1, threshold=None, **given)
+        verify = given.pop("verify", None)
+        values = {"threshold": cls.threshold, "num_perms": cls.num_perms, **_PRESETS[name], **given}
+        if verify is not None:
+            values["threshold"] = (values["threshold"] or cls.threshold) if verify else None
+        if values.get("text_cap_chars") == 0:
+            values["text_cap_chars"] = None
+        picks_banding = "bands" not in given and given.keys() & {"threshold", "num_perms"}
+        if picks_banding and values["threshold"] is not None:
+            checked = cls(**{**values, "bands": 1})
+            values["bands"] = bands_for(values["threshold"], checked.num_perms)
+        return cls(cleaning=name, **values)
+
+    @classmethod
+    def for_keys(cls, bands: int = 16, *, fanout: int = 4) -> Settings:
+        """Settings for `Index.ingest_keys`: any shared key is a match."""
+        return cls(method="keys", bands=bands, threshold=None, fanout=fanout)
+
+    @property
+    def verify(self) -> bool:
+        """Whether the `fuzzy` method checks candidates against the threshold."""
+        return self.method == "fuzzy" and self.threshold is not None
+
+    @property
+    def shingle_kind(self) -> str:
+        """`word` or `char`."""
+        return self.shingle.partition(":")[0]
+
+    @property
+    def shingle_size(self) -> int:
+        """Words or characters per shingle."""
+        return int(self.shingle.partition(":")[2])
+
+
+def key_bands(settings: Settings) -> int:
+    """Keys that sketching gives each unit."""
+    return settings.bands if settings.method in ("fuzzy", "keys") else 1
+
+
+def stored_bands(settings: Settings) -> int:
+    """Keys that the index holds per unit: verification adds one for the whole signature."""
+    return key_bands(settings) + settings.verify
+
+
+def fingerprint_slots(settings: Settings) -> int:
+    """Two-bit slots in a fingerprint. The exact methods' 64-bit half hash counts as 32."""
+    return {"fuzzy": settings.num_perms, "keys": 0}.get(settings.method, _SLOTS_PER_WORD)
+
+
+def fingerprint_words(settings: Settings) -> int:
+    """64-bit words in a fingerprint."""
+    return math.ceil(fingerprint_slots(settings) / _SLOTS_PER_WORD)
+
+
+def slots_to_agree(settings: Settings) -> int:
+    """In how many slots a candidate's fingerprint must agree to pass verification."""
+    slots = fingerprint_slots(settings)
+    if settings.method != "fuzzy":
+        return slots
+    if settings.threshold is None:
+        return 0
+    # Unrelated 2-bit slots agree a quarter of the time. The margin absorbs rounding error.
+    return math.ceil(slots * (0.25 + 0.75 * settings.threshold) - 1e-9)
+
+
+def candidate_chance(similarity: float, slots: int, bands: int) -> float:
+    """The chance that two documents of this Jaccard similarity share a band key."""
+    return 1 - (1 - similarity ** (slots // bands)) ** bands
+
+
+def bands_for(threshold: float, slots: int) -> int:
+    """The fewest bands that make a pair at `threshold` a candidate four times out of five."""
+    return next(
+        (
+            bands
+            for bands in _divisors(slots)
+            if candidate_chance(threshold, slots, bands) >= _CANDIDATE_CHANCE_AT_THRESHOLD
+        ),
+        slots,
+    )
+
+
+def reconcile(stored: Settings, preset: str | None, overrides: Overrides) -> Settings:
+    """Hold a later run's options to an index's settings. Only the fanout may change."""
+    given = _given(overrides)
+    fanout = given.pop("fanout", stored.fanout)
+    for name, asked in ({"preset": preset} | given).items():
+        held = stored.cleaning if name == "preset" else getattr(stored, name)
+        if asked is not None and asked != (held or 0 if name == "text_cap_chars" else held):
+            raise SettingsError(
+                f"the index uses {name} {_spoken(held)}, this run asks for {_spoken(asked)}; "
+                "omit the option or create a new index"
+            )
+    _check_applicable(stored.method, given)
+    return replace(stored, fanout=fanout)
+
+
+def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None:
+    """Refuse anything but an integer in the given range."""
+    if type(value) is not int or not least <= value <= most:
+        limits = f"at least {least}" if most == 2**62 else f"from {least} to {most}"
+        raise SettingsError(f"{name} must be a whole number {limits}, not {value!r}")
+
+
+def _given(overrides: Overrides) -> dict[str, Any]:
+    if unknown := overrides.keys() - Overrides.__annotations__.keys():
+        raise TypeError(f"unknown setting: {', '.join(sorted(unknown))}")
+    return {name: value for name, value in overrides.items() if value is not None}
+
+
+def _check_applicable(method: str, given: dict[str, Any]) -> None:
+    if foreign := given.keys() - _OPTIONS_OF_METHOD[method] - {"method", "fanout"}:
+        raise SettingsError(f"{min(foreign)} does not apply to the {method} method; omit it")
+    if given.get("verify") is False and "threshold" in given:
+        raise SettingsError("--threshold needs verification and --no-verify turns it off; omit one")
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SettingsError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
+
+
+def _divisors(number: int) -> list[int]:
+    return [divisor for divisor in range(1, number + 1) if number % divisor == 0]
+
+
+def _spoken(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None else str(value)

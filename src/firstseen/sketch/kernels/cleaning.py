@@ -1,0 +1,194 @@
+"""Cleaning, one chunk at a time.
+
+Folding replaces each character by its entry. Squeezing then drops deleted characters and repeated
+spaces. They are apart because folding ASCII keeps every byte in place, and so goes a block at a
+time, and because word shingles need no squeezing unless something was deleted.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.arrays import Bytes, Ints, Words
+from firstseen.jit import helper, trailing_zeros
+from firstseen.sketch.kernels.machine import (
+    BLOCK_BYTES,
+    ascii_folder,
+    signed,
+    store_word,
+    unsigned,
+)
+from firstseen.sketch.kernels.nfc import NOT_BOUNDARY, PIECE_CHARS, normalise
+from firstseen.sketch.kernels.utf8 import decode, encode, skip_characters, starts_character
+from firstseen.sketch.rules import (
+    CASE_IGNORABLE,
+    CASED,
+    CLASS_SHIFT,
+    DEFAULT,
+    DELETED,
+    LENGTH_SHIFT,
+    LONGEST_DECOMPOSITION,
+    MARIN,
+    PUFFER,
+    SIGMA,
+    SPACE,
+    UNSTABLE,
+    VERBATIM,
+    Rules,
+    deletions,
+    separators,
+)
+
+CHUNK_BYTES = 16384
+# NFC and folding can each triple a text. The rest is room for carried bytes and wide stores.
+_NORMAL_BYTES = 3 * CHUNK_BYTES + 2 * BLOCK_BYTES
+FOLDED_BYTES = 3 * _NORMAL_BYTES + 4 * BLOCK_BYTES
+
+_NEEDS_CONTEXT = NOT_BOUNDARY | unsigned(SIGMA)
+_FINAL_SIGMA = ord("ς")
+_NOT_NORMAL = -1
+
+_fold_default, _fold_puffer, _fold_marin = (
+    ascii_folder({SPACE: separators(cleaning), DELETED: deletions(cleaning)})
+    for cleaning in (DEFAULT, PUFFER, MARIN)
+)
+
+
+class CleaningSpace(NamedTuple):
+    """The buffers that cleaning works in."""
+
+    piece: Ints
+    normal: Bytes
+    folded: Bytes
+
+
+def cleaning_space() -> CleaningSpace:
+    """Buffers for one thread."""
+    return CleaningSpace(
+        np.empty(PIECE_CHARS * LONGEST_DECOMPOSITION, np.int64),
+        np.empty(_NORMAL_BYTES, np.uint8),
+        np.empty(FOLDED_BYTES, np.uint8),
+    )
+
+
+@helper
+def _chunk_end(text: Bytes, start: int, entries: Words) -> int:
+    """Where the chunk that begins at `start` ends: between characters, and between NFC pieces."""
+    if start + CHUNK_BYTES >= text.size:
+        return text.size
+    for end in range(start + CHUNK_BYTES, start, -1):
+        if starts_character(text[end]) and not entries[decode(text, end)[0]] & NOT_BOUNDARY:
+            return end
+    # No boundary character at all, so the pieces here are all of full length.
+    return skip_characters(text, start, start + CHUNK_BYTES, CHUNK_BYTES // 4)
+
+
+@helper
+def _meets_cased(text: Bytes, position: int, step: int, entries: Words) -> bool:
+    """Whether the nearest character in one direction that is not case-ignorable is cased."""
+    position += step
+    while 0 <= position < text.size:
+        if starts_character(text[position]):
+            entry = entries[decode(text, position)[0]]
+            if not entry & unsigned(CASE_IGNORABLE):
+                return bool(entry & unsigned(CASED))
+        position += step
+    return False
+
+
+@helper
+def _fold(
+    text: Bytes, start: int, stop: int, rules: Rules, target: Bytes, size: int, is_normal: bool
+) -> int:
+    """Append the folded `text[start:stop]` to `target[:size]`. Returns the new size.
+
+    Unless `is_normal`, it also runs Unicode's quick check for NFC, and gives up with `_NOT_NORMAL`.
+    """
+    cleaning, entries = rules.cleaning, rules.entries
+    last_class, last_mark_end = 0, -1
+    while start < stop:
+        # A lone ASCII byte, such as a space between Russian words, is not worth a block.
+        if (
+            start + BLOCK_BYTES <= text.size
+            and text[unsigned(start)] | text[unsigned(start + 1)] < 0x80
+        ):
+            if cleaning == DEFAULT:
+                others = _fold_default(text, start, target, size)
+            elif cleaning == PUFFER:
+                others = _fold_puffer(text, start, target, size)
+            else:
+                others = _fold_marin(text, start, target, size)
+            length = min(trailing_zeros(others), stop - start)
+            start += length
+            size += length
+            continue
+        here = start
+        point, start = decode(text, here)
+        entry = entries[unsigned(point)]
+        if entry & _NEEDS_CONTEXT:
+            if entry & unsigned(SIGMA):
+                if _meets_cased(text, here, -1, entries) > _meets_cased(text, here, 1, entries):
+                    point, entry = _FINAL_SIGMA, entries[_FINAL_SIGMA]
+            elif not is_normal:
+                combining_class = signed(entry >> unsigned(CLASS_SHIFT))
+                is_misplaced = here == last_mark_end and combining_class < last_class
+                if is_misplaced or entry & unsigned(UNSTABLE):
+                    return _NOT_NORMAL
+                last_class, last_mark_end = combining_class, start
+        length = signed(entry) >> LENGTH_SHIFT & 7
+        if length:
+            # The entry's upper bytes land beyond the new size, where they do no harm.
+            store_word(target, size, entry)
+            size += length
+        else:
+            size = encode(point, target, size)
+    return size
+
+
+@helper
+def fold_chunk(
+    text: Bytes, start: int, rules: Rules, space: CleaningSpace, size: int
+) -> tuple[int, int]:
+    """Append the next chunk, folded, to `space.folded[:size]`. Returns its end and the new size."""
+    end = _chunk_end(text, start, rules.entries)
+    folded = space.folded
+    if rules.cleaning == VERBATIM:
+        for offset in range(end - start):
+            folded[unsigned(size + offset)] = text[unsigned(start + offset)]
+        return end, size + end - start
+    source, stop, is_normal = text, end, False
+    while True:
+        new_size = _fold(source, start, stop, rules, folded, size, is_normal)
+        if new_size != _NOT_NORMAL:
+            return end, new_size
+        stop = normalise(text, start, end, rules, space.piece, space.normal)
+        source, start, is_normal = space.normal[:stop], 0, True
+
+
+@helper
+def squeeze(folded: Bytes, size: int, trims_start: bool) -> int:
+    """Drop deleted characters and repeated spaces, in place. Returns the new size."""
+    kept = 0
+    after_space = signed(trims_start)
+    for position in range(size):
+        # Write every byte, and step past only those that stay: there is no branch to mispredict.
+        byte = folded[unsigned(position)]
+        folded[unsigned(kept)] = byte
+        is_space, is_deleted = signed(byte == SPACE), signed(byte == DELETED)
+        kept += 1 - (is_deleted | is_space & after_space)
+        after_space = is_space | is_deleted & after_space
+    return kept
+
+
+@helper
+def tidy(folded: Bytes, size: int, is_first: bool) -> tuple[int, int]:
+    """Squeeze a chunk. Returns its size, and 1 if a final space was held back, otherwise 0.
+
+    The caller puts that space before the next chunk, so the text as a whole never ends with one.
+    `is_first` says that the earlier chunks came to nothing.
+    """
+    size = squeeze(folded, size, is_first)
+    held = signed(size > 0 and folded[size - 1] == SPACE)
+    return size - held, held

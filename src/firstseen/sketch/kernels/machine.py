@@ -1,0 +1,153 @@
+"""Wide loads, stores and compares, in LLVM's portable vector types, and the hash primitives."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from firstseen.jit import helper, intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: A uint64 in compiled code, where arithmetic wraps. Mixed with an int64 it would turn signed.
+Word: TypeAlias = Any
+unsigned: Callable[[Any], Word] = np.uint64
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+
+BLOCK_BYTES = 64
+GOLDEN = unsigned(0x9E3779B97F4A7C15)
+
+_WORD = ir.IntType(64)
+_BLOCK = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
+
+
+def spans_files(function: F) -> F:
+    """Mark a kernel whose helpers are in other files of this package.
+
+    Numba's cache watches only the kernel's own file. It also goes by the function's name, so
+    a digest of the sources in the name keeps stale machine code from being loaded.
+    """
+    function.__qualname__ += f"_{_source_digest()}"
+    return function
+
+
+@cache
+def _source_digest() -> str:
+    folder = Path(__file__).parent
+    sources = [
+        *sorted(folder.glob("*.py")),
+        folder.parent / "rules.py",
+        folder.parents[1] / "jit.py",
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, to: Any) -> Any:
+    """A pointer to a word or block inside a byte array. It honours NUMBA_BOUNDSCHECK."""
+    view = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        last = builder.add(index, _WORD(BLOCK_BYTES - 1 if to is _BLOCK else 7))
+        for end in (index, last):
+            cgutils.do_boundscheck(context, builder, end, view.nitems)
+    return builder.bitcast(builder.gep(view.data, [index]), to.as_pointer())
+
+
+def _repeated(byte: int) -> Any:
+    return ir.Constant(_BLOCK, [byte] * BLOCK_BYTES)
+
+
+def _is_among(builder: Any, block: Any, members: Iterable[int]) -> Any:
+    """Which bytes of a block are members, by one comparison per run of consecutive members."""
+    found = ir.Constant(ir.VectorType(ir.IntType(1), BLOCK_BYTES), None)
+    for _, numbered in groupby(enumerate(sorted(members)), lambda pair: pair[1] - pair[0]):
+        run = [member for _, member in numbered]
+        distance = builder.sub(block, _repeated(run[0]))
+        found = builder.or_(found, builder.icmp_unsigned("<", distance, _repeated(len(run))))
+    return found
+
+
+@intrinsic
+def load_word(_: Any, array: Any, index: Any) -> Any:
+    """`array[index:index + 8]` as a little-endian uint64."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args[0], args[1], _WORD), align=1)
+
+    return types.uint64(array, types.int64), generate
+
+
+@intrinsic
+def store_word(_: Any, array: Any, index: Any, word: Any) -> Any:
+    """Write a uint64 to `array[index:index + 8]`, lowest byte first."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, array, args[0], args[1], _WORD), align=1)
+
+    return types.void(array, types.int64, types.uint64), generate
+
+
+@intrinsic
+def find_byte(_: Any, array: Any, index: Any, byte: Any) -> Any:
+    """A uint64 whose bit i says whether `array[index + i]` is `byte`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        block = builder.load(_pointer(context, builder, array, args[0], args[1], _BLOCK), align=1)
+        first = builder.insert_element(_repeated(0), args[2], _WORD(0))
+        lanes = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK_BYTES), None)
+        wanted = builder.shuffle_vector(first, first, lanes)
+        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _WORD)
+
+    return types.uint64(array, types.int64, types.uint8), generate
+
+
+def ascii_folder(replacements: dict[int, list[int]]) -> Callable[..., Any]:
+    """Make an intrinsic `(source, start, target, position)` that copies one block.
+
+    On the way it lowers ASCII letters and puts each key of `replacements` in place of the ASCII
+    characters listed under it. It returns a uint64 with a bit for each byte that is not ASCII.
+    """
+
+    @intrinsic
+    def fold_block(_: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            block = builder.load(_pointer(context, builder, source, *args[:2], _BLOCK), align=1)
+            is_upper = _is_among(builder, block, range(ord("A"), ord("Z") + 1))
+            folded = builder.select(is_upper, builder.or_(block, _repeated(0x20)), block)
+            for byte, points in replacements.items():
+                is_replaced = _is_among(builder, block, [p for p in points if p < 0x80])
+                folded = builder.select(is_replaced, _repeated(byte), folded)
+            builder.store(folded, _pointer(context, builder, target, *args[2:], _BLOCK), align=1)
+            return builder.bitcast(builder.icmp_signed("<", block, _repeated(0)), _WORD)
+
+        return types.uint64(source, types.int64, target, types.int64), generate
+
+    return fold_block
+
+
+@intrinsic
+def folded_product(_: Any, left: Any, right: Any) -> Any:
+    """The high half of the 128-bit product of two uint64, XOR its low half."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), _WORD)
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+@helper
+def mix(word: Word) -> Word:
+    """The output function of SplitMix64: a bijection in which every bit affects every other."""
+    word = (word ^ (word >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    return word ^ (word >> unsigned(31))

@@ -1,0 +1,61 @@
+"""What sketching sees on its way: cleaned texts and sets of shingles."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen.arrays import Ints, Words
+from firstseen.settings import Settings
+from firstseen.sketch.rules import CLEANINGS, rules_for
+from firstseen.sketch.signatures import Shingling
+from firstseen.sketch.texts import Texts, slices_of, string_array, text_chunks
+
+
+def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
+    """Each text of a string or large_string array, cleaned, as large_string. Nulls stay null.
+
+    `text_cap_chars` plays no part: it is a step before cleaning.
+    """
+    from firstseen.sketch.kernels.cleaned_texts import write_cleaned
+    from firstseen.sketch.kernels.cleaning import cleaning_space
+
+    slices = slices_of(texts)
+    rules = rules_for(CLEANINGS[settings.cleaning], False)
+    offsets = np.empty(len(texts) + 1, np.int64)
+    # Cleaning seldom lengthens a batch.
+    room = int((slices.ends - slices.starts).sum())
+    while True:
+        cleaned = np.empty(room, np.uint8)
+        write_cleaned(*slices, rules, cleaning_space(), cleaned, offsets)
+        if offsets[-1] <= room:
+            return string_array(cleaned[: offsets[-1]], offsets, like=texts)
+        room = int(offsets[-1])
+
+
+def shingle_hashes(texts: Texts, settings: Settings) -> tuple[Ints, Words]:
+    """The set of shingles of each text: `hashes[offsets[i]:offsets[i + 1]]`, sorted and distinct.
+
+    Returns `(offsets, hashes)`. These are the hashes that signatures are made from.
+    """
+    from firstseen.sketch.kernels.shingle_sets import list_shingles
+    from firstseen.sketch.kernels.shingling import shingling_space
+
+    shingling, space = Shingling.of(settings), shingling_space()
+    found = np.empty(2**16, np.uint64)
+    sets = [found[:0]]  # the first offset is zero
+    for data, starts, ends in map(slices_of, text_chunks(texts)):
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            while (count := list_shingles(data[start:end], *shingling, space, found)) > len(found):
+                found = np.empty(count, np.uint64)
+            hashes = found[:count]
+            hashes.sort()
+            sets.append(np.delete(hashes, np.flatnonzero(hashes[1:] == hashes[:-1])))
+    return np.cumsum([len(hashes) for hashes in sets]), np.concatenate(sets)
+
+
+def exact_similarity(a: str, b: str, settings: Settings) -> float:
+    """The Jaccard similarity of two texts' sets of shingles; 0 if either has no text to compare."""
+    offsets, hashes = shingle_hashes([a, b], settings)
+    shared = len(np.intersect1d(hashes[: offsets[1]], hashes[offsets[1] :], assume_unique=True))
+    return shared / (len(hashes) - shared) if shared else 0.0

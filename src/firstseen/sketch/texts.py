@@ -1,0 +1,87 @@
+"""Arrow text columns, and the plain arrays that the kernels see of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen.arrays import Bytes, Ints
+from firstseen.errors import InputError
+
+Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Iterable[str | None]"
+LONGEST_STRING_ARRAY_BYTES = 2**31 - 1
+
+
+class Slices(NamedTuple):
+    """Byte strings in one buffer: number i is `data[starts[i]:ends[i]]`."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+
+def slices_of(texts: pa.Array) -> Slices:
+    """The values of a string or binary array, without copying them. A null is empty."""
+    if texts.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        raise TypeError(f"expected a string or binary array, not {texts.type}")
+    if len(texts) == 0:
+        return Slices(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
+    _, offset_buffer, data = texts.buffers()
+    is_large = texts.type in (pa.large_string(), pa.large_binary())
+    stored = np.frombuffer(
+        offset_buffer, np.int64 if is_large else np.int32, texts.offset + len(texts) + 1
+    )
+    offsets = stored[texts.offset :].astype(np.int64)
+    starts, ends = offsets[:-1], offsets[1:]
+    if texts.null_count:
+        # Arrow lets a null cover bytes.
+        ends = np.where(texts.is_valid().to_numpy(zero_copy_only=False), ends, starts)
+    return Slices(np.frombuffer(data or b"", np.uint8), starts, ends)
+
+
+def string_array(data: Bytes | bytes, offsets: Ints, like: pa.Array | None = None) -> pa.Array:
+    """UTF-8 as a large_string array, null wherever `like` is."""
+    validity = like.is_valid().buffers()[1] if like is not None and like.null_count else None
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def text_chunks(texts: Texts) -> list[pa.Array]:
+    """A caller's texts as one or more string or large_string arrays."""
+    if isinstance(texts, pa.ChunkedArray):
+        return [_as_strings(chunk) for chunk in texts.chunks or [pa.nulls(0, texts.type)]]
+    if isinstance(texts, pa.Array):
+        return [_as_strings(texts)]
+    is_one_thing = isinstance(texts, str | bytes | dict | pa.Table | pa.RecordBatch)
+    if is_one_thing or not isinstance(texts, Iterable):
+        raise InputError(
+            f"texts must be a list of strings or an Arrow string column, not {type(texts).__name__}"
+        )
+    return [_from_python(list(texts))]
+
+
+def _as_strings(texts: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(texts.type):
+        return _as_strings(texts.dictionary).cast(pa.large_string()).take(texts.indices)
+    if texts.type in (pa.string(), pa.large_string()):
+        return texts
+    if texts.type in (pa.string_view(), pa.null()):
+        return texts.cast(pa.large_string())
+    raise InputError(f"texts must be strings, not {texts.type}; cast the column first")
+
+
+def _from_python(texts: list[str | None]) -> pa.Array:
+    for position, text in enumerate(texts):
+        if text is not None and not isinstance(text, str):
+            raise InputError(f"text {position} must be a str or None, not {type(text).__name__}")
+    try:
+        return pa.array(texts, pa.large_string())
+    except UnicodeEncodeError:
+        return pa.array([text and _without_surrogates(text) for text in texts], pa.large_string())
+
+
+def _without_surrogates(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,27 @@
+"""Files to Arrow batches and back: discovery, Parquet, JSONL and file systems. No dedup."""
+
+from firstseen.corpus.discovery import discover
+from firstseen.corpus.files import load_kernels, plan, read, rewrite
+from firstseen.corpus.locations import absolute, file_system, is_local, join, locate
+from firstseen.corpus.model import Batch, Columns, Edit, Listing, Piece, Source
+from firstseen.corpus.stored import digest
+
+__all__ = [
+    "Batch",
+    "Columns",
+    "Edit",
+    "Listing",
+    "Piece",
+    "Source",
+    "absolute",
+    "digest",
+    "discover",
+    "file_system",
+    "is_local",
+    "join",
+    "load_kernels",
+    "locate",
+    "plan",
+    "read",
+    "rewrite",
+]

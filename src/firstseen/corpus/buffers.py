@@ -1,0 +1,38 @@
+"""Arrow's variable-length arrays as plain bytes and offsets."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from firstseen.arrays import Array, Ints
+
+
+def binary_over(data: pa.Buffer, offsets: Ints) -> pa.Array:
+    """A `large_binary` array of the stretches of `data` between `offsets`, without a copy."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets, np.int64)), data]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def offsets_of(values: pa.Array) -> Ints:
+    """Where each value of a `large_binary` array starts in its data, and where the last ends."""
+    return np.frombuffer(values.buffers()[1], np.int64, len(values) + 1, 8 * values.offset)
+
+
+def offsets_from(lengths: Array) -> Ints:
+    """The offsets of consecutive items with these lengths."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def lengths_of(values: pa.Array) -> Array:
+    """The bytes in each string, 0 for null."""
+    return np.asarray(pc.binary_length(values).fill_null(0))
+
+
+def gather(data: pa.Buffer, bounds: Ints) -> pa.Buffer:
+    """The stretches of `data` given by ascending `bounds` (start, end, start, ...), joined."""
+    if np.array_equal(bounds[1:-1:2], bounds[2::2]):
+        return data[bounds[0] : bounds[-1]]
+    taken = binary_over(data, bounds).take(np.arange(0, len(bounds), 2))
+    return taken.buffers()[2][: offsets_of(taken)[-1]]

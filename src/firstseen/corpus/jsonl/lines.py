@@ -1,0 +1,205 @@
+"""A JSON Lines file as blocks of whole lines. Reading and rewriting count rows by this alone."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen.arrays import Bytes, Ints
+from firstseen.corpus.formats import format_of
+from firstseen.corpus.jsonl.compression import DAMAGE, Reader, decompressed
+from firstseen.corpus.jsonl.kernels import BODY, END, LINE, find_records
+from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES
+from firstseen.corpus.stored import StoredFile
+from firstseen.errors import InputError
+
+_LF = 10
+_HEAD_BYTES = 4096
+_LINE_END_BYTES = len(b"\r\n")
+_AS_LINES = "write one object per line, for example with"
+_ARRAY = re.compile(rb'\[\s*([{"\]]|\Z)')
+#: How a file starts when no line of it can be good, what it is then, and the remedy.
+_OTHER_CONTENTS = (
+    (
+        rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]",
+        "UTF-16 or UTF-32",
+        "convert it to UTF-8",
+    ),
+    (rb"\x1f\x8b", "gzip data", "end its name in .jsonl.gz"),
+    (rb"\x28\xb5\x2f\xfd", "zstd data", "end its name in .jsonl.zst"),
+    (rb"BZh[1-9]", "bzip2 data", "end its name in .jsonl.bz2"),
+    (rb"\xfd7zXZ", "xz data", "end its name in .jsonl.xz"),
+    (rb"PAR1", "Parquet", "end its name in .parquet"),
+    (rb"version https://git-lfs", "a Git LFS pointer", "fetch the data with: git lfs pull"),
+    (rb'\s*\{\s*\n\s*"', "JSON spread over several lines", f"{_AS_LINES}: jq -c ."),
+)
+
+
+class Block(NamedTuple):
+    """Consecutive records.
+
+    Attributes:
+        records: (n, 4) positions in `data` and line numbers, by the columns that `kernels` names.
+        stored_bytes: Progress through the stored file since the last block.
+        oversized: The one record is beyond the limit, and its bytes are not here.
+    """
+
+    data: pa.Buffer
+    records: Ints
+    stored_bytes: int
+    oversized: bool = False
+
+    @property
+    def array(self) -> Bytes:
+        """The data, as kernels take it."""
+        return np.frombuffer(self.data, np.uint8)
+
+
+def bad_record(url: str, problem: str) -> InputError:
+    """The error for a problem of the form "line 12: cause"."""
+    return InputError(f"{url}: {problem}; mend it, or pass over it with --on-error skip")
+
+
+def too_large(line: int) -> str:
+    """The problem of an oversized record."""
+    return f"line {line}: the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
+
+
+def blocks(url: str, block_bytes: int, skip_bad: bool) -> Generator[Block, None, None]:
+    """A file's records, about `block_bytes` at a time, in blocks that the data alone decides."""
+    codec = format_of(url).codec
+    with StoredFile(url) as file:
+        window = _Window(decompressed(file, codec), block_bytes)
+        reported = 0
+        try:
+            for block in _split(url, window, skip_bad):
+                position = file.tell()
+                yield block._replace(stored_bytes=position - reported)
+                reported = position
+        except DAMAGE as cause:
+            raise InputError(
+                f"{url}: line {window.line_reached()}: the {codec} data is truncated or damaged "
+                f"({cause}); fetch or write the file again"
+            ) from cause
+
+
+class _Window:
+    """The part of a stream that is in memory. Lines before `at` have been handed out."""
+
+    def __init__(self, stream: Reader, block_bytes: int) -> None:
+        self._stream = stream
+        self._block_bytes = block_bytes
+        self.data = pa.allocate_buffer(0)
+        self.at = 0
+        self.line = 1
+        self.is_last = False
+
+    def rest(self) -> Bytes:
+        """The bytes from `at`."""
+        return np.frombuffer(self.data, np.uint8)[self.at :]
+
+    def line_reached(self) -> int:
+        """The line in which the bytes read so far end."""
+        return self.line + int(np.count_nonzero(self.rest() == _LF))
+
+    def refill(self) -> None:
+        """Read on into a new buffer, as earlier blocks may still be in use."""
+        rest = self.rest()
+        # Doubling keeps a long line's cost linear.
+        size = len(rest) + max(self._block_bytes, len(rest))
+        buffer = pa.allocate_buffer(min(size, MAX_RECORD_BYTES + _LINE_END_BYTES))
+        space = np.frombuffer(buffer, np.uint8)
+        filled = len(rest)
+        space[:filled] = rest
+        del rest
+        self.data, self.at = buffer[:filled], 0
+        try:
+            while filled < len(space) and not self.is_last:
+                # Decoders make a bytes object of what is asked for, and lose it on damage.
+                count = self._stream.readinto(space[filled : filled + (1 << 20)].data)
+                filled += count
+                self.is_last = not count
+        finally:
+            self.data = buffer[:filled]
+
+    def take_records(self) -> Ints:
+        """Hand out whole lines, and return those that are records."""
+        records = np.empty((MAX_BATCH_ROWS, 4), np.int64)
+        data = np.frombuffer(self.data, np.uint8)
+        count, self.at, self.line = find_records(data, self.at, self.line, self.is_last, records)
+        return records[:count].copy()
+
+    def drop_line(self) -> None:
+        """Pass the end of the unfinished line without holding it."""
+        while not self.is_last:
+            self.at = len(self.data)
+            self.refill()
+            if (line_ends := self.rest() == _LF).any():
+                self.at = int(line_ends.argmax()) + 1
+                self.line += 1
+                return
+        self.at = len(self.data)
+
+
+def _split(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
+    while len(window.data) < _HEAD_BYTES and not window.is_last:
+        window.refill()
+    head = window.rest()[:_HEAD_BYTES].tobytes().removeprefix(codecs.BOM_UTF8)
+    _check_contents(url, head)
+    # A first line that starts an array is a mere bad record only if an object follows it.
+    suspect = bool(_ARRAY.match(head.lstrip()))
+    held: list[Block] = []
+    for block in _all_blocks(url, window, skip_bad or suspect):
+        if suspect and not skip_bad:
+            raise _json_array(url)
+        if suspect and not held:
+            if block.oversized or not _ends_array(block):
+                raise _json_array(url)
+            if len(block.records) == 1:
+                held.append(block)
+                continue
+        suspect = False
+        while held:
+            yield held.pop()
+        yield block
+    if held:
+        raise _json_array(url)
+
+
+def _all_blocks(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
+    while True:
+        while len(records := window.take_records()):
+            yield Block(window.data, records, 0)
+        if window.is_last:
+            return
+        if len(window.data) - window.at < MAX_RECORD_BYTES + _LINE_END_BYTES:
+            window.refill()
+            continue
+        if not skip_bad:
+            raise bad_record(url, too_large(window.line))
+        records = np.zeros((1, 4), np.int64)
+        records[0, LINE] = window.line
+        yield Block(pa.allocate_buffer(0), records, 0, oversized=True)
+        window.drop_line()
+
+
+def _check_contents(url: str, head: bytes) -> None:
+    for start, contents, remedy in _OTHER_CONTENTS:
+        if re.match(start, head):
+            raise InputError(f"{url}: line 1: this is {contents}, not JSON Lines; {remedy}")
+
+
+def _ends_array(block: Block) -> bool:
+    body, end = block.records[0, [BODY, END]]
+    return bool(block.data[max(body, end - _HEAD_BYTES) : end].to_pybytes().rstrip()[-1:] == b"]")
+
+
+def _json_array(url: str) -> InputError:
+    return InputError(
+        f"{url}: line 1: this is a JSON array, not JSON Lines; {_AS_LINES}: jq -c '.[]'"
+    )

@@ -1,0 +1,74 @@
+"""Rewriting a JSON Lines file. What stays is copied byte for byte, escapes in cut texts too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from firstseen.arrays import Ints
+from firstseen.corpus.buffers import gather
+from firstseen.corpus.formats import format_of
+from firstseen.corpus.jsonl.compression import compressor
+from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, enter_members, place_cuts
+from firstseen.corpus.jsonl.lines import Block, blocks
+from firstseen.corpus.model import BATCH_BYTES, Columns, Edit, Editor, OnBytes, Sink, Source
+from firstseen.corpus.prefetch import prefetched
+from firstseen.errors import InputError
+
+_BLOCKS_AHEAD = 2
+_QUOTE = ord('"')
+
+
+def rewrite_jsonl(
+    source: Source, sink: Sink, edit: Editor, columns: Columns, read_ahead: bool, on_bytes: OnBytes
+) -> int:
+    """Write the edited records to `sink`, and return how many were read. Blank lines go."""
+    codec = format_of(source.url).codec
+    packer = compressor(codec) if codec else None
+    done = reported = 0
+    found = blocks(source.url, BATCH_BYTES, columns.skip_bad)
+    with prefetched(found, _BLOCKS_AHEAD * read_ahead) as ready:
+        for block in ready:
+            change = edit(done, len(block.records))
+            done += len(block.records)
+            if change.keep.any():
+                kept = gather(block.data, _kept_bounds(source.url, block, change, columns.text[0]))
+                data = memoryview(kept).cast("B")
+                sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
+            on_bytes(block.stored_bytes)
+            reported += block.stored_bytes
+    if packer:
+        sink.write(packer.flush())
+    if reported < source.size:
+        on_bytes(source.size - reported)
+    return done
+
+
+def _kept_bounds(url: str, block: Block, change: Edit, name: str) -> Ints:
+    """The start and end of each stretch of the block that stays."""
+    bounds = block.records[change.keep][:, [START, END]].ravel()
+    if change.cuts is None or not len(change.cuts):
+        return bounds
+    cuts = np.array(change.cuts[change.keep[change.cuts[:, 0]]], np.int64, order="C")
+    rows, cuts[:, 0] = np.unique(cuts[:, 0], return_inverse=True)
+    records = block.records[rows]
+    strings = _strings_at(block, records, [name])
+    if "." in name:
+        strings = np.where(strings < 0, _strings_at(block, records, name.split(".")), strings)
+    if np.any(strings < 0):
+        raise InputError(
+            f"{url}: line {records[strings.argmin(), LINE]}: no string {name!r} to cut; "
+            "the file changed after it was read, so run again"
+        )
+    place_cuts(block.array, strings, records[:, END].copy(), cuts)
+    # A cut lies inside a kept line, so its start ends a stretch and its end starts the next.
+    return np.sort(np.concatenate([bounds, cuts[:, 1:].ravel()]))
+
+
+def _strings_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:
+    """The opening quote of each record's string at a path, or -1."""
+    positions, ends = records[:, BODY].copy(), records[:, END].copy()
+    for step in steps:
+        enter_members(block.array, positions, ends, np.array(list(map(ord, step)), np.int64))
+    return np.where(block.array[positions] == _QUOTE, positions, -1)

@@ -1,0 +1,102 @@
+"""How a Parquet file is stored, so that its rewrite can be stored the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from firstseen.corpus.model import BATCH_BYTES
+from firstseen.corpus.parquet.scanning import scan
+from firstseen.corpus.texts import decoded, is_list
+
+#: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
+_LONG_VALUE_BYTES = 512
+_PAGE_BYTES = 1 << 20
+_VALUES_PER_PAGE_CHECK = 1024
+#: PyArrow reports Hadoop's framing of LZ4 as unknown, and writes only the raw one.
+_WRITER_CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4"}
+_MOST_MICROSECONDS_AS_NANOSECONDS = (2**63 - 1) // 1000 - 1
+
+
+def int96_unit(url: str, file: pq.ParquetFile) -> str:
+    """Nanoseconds if they can hold every INT96 timestamp (years 1678 to 2261), else microseconds.
+
+    Args:
+        file: Opened with microseconds.
+    """
+    names = [leaf.path for leaf in _leaves(file.metadata) if leaf.physical_type == "INT96"]
+    if not names:
+        return "us"
+    # A map cannot be read without its keys.
+    wholes = sorted({name.partition(".key_value.")[0] for name in names})
+    for table in scan(url, file, range(file.num_row_groups), wholes, BATCH_BYTES):
+        for times in _timestamps([chunk for column in table.columns for chunk in column.chunks]):
+            farthest = pc.max(pc.abs(times.cast(pa.int64()))).as_py() or 0
+            if farthest > _MOST_MICROSECONDS_AS_NANOSECONDS:
+                return "us"
+    return "ns"
+
+
+def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]:
+    """Options for `ParquetWriter` that keep each column's codec and physical type.
+
+    The caller copies the footer's metadata, which holds the Arrow schema if the file has one.
+    """
+    leaves = _leaves(footer)
+    physical = {leaf.physical_type for leaf in leaves}
+    logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in leaves}
+    options: dict[str, Any] = {
+        "store_schema": False,
+        # Keeps the names of list items as they were read.
+        "use_compliant_nested_type": False,
+        # This option is for all timestamps or none.
+        "use_deprecated_int96_timestamps": (
+            "INT96" in physical and ("TIMESTAMP", "INT64") not in logical
+        ),
+        "store_decimal_as_integer": bool(logical & {("DECIMAL", "INT32"), ("DECIMAL", "INT64")}),
+    }
+    groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
+    groups = [group for group in groups if group.num_rows]
+    if not groups:
+        return options
+    codecs, short, longest = {}, [], 1
+    for index, path in enumerate(_written_paths(schema, options)):
+        chunks = [group.column(index) for group in groups]
+        codecs[path] = _WRITER_CODECS.get(chunks[0].compression, chunks[0].compression)
+        size = sum(chunk.total_uncompressed_size for chunk in chunks)
+        average = size // max(1, sum(chunk.num_values for chunk in chunks))
+        longest = max(longest, average)
+        if average < _LONG_VALUE_BYTES:
+            short.append(path)
+    return options | {
+        "compression": codecs,
+        "use_dictionary": short,
+        "write_statistics": short,
+        # The writer looks at a page's size only after this many values.
+        "write_batch_size": max(1, min(_VALUES_PER_PAGE_CHECK, _PAGE_BYTES // longest)),
+    }
+
+
+def _leaves(footer: pq.FileMetaData) -> list[pq.ColumnSchema]:
+    return [footer.schema.column(index) for index in range(footer.num_columns)]
+
+
+def _written_paths(schema: pa.Schema, options: dict[str, Any]) -> list[str]:
+    """The writer's names for the leaf columns. Other writers name the levels of lists otherwise."""
+    empty = pa.BufferOutputStream()
+    pq.ParquetWriter(empty, schema, **options).close()
+    return [leaf.path for leaf in _leaves(pq.read_metadata(pa.BufferReader(empty.getvalue())))]
+
+
+def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:
+    for values in map(decoded, arrays):
+        if values.type == pa.timestamp("us", getattr(values.type, "tz", None)):
+            yield values
+        elif pa.types.is_struct(values.type):
+            yield from _timestamps(values.flatten())
+        elif is_list(values.type) or pa.types.is_map(values.type):
+            yield from _timestamps([values.values])

@@ -1,0 +1,175 @@
+"""Streaming the rows of a Parquet file in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from firstseen.corpus.locations import is_local, reaching
+from firstseen.corpus.model import MAX_BATCH_ROWS, ColumnError
+from firstseen.corpus.stored import StoredFile
+from firstseen.corpus.texts import is_list, is_string
+from firstseen.errors import InputError
+
+_COLUMN_BUFFER_BYTES = 256 << 10
+#: Arrow decodes a number of rows, whatever their size. A step aims at this many bytes.
+_STEP_BYTES = 1 << 20
+_FIRST_STEP_ROWS = 4
+_MAX_STEP_ROWS = 2048
+_STEP_GROWTH = 8
+_SMALL_DICTIONARY_BYTES = 64 << 10
+
+
+@contextmanager
+def decoding(url: str) -> Iterator[None]:
+    """Report what Arrow or a column's check finds wrong with a file as an `InputError`."""
+    try:
+        yield
+    except ColumnError as cause:
+        raise InputError(f"{url}: {cause}") from None
+    except MemoryError:
+        raise
+    except pa.ArrowNotImplementedError as cause:
+        raise InputError(f"{url}: PyArrow does not support this Parquet file: {cause}") from cause
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as cause:
+        raise InputError(
+            f"{url}: truncated, damaged or not Parquet ({' '.join(str(cause).split())}); "
+            "fetch or write the file again"
+        ) from cause
+
+
+@contextmanager
+def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
+    """A Parquet file set up for streaming. In microseconds, INT96 reaches the year 9999."""
+    with reaching(url):
+        stored = pa.OSFile(url) if is_local(url) else StoredFile(url, scattered=True)
+    with stored:
+        with decoding(url):
+            # Without both of the first two options, Arrow loads whole column chunks.
+            file = pq.ParquetFile(
+                stored,
+                pre_buffer=False,
+                buffer_size=_COLUMN_BUFFER_BYTES,
+                coerce_int96_timestamp_unit=int96_unit,
+                page_checksum_verification=True,
+            )
+        yield file
+
+
+def scan(
+    url: str, file: pq.ParquetFile, groups: range, names: Sequence[str] | None, table_bytes: int
+) -> Generator[pa.Table, None, None]:
+    """The named columns (None for all) of some row groups, in tables of about `table_bytes`.
+
+    The tables have `working_type`s, and where they end depends on the data alone.
+    """
+    held: list[pa.RecordBatch] = []
+    size = rows = 0
+    with decoding(url):
+        for group in groups:
+            for step, step_size in _steps(file, group, names, min(table_bytes, _STEP_BYTES)):
+                held.append(step)
+                size += step_size
+                rows += len(step)
+                if size >= table_bytes or rows + _MAX_STEP_ROWS > MAX_BATCH_ROWS:
+                    yield _table(held)
+                    size = rows = 0
+        if held:
+            yield _table(held)
+
+
+def working_schema(schema: pa.Schema) -> pa.Schema:
+    """A schema with `working_type`s."""
+    return pa.schema(map(_working_field, schema), schema.metadata)
+
+
+def working_type(kind: pa.DataType) -> pa.DataType:
+    """A type without string views, which Arrow cannot filter. Parquet stores both alike."""
+    if kind in (pa.string_view(), pa.binary_view()):
+        return pa.large_string() if kind == pa.string_view() else pa.large_binary()
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = working_type(kind.storage_type)
+        if storage == kind.storage_type:
+            return kind
+        return pa.json_(storage) if isinstance(kind, pa.JsonType) else storage
+    if pa.types.is_struct(kind):
+        return pa.struct(map(_working_field, kind))
+    if pa.types.is_map(kind):
+        key, item = _working_field(kind.key_field), _working_field(kind.item_field)
+        unchanged = (key, item) == (kind.key_field, kind.item_field)
+        return kind if unchanged else pa.map_(key, item, kind.keys_sorted)
+    if is_list(kind) and (item := _working_field(kind.value_field)) != kind.value_field:
+        return pa.large_list(item)
+    return kind
+
+
+def decoded_bytes(batch: pa.RecordBatch) -> int:
+    """About how many bytes a batch takes once its dictionaries are spelt out."""
+    return sum(map(_decoded_bytes, batch.columns))
+
+
+def _decoded_bytes(values: pa.Array) -> int:
+    if _is_string_dictionary(values.type):
+        lengths = pc.binary_length(values.dictionary).take(values.indices)
+        return int(pc.sum(lengths, min_count=0).as_py() + values.indices.nbytes)
+    return int(values.nbytes)
+
+
+def _is_string_dictionary(kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) and is_string(kind.value_type)  # type: ignore[no-any-return]
+
+
+def _working_field(field: pa.Field) -> pa.Field:
+    return field.with_type(working_type(field.type))
+
+
+def _steps(
+    file: pq.ParquetFile, group: int, names: Sequence[str] | None, step_bytes: int
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """One row group in small batches, each with its size.
+
+    The footer's average misleads where a dictionary holds long values, and the last step misleads
+    where short rows come before long ones. So steps start small and obey both.
+    """
+    footer = file.metadata.row_group(group)
+    if not footer.num_rows:
+        return
+    most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
+    first = max(1, min(most, _FIRST_STEP_ROWS))
+    seen = 0
+    for step in file.iter_batches(first, [group], names, use_threads=False):
+        if not seen:
+            schema = working_schema(step.schema)
+            has_views = schema != step.schema
+            dictionaries = [i for i, kind in enumerate(schema.types) if _is_string_dictionary(kind)]
+        seen += len(step)
+        if has_views:
+            step = step.cast(schema)
+        size = decoded_bytes(step) if dictionaries else step.get_total_buffer_size()
+        for index in dictionaries:
+            step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
+        fitting = step_bytes * len(step) // max(1, size)
+        file.reader.set_batch_size(max(1, min(most, fitting, _STEP_GROWTH * len(step))))
+        yield step, size
+    if seen != footer.num_rows:
+        raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
+
+
+def _trimmed(values: pa.DictionaryArray) -> pa.DictionaryArray:
+    """Each step comes with a copy of the whole dictionary. Of a large one, keep what it uses."""
+    if values.type.ordered or values.dictionary.nbytes <= _SMALL_DICTIONARY_BYTES:
+        return values
+    used = pc.unique(values.indices).drop_null()
+    indices = pc.index_in(values.indices, used).cast(values.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, values.dictionary.take(used))
+
+
+def _table(held: list[pa.RecordBatch]) -> pa.Table:
+    """Move the held batches into a table."""
+    table = pa.Table.from_batches(held)
+    held.clear()
+    return table

@@ -1,0 +1,137 @@
+"""Array files: named arrays in one file, filled in any order and read by mapping."""
+
+from __future__ import annotations
+
+import math
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from firstseen import disk
+from firstseen.arrays import Array, Bytes
+from firstseen.engine import advance
+from firstseen.store.header import HEADER, MAGIC, contents_length
+from firstseen.store.manifest import FORMAT_VERSION, damaged
+
+_ALIGNMENT = 64
+_CHECKSUM_STEP_BYTES = 64 << 20
+#: A segment's blocks carry checksums of their own, so the file's checksum stops before them.
+SELF_CHECKED = "blocks"
+
+#: For each array, its NumPy type and shape.
+Shapes = Mapping[str, tuple[Any, tuple[int, ...]]]
+#: Writes values into a named array, from a given index along its first axis.
+Put = Callable[[str, int, Array], None]
+
+
+class _Section(msgspec.Struct, frozen=True):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Blank:
+    """A file of its final size, whose arrays tasks fill in side by side."""
+
+    def __init__(self, path: Path, shapes: Shapes, *, durable: bool = False) -> None:
+        sections = [_Section(name, np.dtype(t).str, shape) for name, (t, shape) in shapes.items()]
+        contents = msgspec.json.encode(sections)
+        self.path = path
+        self.names = set(shapes)
+        self._durable = durable
+        self._places, size = _lay_out(sections, len(contents))
+        with disk.Writer(path, create=True) as writer:
+            writer.write_at(0, HEADER.pack(MAGIC, FORMAT_VERSION, len(contents)) + contents)
+            writer.resize(size)
+
+    @contextmanager
+    def filling(self) -> Iterator[Put]:
+        """Open the file for writing. It is never created again, so a stray task cannot revive it."""
+        with disk.Writer(self.path, durable=self._durable) as writer:
+
+            def put(name: str, first: int, values: Array) -> None:
+                section, offset, _ = self._places[name]
+                flat = np.ascontiguousarray(values, section.dtype).reshape(-1)
+                offset += first * math.prod(section.shape[1:]) * flat.itemsize
+                writer.write_at(offset, flat.view(np.uint8).data)
+
+            yield put
+
+
+@contextmanager
+def building(path: Path, shapes: Shapes, *, durable: bool = False) -> Iterator[Put]:
+    """Fill a file within one task. It gets its name only once it is whole."""
+    blank = Blank(draft_of(path), shapes, durable=durable)
+    with blank.filling() as put:
+        yield put
+    disk.rename(blank.path, path)
+
+
+def draft_of(path: Path) -> Path:
+    """A name beside `path` that no other run of the same task uses."""
+    return path.with_name(f"{path.name}.{uuid.uuid4().hex}")
+
+
+def save(path: Path, arrays: Mapping[str, Array], *, durable: bool = False) -> None:
+    """Write whole arrays."""
+    shapes = {name: (array.dtype, array.shape) for name, array in arrays.items()}
+    with building(path, shapes, durable=durable) as put:
+        for name, array in arrays.items():
+            put(name, 0, array)
+
+
+class Mapped:
+    """An array file, mapped read-only. It holds no descriptor, and outlives the file's deletion."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with pa.memory_map(str(path)) as file:
+            self._bytes: Bytes = np.frombuffer(file.read_buffer(), np.uint8)
+        self.size = self._bytes.size
+        length = contents_length(self._bytes[: HEADER.size].tobytes(), path)
+        try:
+            sections = msgspec.json.decode(
+                self._bytes[HEADER.size :][:length].data, type=list[_Section]
+            )
+            self._places, size = _lay_out(sections, length)
+        except (ValueError, TypeError, SyntaxError, msgspec.DecodeError):
+            size = -1
+        if size != self.size:
+            raise damaged(path, "its table of contents does not describe it")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self:
+            raise damaged(self.path, f"it has no array {name!r}")
+        section, start, end = self._places[name]
+        return self._bytes[start:end].view(section.dtype).reshape(section.shape)
+
+    def checksum(self) -> str:
+        """The checksum that the manifest records."""
+        end = self._places[SELF_CHECKED][1] if SELF_CHECKED in self else self.size
+        digest = xxhash.xxh3_128()
+        for start in range(0, end, _CHECKSUM_STEP_BYTES):
+            digest.update(self._bytes[start : min(start + _CHECKSUM_STEP_BYTES, end)].data)
+            advance()
+        return digest.hexdigest()
+
+
+def _lay_out(
+    sections: list[_Section], contents_bytes: int
+) -> tuple[dict[str, tuple[_Section, int, int]], int]:
+    """Each array's start and end, and the file's size."""
+    places, end = {}, HEADER.size + contents_bytes
+    for section in sections:
+        start = end + -end % _ALIGNMENT
+        end = start + math.prod(section.shape) * np.dtype(section.dtype).itemsize
+        places[section.name] = section, start, end
+    return places, end

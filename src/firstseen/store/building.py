@@ -1,0 +1,152 @@
+"""Tasks that write segments: from a release's keys, or by merging other segments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.arrays import Bools, Ints, Words
+from firstseen.engine import advance
+from firstseen.store import arrayfile, screen_kernels
+from firstseen.store.arrayfile import Mapped
+from firstseen.store.manifest import Member, Segment, damaged
+from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
+from firstseen.store.snapshot import Snapshot
+from firstseen.store.workspace import Workspace
+
+#: Keys come a row per unit. Taking several bands at a time uses more of each cache line.
+BANDS_PER_PASS = 4
+
+
+class Room(NamedTuple):
+    """Where a task may put scratch files, and how much memory it may use."""
+
+    folder: Path
+    task_bytes: int
+
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder, self.task_bytes)
+
+
+def mixed(keys: Words) -> Words:
+    """Keys of shape (units, bands) as segments hold them, with shape (bands, units)."""
+    columns = np.empty(keys.shape[::-1], np.uint64)
+    screen_kernels.mix_bands(keys, np.ones(len(keys), np.bool_), 0, columns)
+    return columns
+
+
+def spill_chunk(
+    room: Room, source: Path | Words, chunk: range, range_bits: int, path: Path
+) -> Ints:
+    """Split a chunk of units' keys by band and key range, and give the counts.
+
+    `source` is an array file with `keys` and `keyed`, or the keys of units that all have some.
+    """
+    keyed: Bools
+    if isinstance(source, Path):
+        mapped = Mapped(source)
+        keys, keyed = (mapped[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
+    else:
+        keys, keyed = source[chunk.start : chunk.stop], np.ones(len(chunk), np.bool_)
+    workspace, bands = room.workspace(), keys.shape[1]
+    units = np.flatnonzero(keyed).astype(np.uint32)
+    split_keys = workspace.array("keys", units.size, np.uint64)
+    split_units = workspace.array("units", units.size, np.uint32)
+    starts = np.empty((bands, (1 << range_bits) + 1), np.int64)
+    shapes = {
+        "starts": (np.int64, starts.shape),
+        "keys": (np.uint64, (bands, units.size)),
+        "units": (np.uint32, (bands, units.size)),
+    }
+    with arrayfile.building(path, shapes) as put:
+        for first in range(0, bands, BANDS_PER_PASS):
+            width = min(BANDS_PER_PASS, bands - first)
+            columns = workspace.array("columns", width * units.size, np.uint64)
+            columns = columns.reshape(width, units.size)
+            screen_kernels.mix_bands(keys, keyed, first, columns)
+            for band, column in enumerate(columns, first):
+                if range_bits:
+                    screen_kernels.split_by_range(
+                        column, units, range_bits, starts[band], split_keys, split_units
+                    )
+                else:
+                    starts[band] = 0, units.size
+                put("keys", band, split_keys if range_bits else column)
+                put("units", band, split_units if range_bits else units)
+                advance()
+        put("starts", 0, starts)
+    return np.diff(starts)
+
+
+def build_from_spills(
+    room: Room,
+    builder: SegmentBuilder,
+    spills: Sequence[tuple[int, Path]],
+    positions_path: Path | None,
+    band: int,
+    span: KeySpan,
+) -> list[int]:
+    """Write one span of a new dataset's segment. Each spill comes with its first unit."""
+    parts = []
+    for first_unit, path in spills:
+        spill = Mapped(path)
+        parts.append((first_unit, *(spill[name][band] for name in ("starts", "keys", "units"))))
+    positions = Mapped(positions_path)["positions"] if positions_path else None
+
+    def gather(key_range: KeySpan, keys: Words, numbers: Ints) -> None:
+        end = 0
+        for first_unit, starts, spilled_keys, units in parts:
+            first, last = starts[key_range.number : key_range.number + 2].tolist()
+            start, end = end, end + last - first
+            keys[start:end] = spilled_keys[first:last]
+            np.add(units[first:last], np.int64(first_unit), out=numbers[start:end])
+            if positions is not None:
+                numbers[start:end] = positions[numbers[start:end]]
+
+    return builder.write(band, span, gather, room.workspace())
+
+
+class MergeSources(NamedTuple):
+    """The segments to read, and which of their members to take."""
+
+    snapshot: Snapshot
+    inputs: tuple[Segment, ...]
+    members: tuple[Member, ...]
+
+    def open(self) -> list[tuple[SegmentReader, Renumbering]]:
+        firsts = accumulate((member.units for member in self.members), initial=0)
+        numbers = {m.serial: first for m, first in zip(self.members, firsts, strict=False)}
+        return [
+            (SegmentReader(self.snapshot, segment), Renumbering.of(segment.members, numbers))
+            for segment in self.inputs
+            if any(member.serial in numbers for member in segment.members)
+        ]
+
+
+def count_for_merge(sources: MergeSources, range_bits: int, band: int, span: KeySpan) -> list[int]:
+    """How many postings each key range of one span of the merged segment will have."""
+    opened = sources.open()
+    return [
+        sum(reader.count(band, KeySpan(key_range, range_bits), kept) for reader, kept in opened)
+        for key_range in span.ranges(range_bits)
+    ]
+
+
+def build_from_segments(
+    room: Room, builder: SegmentBuilder, sources: MergeSources, band: int, span: KeySpan
+) -> list[int]:
+    """Write one span of a merged segment."""
+    opened = sources.open()
+
+    def gather(key_range: KeySpan, keys: Words, numbers: Ints) -> None:
+        found = 0
+        for reader, kept in opened:
+            found += reader.read(band, key_range, kept, keys[found:], numbers[found:])
+        if found != keys.size:
+            raise damaged(opened[0][0].path, "it or a segment merged with it has wrong counts")
+
+    return builder.write(band, span, gather, room.workspace())

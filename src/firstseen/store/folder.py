@@ -1,0 +1,209 @@
+"""The index folder: creating it, reading its manifest, and the one writer who may change it."""
+
+from __future__ import annotations
+
+import os
+import socket
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from firstseen import disk
+from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
+from firstseen.settings import Settings
+from firstseen.store import manifest as manifests
+from firstseen.store.header import check_cheaply
+from firstseen.store.manifest import Dataset, File, Manifest, Segment, damaged
+
+# None of these names looks like a corpus file, so an index may lie inside an input folder.
+MANIFEST = "MANIFEST"
+HISTORY = "HISTORY"
+DATA = "data"
+SCRATCH = "scratch"
+_MANIFEST_DRAFT = "MANIFEST.new"
+_LOCK = "LOCK"
+_HOLDER = "HOLDER"
+_ATTEMPT = "attempt-"
+
+
+def local_path(location: str | os.PathLike[str], what: str = "the index") -> Path:
+    """An absolute path for something that has to be memory-mapped."""
+    text = os.fspath(location).removeprefix("file://")
+    if "://" in text:
+        raise SettingsError(
+            f"{what} cannot be at {text}: it is memory-mapped, so give a folder on a local or "
+            "shared file system"
+        )
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def exists(root: Path) -> bool:
+    """Whether there is an index here, even a damaged one."""
+    return (root / MANIFEST).exists() or (root / HISTORY).exists() or any(root.glob(f"{DATA}/*.fs"))
+
+
+def create(root: Path, settings: Settings) -> None:
+    """Make an empty index, in a folder that is new, empty, or left by an interrupted `create`."""
+    ours = {_LOCK, _HOLDER, _MANIFEST_DRAFT, "lost+found"}
+    if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
+        raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
+    disk.make_folder(root, durable=True)
+    with _locked(root, "create"):
+        if exists(root):
+            raise FirstseenError(f"there is already an index at {root}; open it instead")
+        data = manifests.encode(Manifest(settings=settings))
+        disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
+
+
+def discard_if_unused(root: Path) -> None:
+    """Undo `create`, unless something has been committed since. The folder itself stays."""
+    with _locked(root, "discard"):
+        if read_manifest(root).next_serial:
+            return
+        for name in (SCRATCH, DATA, MANIFEST, _LOCK):
+            disk.remove(root / name)
+
+
+def read_manifest(root: Path) -> Manifest:
+    """The current manifest, without a look at the files that it names."""
+    try:
+        return manifests.decode((root / MANIFEST).read_bytes(), str(root / MANIFEST))
+    except (FileNotFoundError, NotADirectoryError):
+        if exists(root):
+            raise damaged(root / MANIFEST, "it is missing") from None
+        raise FirstseenError(
+            f"there is no index at {root}; check the path, or create one with `firstseen ingest`"
+        ) from None
+
+
+def open_manifest(root: Path) -> Manifest:
+    """The current manifest, once every file that it names has passed the cheap checks."""
+    while True:
+        manifest = read_manifest(root)
+        try:
+            for file in manifest.files():
+                check_cheaply(root, file)
+        except IndexDamagedError:
+            if read_manifest(root) == manifest:
+                raise  # Otherwise a writer has just committed, and swept up the file.
+        else:
+            return manifest
+
+
+class Writer:
+    """The holder of the lock. `attempt` is a scratch folder that no other run ever uses."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.manifest = read_manifest(root)
+        self.attempt = root / SCRATCH / f"{_ATTEMPT}{uuid.uuid4().hex}"
+
+    def commit(self, manifest: Manifest) -> None:
+        """Make `manifest` the state of the index, adopting the scratch files that it names."""
+        if manifest == self.manifest:
+            return
+        # A crash among these steps leaves files that no manifest names. The next writer sweeps.
+        new = {file for file in manifest.files() if not file.name.startswith(f"{DATA}/")}
+        if new:
+            disk.make_folder(self.root / DATA, durable=True)
+            for file in sorted(new, key=lambda each: each.name):
+                disk.sync(self.root / file.name)
+                disk.rename(self.root / file.name, self.root / _adopted(file).name)
+            disk.sync(self.root / DATA)
+            manifest = replace(
+                manifest,
+                datasets=tuple(map(_adopted_dataset, manifest.datasets)),
+                segments=tuple(map(_adopted_segment, manifest.segments)),
+            )
+        # The commit is the rename in here. Once the folder is synced, it survives a power loss.
+        data = manifests.encode(manifest)
+        disk.replace_file(self.root / MANIFEST, data, self.root / _MANIFEST_DRAFT)
+        self.manifest = manifest
+
+    def sweep(self) -> None:
+        """Delete the files in `data` that the manifest does not name."""
+        # From the disk: after a failed commit, only the disk knows whether the rename happened.
+        named = {self.root / file.name for file in read_manifest(self.root).files()}
+        if unnamed := set(self.root.glob(f"{DATA}/*.fs")) - named:
+            disk.sync(self.root)  # No power loss may bring back a manifest that names them.
+            for path in sorted(unnamed):
+                disk.remove(path)
+
+    def clear_attempts(self) -> None:
+        """Delete the scratch files of this and earlier runs, except sketches for a retry."""
+        disk.remove(self.root / _MANIFEST_DRAFT)
+        for path in list(self.root.glob(f"{SCRATCH}/{_ATTEMPT}*")):
+            with suppress(OSError):  # A dead driver's task may still be writing in there.
+                disk.remove(path)
+        with suppress(OSError):
+            (self.root / SCRATCH).rmdir()
+
+
+@contextmanager
+def writing(root: Path, operation: str, *, sweep: bool = True) -> Iterator[Writer]:
+    """Lock the index. Unless `sweep` is off, tidy it before and after, and make `attempt`."""
+    read_manifest(root)  # No lock file in a folder that is no index.
+    with _locked(root, operation):
+        writer = Writer(root)
+        # The last writer may have died before it synced a commit that this one goes on to rely on.
+        disk.sync(root)
+        if not sweep:
+            yield writer
+            return
+        open_manifest(root)
+        writer.clear_attempts()
+        writer.sweep()
+        try:
+            disk.make_folder(writer.attempt)
+            yield writer
+        finally:
+            writer.clear_attempts()
+            writer.sweep()
+
+
+@contextmanager
+def _locked(root: Path, operation: str) -> Iterator[None]:
+    import filelock  # Slow to import, and readers never need it.
+
+    lock = filelock.FileLock(root / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        holder = "another process"
+        with suppress(FileNotFoundError):
+            holder = (root / _HOLDER).read_text("utf-8", "replace") or holder
+        raise IndexBusyError(f"{root} is locked by {holder}; try again when it has ended") from None
+    try:
+        since = datetime.now(UTC).isoformat(timespec="seconds")
+        holder = f"process {os.getpid()} on {socket.gethostname()} ({operation}, since {since})"
+        with suppress(OSError):  # A full disk must not stop the withdrawal that would free it.
+            disk.write_file(root / _HOLDER, holder.encode())
+        yield
+    finally:
+        try:
+            disk.remove(root / _HOLDER)
+        finally:
+            lock.release()
+
+
+def _adopted(file: File) -> File:
+    """A file under its lasting name, which depends only on its kind and its bytes."""
+    kind = Path(file.name).name.partition("-")[0]
+    return replace(file, name=f"{DATA}/{kind}-{file.checksum}.fs")
+
+
+def _adopted_segment(segment: Segment) -> Segment:
+    return replace(segment, file=_adopted(segment.file))
+
+
+def _adopted_dataset(dataset: Dataset) -> Dataset:
+    return replace(
+        dataset,
+        units_file=dataset.units_file and _adopted(dataset.units_file),
+        sources_file=dataset.sources_file and _adopted(dataset.sources_file),
+        removals_file=dataset.removals_file and _adopted(dataset.removals_file),
+    )

@@ -1,0 +1,221 @@
+"""Segments: per band, a table of blocks that each hold the postings of one key range."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from firstseen.arrays import Array, Ints, Words
+from firstseen.engine import advance
+from firstseen.store import block_kernels
+from firstseen.store.arrayfile import Blank
+from firstseen.store.block_kernels import BROKEN, DROPPED, SAMPLE_STEP
+from firstseen.store.manifest import UNIT_BITS, File, Member, Segment, damaged
+from firstseen.store.snapshot import Snapshot, seal
+from firstseen.store.workspace import Workspace
+
+#: A block has at most 2**18 buckets and about as many postings, so it is sorted within the cache.
+#: Readers take the number of blocks from the table.
+MAX_BUCKET_BITS = 18
+_OFFSET, _COUNT, _CHECKSUM = range(3)
+
+
+class KeySpan(NamedTuple):
+    """One of `2**bits` equal parts of the key space."""
+
+    number: int
+    bits: int
+
+    @property
+    def least(self) -> int:
+        return self.number << (64 - self.bits)
+
+    @property
+    def most(self) -> int:
+        return ((self.number + 1) << (64 - self.bits)) - 1
+
+    def ranges(self, range_bits: int) -> range:
+        """The parts of another split that overlap this one."""
+        return range(self.least >> (64 - range_bits), (self.most >> (64 - range_bits)) + 1)
+
+
+class Geometry(NamedTuple):
+    """How a segment splits a key's top `number_bits` into a key range and a bucket."""
+
+    number_bits: int
+    range_bits: int
+
+    @classmethod
+    def for_units(cls, units: int) -> Geometry:
+        number_bits = max(1, (units - 1).bit_length())
+        return cls(number_bits, max(0, number_bits - MAX_BUCKET_BITS))
+
+    @property
+    def bucket_bits(self) -> int:
+        return self.number_bits - self.range_bits
+
+    def block_words(self, count: int | Ints) -> Array:
+        """The length of a block of `count` postings."""
+        samples = (count + SAMPLE_STEP - 1) // SAMPLE_STEP
+        return np.asarray(samples + (count + (1 << self.bucket_bits)) // 64 + 1 + count)
+
+
+class Renumbering(NamedTuple):
+    """Maps a segment's unit numbers to others, or drops them, in runs."""
+
+    starts: Ints
+    shifts: Ints
+
+    @classmethod
+    def of(cls, members: Sequence[Member], first_numbers: Mapping[int, int]) -> Renumbering:
+        """Number each member's units from `first_numbers[serial]`, and drop the other members."""
+        starts: list[int] = []
+        shifts: list[int] = []
+        start = 0
+        for member in members:
+            first = first_numbers.get(member.serial)
+            shift = DROPPED if first is None else first - start
+            if member.units and shifts[-1:] != [shift]:
+                starts.append(start)
+                shifts.append(shift)
+            start += member.units
+        # Only damage gives a number past the last unit. It must not become an address.
+        return cls(np.array([*starts, start], np.int64), np.array([*shifts, DROPPED], np.int64))
+
+    @property
+    def drops_any(self) -> bool:
+        return bool((self.shifts[:-1] == DROPPED).any())
+
+
+class SegmentReader:
+    """A mapped segment whose table has passed its checksum."""
+
+    def __init__(self, snapshot: Snapshot, segment: Segment) -> None:
+        mapped = snapshot.checked(segment.file)
+        self.path = mapped.path
+        self.members = segment.members
+        self._table: Words = mapped["table"]
+        self._blocks: Words = mapped["blocks"]
+        self.bands, ranges, _ = self._table.shape
+        number_bits = Geometry.for_units(segment.units).number_bits
+        self.geometry = Geometry(number_bits, ranges.bit_length() - 1)
+
+    def probe(self, band: int, ranks: Mapping[int, int], queries: Words, earliest: Ints) -> None:
+        """Lower `earliest` to the first holder of each query, as a rank and position.
+
+        The queries ascend. Only members whose serial is in `ranks` hold keys.
+        """
+        firsts = {m.serial: m.rank << UNIT_BITS for m in self.members if m.serial in ranks}
+        if firsts and not block_kernels.probe(
+            self._blocks,
+            self._table[band],
+            self.geometry.number_bits,
+            self.geometry.bucket_bits,
+            *Renumbering.of(self.members, firsts),
+            min(firsts.values()),
+            queries,
+            earliest,
+        ):
+            raise damaged(self.path, f"band {band} has a broken block")
+
+    def count(self, band: int, span: KeySpan, renumbering: Renumbering) -> int:
+        """How many postings `read` would give."""
+        if span.bits <= self.geometry.range_bits and not renumbering.drops_any:
+            ranges = span.ranges(self.geometry.range_bits)
+            return int(self._table[band, ranges.start : ranges.stop, _COUNT].sum())
+        return self.read(band, span, renumbering, np.empty(0, np.uint64), np.empty(0, np.int64))
+
+    def read(
+        self, band: int, span: KeySpan, renumbering: Renumbering, keys: Words, numbers: Ints
+    ) -> int:
+        """Decode the postings of a span in order, as far as they fit, and give their count.
+
+        Nothing is decoded from a block that fails its checksum.
+        """
+        found = 0
+        for key_range in span.ranges(self.geometry.range_bits):
+            offset, count, checksum = self._table[band, key_range].tolist()
+            block = self._blocks[offset : offset + int(self.geometry.block_words(count))]
+            if _checksum(block) != checksum:
+                raise damaged(self.path, f"block {key_range} of band {band} fails its checksum")
+            more = block_kernels.decode(
+                block,
+                count,
+                key_range,
+                self.geometry.number_bits,
+                self.geometry.bucket_bits,
+                np.uint64(span.least),
+                np.uint64(span.most),
+                *renumbering,
+                keys[found:],
+                numbers[found:],
+            )
+            if more == BROKEN:
+                raise damaged(self.path, f"block {key_range} of band {band} is broken")
+            found += more
+            advance()
+        return found
+
+
+#: Fills `keys` and `numbers` with the postings of one key range, in any order.
+Gather = Callable[[KeySpan, Words, Ints], None]
+
+
+class SegmentBuilder:
+    """A segment being written. The counts fix each block's place, so tasks write side by side."""
+
+    def __init__(self, path: Path, members: tuple[Member, ...], counts: Ints) -> None:
+        """`counts` has the postings per band and key range."""
+        self.geometry = Geometry.for_units(sum(member.units for member in members))
+        lengths = self.geometry.block_words(counts)
+        self._table = np.zeros((*counts.shape, 3), np.uint64)
+        self._table[..., _OFFSET] = lengths.cumsum().reshape(counts.shape) - lengths
+        self._table[..., _COUNT] = counts
+        self._members = np.array([(m.serial, m.rank, m.units) for m in members], np.int64)
+        shapes = {
+            "members": (np.int64, self._members.shape),
+            "table": (np.uint64, self._table.shape),
+            "blocks": (np.uint64, (int(lengths.sum()),)),
+        }
+        self._blank = Blank(path, shapes, durable=True)
+
+    def write(self, band: int, span: KeySpan, gather: Gather, workspace: Workspace) -> list[int]:
+        """Write the blocks of a span of whole key ranges, and give their checksums."""
+        geometry, checksums = self.geometry, []
+        with self._blank.filling() as put:
+            for key_range in span.ranges(geometry.range_bits):
+                offset, count, _ = self._table[band, key_range].tolist()
+                keys = workspace.array("keys", count, np.uint64)
+                numbers = workspace.array("numbers", count, np.int64)
+                block = workspace.array("block", int(geometry.block_words(count)), np.uint64)
+                gather(KeySpan(key_range, geometry.range_bits), keys, numbers)
+                block_kernels.encode(
+                    keys,
+                    numbers,
+                    geometry.number_bits,
+                    geometry.bucket_bits,
+                    workspace.array("cursors", 1 << geometry.bucket_bits, np.int64),
+                    workspace.array("opens_bucket", count + 1, np.uint8),
+                    block,
+                )
+                put("blocks", offset, block)
+                checksums.append(_checksum(block))
+                advance()
+        return checksums
+
+    def finish(self, root: Path, checksums: Sequence[list[int]]) -> File:
+        """Write the table, given the results of `write` by band and then span."""
+        flat = np.array([checksum for span in checksums for checksum in span], np.uint64)
+        self._table[..., _CHECKSUM] = flat.reshape(self._table.shape[:2])
+        with self._blank.filling() as put:
+            put("members", 0, self._members)
+            put("table", 0, self._table)
+        return seal(root, self._blank.path)
+
+
+def _checksum(block: Words) -> int:
+    return xxhash.xxh3_64_intdigest(block.data)

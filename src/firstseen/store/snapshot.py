@@ -1,0 +1,64 @@
+"""One state of an index, with its files mapped on demand."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from firstseen.errors import IndexDamagedError
+from firstseen.store import folder
+from firstseen.store.arrayfile import Mapped
+from firstseen.store.manifest import File, Manifest, damaged
+
+
+class Snapshot:
+    """A manifest and its files. Tasks take one; it crosses processes without its mappings."""
+
+    def __init__(self, root: Path, manifest: Manifest) -> None:
+        self.root = root
+        self.manifest = manifest
+        self.settings = manifest.settings
+        self._mapped: dict[str, Mapped] = {}
+        self._checked: set[str] = set()
+
+    @classmethod
+    def pinned(cls, root: Path) -> Snapshot:
+        """The current state with every file mapped, so that no writer can take one away."""
+        while True:
+            snapshot = cls(root, folder.open_manifest(root))
+            try:
+                for file in snapshot.manifest.files():
+                    snapshot.map(file)
+            except IndexDamagedError:
+                if folder.read_manifest(root) == snapshot.manifest:
+                    raise
+            else:
+                return snapshot
+
+    def map(self, file: File) -> Mapped:
+        """The arrays of a file."""
+        if file.name not in self._mapped:
+            try:
+                # Two threads may get here together. Both must use the mapping that is kept.
+                self._mapped.setdefault(file.name, Mapped(self.root / file.name))
+            except FileNotFoundError:
+                raise damaged(self.root / file.name, "it is missing") from None
+        return self._mapped[file.name]
+
+    def checked(self, file: File) -> Mapped:
+        """The arrays of a file that has passed its checksum."""
+        mapped = self.map(file)
+        if file.name not in self._checked:
+            if mapped.checksum() != file.checksum:
+                raise damaged(mapped.path, "its checksum does not match")
+            self._checked.add(file.name)
+        return mapped
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self.root, self.manifest)
+
+
+def seal(root: Path, path: Path) -> File:
+    """The manifest's record of a finished file."""
+    mapped = Mapped(path)
+    return File(path.relative_to(root).as_posix(), mapped.size, mapped.checksum())

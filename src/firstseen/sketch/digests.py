@@ -21,7 +21,7 @@ _PROBE_LENGTHS = (0, 3, 8, 16, 128, 240, 2000)
 
 
 def xxh3(slices: Slices, bits: int) -> Words:
-    """The unseeded XXH3-64 or XXH3-128 of each slice. Shape (bits / 64, slices), high half first."""
+    """Unseeded XXH3-64 or XXH3-128 of each slice. Shape (bits / 64, slices), high half first."""
     function = exported_function(bits)
     return _through_python(slices, bits) if function is None else _through_c(function, slices, bits)
 

@@ -16,7 +16,10 @@ from firstseen.jit import helper, trailing_zeros
 from firstseen.sketch.kernels.machine import (
     BLOCK_BYTES,
     ascii_folder,
+    find_byte,
+    load_word,
     signed,
+    stage,
     store_word,
     unsigned,
 )
@@ -99,6 +102,56 @@ def _meets_cased(text: Bytes, position: int, step: int, entries: Words) -> bool:
 
 
 @helper
+def _fold_plain(
+    text: Bytes, start: int, stop: int, entries: Words, target: Bytes, size: int
+) -> tuple[int, int]:
+    """Fold characters one by one, up to two ASCII ones in a row or one that needs care.
+
+    A lone ASCII byte, such as a space between Russian words, is not worth a block.
+    """
+    while start < stop:
+        point, after = decode(text, start)
+        entry = entries[unsigned(point)]
+        length = signed(entry) >> LENGTH_SHIFT & 7
+        if entry & _NEEDS_CONTEXT or not length:
+            break
+        # The entry's upper bytes land beyond the new size, where they do no harm.
+        store_word(target, size, entry)
+        size += length
+        start = after
+        if start + BLOCK_BYTES <= text.size and not load_word(text, start) & unsigned(0x8080):
+            break
+    return start, size
+
+
+@stage
+def _fold_run(
+    text: Bytes, start: int, stop: int, cleaning: int, entries: Words, target: Bytes, size: int
+) -> tuple[int, int]:
+    """Fold up to the first character that needs care. Returns its position and the new size."""
+    while True:
+        while start < stop and start + BLOCK_BYTES <= text.size:
+            if cleaning == DEFAULT:
+                others = _fold_default(text, start, target, size)
+            elif cleaning == PUFFER:
+                others = _fold_puffer(text, start, target, size)
+            else:
+                others = _fold_marin(text, start, target, size)
+            # A branch, not arithmetic on the mask, lets the next block start before this one ends.
+            if others or start + BLOCK_BYTES > stop:
+                length = min(trailing_zeros(others), stop - start)
+                start += length
+                size += length
+                break
+            start += BLOCK_BYTES
+            size += BLOCK_BYTES
+        reached, size = _fold_plain(text, start, stop, entries, target, size)
+        if reached == start:
+            return start, size
+        start = reached
+
+
+@helper
 def _fold(
     text: Bytes, start: int, stop: int, rules: Rules, target: Bytes, size: int, is_normal: bool
 ) -> int:
@@ -106,48 +159,29 @@ def _fold(
 
     Unless `is_normal`, it also runs Unicode's quick check for NFC, and gives up with `_NOT_NORMAL`.
     """
-    cleaning, entries = rules.cleaning, rules.entries
+    entries = rules.entries
     last_class, last_mark_end = 0, -1
-    while start < stop:
-        # A lone ASCII byte, such as a space between Russian words, is not worth a block.
-        if (
-            start + BLOCK_BYTES <= text.size
-            and text[unsigned(start)] | text[unsigned(start + 1)] < 0x80
-        ):
-            if cleaning == DEFAULT:
-                others = _fold_default(text, start, target, size)
-            elif cleaning == PUFFER:
-                others = _fold_puffer(text, start, target, size)
-            else:
-                others = _fold_marin(text, start, target, size)
-            length = min(trailing_zeros(others), stop - start)
-            start += length
-            size += length
-            continue
-        here = start
+    while True:
+        here, size = _fold_run(text, start, stop, rules.cleaning, entries, target, size)
+        if here >= stop:
+            return size
         point, start = decode(text, here)
-        entry = entries[unsigned(point)]
-        if entry & _NEEDS_CONTEXT:
-            if entry & unsigned(SIGMA):
-                if _meets_cased(text, here, -1, entries) > _meets_cased(text, here, 1, entries):
-                    point, entry = _FINAL_SIGMA, entries[_FINAL_SIGMA]
-            elif not is_normal:
-                combining_class = signed(entry >> unsigned(CLASS_SHIFT))
-                is_misplaced = here == last_mark_end and combining_class < last_class
-                if is_misplaced or entry & unsigned(UNSTABLE):
-                    return _NOT_NORMAL
-                last_class, last_mark_end = combining_class, start
+        entry = entries[point]
+        if entry & unsigned(SIGMA):
+            if _meets_cased(text, here, -1, entries) and not _meets_cased(text, here, 1, entries):
+                entry = entries[_FINAL_SIGMA]
+        elif entry & NOT_BOUNDARY and not is_normal:
+            combining_class = signed(entry >> unsigned(CLASS_SHIFT))
+            is_misplaced = here == last_mark_end and combining_class < last_class
+            if is_misplaced or entry & unsigned(UNSTABLE):
+                return _NOT_NORMAL
+            last_class, last_mark_end = combining_class, start
         length = signed(entry) >> LENGTH_SHIFT & 7
-        if length:
-            # The entry's upper bytes land beyond the new size, where they do no harm.
-            store_word(target, size, entry)
-            size += length
-        else:
-            size = encode(point, target, size)
-    return size
+        store_word(target, size, entry)
+        size = size + length if length else encode(point, target, size)
 
 
-@helper
+@stage
 def fold_chunk(
     text: Bytes, start: int, rules: Rules, space: CleaningSpace, size: int
 ) -> tuple[int, int]:
@@ -167,18 +201,28 @@ def fold_chunk(
         source, start, is_normal = space.normal[:stop], 0, True
 
 
-@helper
+@stage
 def squeeze(folded: Bytes, size: int, trims_start: bool) -> int:
     """Drop deleted characters and repeated spaces, in place. Returns the new size."""
+    for offset in range(BLOCK_BYTES):
+        folded[unsigned(size + offset)] = DELETED
     kept = 0
-    after_space = signed(trims_start)
-    for position in range(size):
-        # Write every byte, and step past only those that stay: there is no branch to mispredict.
-        byte = folded[unsigned(position)]
-        folded[unsigned(kept)] = byte
-        is_space, is_deleted = signed(byte == SPACE), signed(byte == DELETED)
-        kept += 1 - (is_deleted | is_space & after_space)
-        after_space = is_space | is_deleted & after_space
+    after_space = unsigned(trims_start)
+    for block in range(0, size, BLOCK_BYTES):
+        spaces, deleted = find_byte(folded, block, SPACE), find_byte(folded, block, DELETED)
+        # Adding carries the bit that follows a space across any deleted characters.
+        repeated = spaces & (spaces << unsigned(1) | after_space) + deleted
+        stays = ~(repeated | deleted)
+        if ~deleted:
+            # Of two masks with no bit in common, the greater has the last bit.
+            after_space = unsigned(spaces > ~(spaces | deleted))
+        for group in range(0, BLOCK_BYTES, 8):
+            word = load_word(folded, block + group)
+            for lane in range(8):
+                # Write every byte, and step past only those that stay: no branch to mispredict.
+                folded[unsigned(kept)] = word >> unsigned(8 * lane)
+                kept += signed(stays >> unsigned(lane)) & 1
+            stays >>= unsigned(8)
     return kept
 
 

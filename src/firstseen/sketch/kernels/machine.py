@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
@@ -19,15 +19,22 @@ from firstseen.jit import helper, intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: A uint64 in compiled code, where arithmetic wraps. Mixed with an int64 it would turn signed.
-Word: TypeAlias = Any
-unsigned: Callable[[Any], Word] = np.uint64
-signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+Word: TypeAlias = int
+unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 BLOCK_BYTES = 64
 GOLDEN = unsigned(0x9E3779B97F4A7C15)
 
 _WORD = ir.IntType(64)
 _BLOCK = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
+
+
+def stage(function: F) -> F:
+    """A helper that is not forced into its callers, so its loop has the registers to itself."""
+    dispatcher: Any = helper(function)
+    dispatcher.targetoptions["forceinline"] = False
+    return cast(F, dispatcher)
 
 
 def spans_files(function: F) -> F:
@@ -119,13 +126,15 @@ def ascii_folder(replacements: dict[int, list[int]]) -> Callable[..., Any]:
     @intrinsic
     def fold_block(_: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            block = builder.load(_pointer(context, builder, source, *args[:2], _BLOCK), align=1)
+            read = _pointer(context, builder, source, args[0], args[1], _BLOCK)
+            written = _pointer(context, builder, target, args[2], args[3], _BLOCK)
+            block = builder.load(read, align=1)
             is_upper = _is_among(builder, block, range(ord("A"), ord("Z") + 1))
             folded = builder.select(is_upper, builder.or_(block, _repeated(0x20)), block)
             for byte, points in replacements.items():
                 is_replaced = _is_among(builder, block, [p for p in points if p < 0x80])
                 folded = builder.select(is_replaced, _repeated(byte), folded)
-            builder.store(folded, _pointer(context, builder, target, *args[2:], _BLOCK), align=1)
+            builder.store(folded, written, align=1)
             return builder.bitcast(builder.icmp_signed("<", block, _repeated(0)), _WORD)
 
         return types.uint64(source, types.int64, target, types.int64), generate

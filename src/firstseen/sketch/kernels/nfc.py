@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from firstseen.arrays import Bytes, Ints
 from firstseen.jit import helper
-from firstseen.sketch.kernels.machine import signed, unsigned
+from firstseen.sketch.kernels.machine import signed, stage, unsigned
 from firstseen.sketch.kernels.utf8 import decode, encode
 from firstseen.sketch.rules import (
     CLASS_SHIFT,
@@ -100,7 +100,7 @@ def _compose(piece: Ints, count: int, rules: Rules) -> int:
     return kept
 
 
-@helper
+@stage
 def normalise(text: Bytes, start: int, stop: int, rules: Rules, piece: Ints, target: Bytes) -> int:
     """Write the NFC of whole pieces to `target`, at most three times as long. Returns its size."""
     entries = rules.entries

@@ -30,6 +30,7 @@ from firstseen.sketch.kernels.machine import (
     load_word,
     mix,
     signed,
+    stage,
     store_word,
     unsigned,
 )
@@ -57,6 +58,7 @@ class ShinglingSpace(NamedTuple):
     edges: NDArray[np.uint32]  # where words start and end, in turn
     tokens: Words
     hashes: Words
+    draws: Words  # for signing
     table: NDArray[np.uint32]  # for `drop_repeats`
 
 
@@ -65,6 +67,7 @@ def shingling_space() -> ShinglingSpace:
     return ShinglingSpace(
         cleaning_space(),
         np.empty(FOLDED_BYTES, np.uint32),
+        np.empty(_MOST_TOKENS, np.uint64),
         np.empty(_MOST_TOKENS, np.uint64),
         np.empty(_MOST_TOKENS, np.uint64),
         np.empty(2 << _MOST_TOKENS.bit_length(), np.uint32),
@@ -87,7 +90,7 @@ def text_start() -> Cursor:
     return Cursor(0, 0, unsigned(0), 0, 0)
 
 
-@helper
+@stage
 def _find_edges(folded: Bytes, size: int, edges: NDArray[np.uint32]) -> int:
     """List where each word starts and ends. Spaces are added after the text, so all words end."""
     for offset in range(0, BLOCK_BYTES, 8):
@@ -118,28 +121,43 @@ def _absorb(word_hash: Word, folded: Bytes, start: int, length: int) -> Word:
 
 
 @helper
+def _absorb_all_but_last(word_hash: Word, folded: Bytes, start: int, end: int) -> tuple[Word, int]:
+    """Add strides of a word to its hash until at most one is left. Also returns where that is."""
+    while end - start > _STRIDE_BYTES:
+        word_hash = _absorb(word_hash, folded, start, _STRIDE_BYTES)
+        start += _STRIDE_BYTES
+    return word_hash, start
+
+
+@stage
+def _hash_words(folded: Bytes, edges: NDArray[np.uint32], word_hash: Word, tokens: Words) -> None:
+    """Fill `tokens` with the hashes of words. The first goes on from `word_hash`."""
+    for word in range(tokens.size):
+        start, end = signed(edges[unsigned(2 * word)]), signed(edges[unsigned(2 * word + 1)])
+        word_hash, start = _absorb_all_but_last(word_hash, folded, start, end)
+        tokens[unsigned(word)] = _absorb(word_hash, folded, start, end - start)
+        word_hash = unsigned(0)
+
+
+@helper
 def _word_tokens(
     space: ShinglingSpace, size: int, is_last: bool, word_hash: Word, count: int
 ) -> tuple[int, int, Word]:
     """Append a token per word. Returns their new count, and the bytes and hash to carry."""
-    folded, edges, tokens = space.cleaning.folded, space.edges, space.tokens
-    words = _find_edges(folded, size, edges)
-    unfinished = words - 1 if not is_last and size and folded[size - 1] != SPACE else -1
-    for word in range(words):
-        start, end = signed(edges[unsigned(2 * word)]), signed(edges[unsigned(2 * word + 1)])
-        while end - start > _STRIDE_BYTES:
-            word_hash = _absorb(word_hash, folded, start, _STRIDE_BYTES)
-            start += _STRIDE_BYTES
-        if word == unfinished:
-            for offset in range(end - start):
-                folded[offset] = folded[start + offset]
-            return count + word, end - start, word_hash
-        tokens[unsigned(count + word)] = _absorb(word_hash, folded, start, end - start)
+    folded, edges = space.cleaning.folded, space.edges
+    is_unfinished = not is_last and size > 0 and folded[size - 1] != SPACE
+    words = _find_edges(folded, size, edges) - is_unfinished
+    _hash_words(folded, edges, word_hash, space.tokens[count : count + words])
+    if words:
         word_hash = unsigned(0)
-    return count + words, 0, word_hash
+    start = signed(edges[2 * words]) if is_unfinished else size
+    word_hash, start = _absorb_all_but_last(word_hash, folded, start, size)
+    for offset in range(size - start):
+        folded[offset] = folded[start + offset]
+    return count + words, size - start, word_hash
 
 
-@helper
+@stage
 def _char_tokens(folded: Bytes, size: int, tokens: Words, count: int) -> int:
     """Append a token per character: its code point plus one, so that a leading NUL counts."""
     position = 0
@@ -156,19 +174,25 @@ def _char_tokens(folded: Bytes, size: int, tokens: Words, count: int) -> int:
     return count
 
 
-@helper
+@stage
 def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
     """Hash each run of `size` tokens. Returns the number of runs."""
-    value, leaving_weight = unsigned(0), unsigned(1)
-    for index in range(size):
-        value = value * _BASE + tokens[index]
+    runs = count - size + 1
+    # Each hash waits for the one before, so two halves go side by side. They may share a run.
+    middle = runs >> 1
+    early, late, leaving_weight = unsigned(0), unsigned(0), unsigned(1)
+    for index in range(size - 1):
+        early = (early + tokens[unsigned(index)]) * _BASE
+        late = (late + tokens[unsigned(middle + index)]) * _BASE
         leaving_weight *= _BASE
-    hashes[0] = value
-    for index in range(count - size):
-        change = tokens[unsigned(index + size)] - tokens[unsigned(index)] * leaving_weight
-        value = value * _BASE + change
-        hashes[unsigned(index + 1)] = value
-    return count - size + 1
+    for first in range(runs - middle):
+        second = first + middle
+        early += tokens[unsigned(first + size - 1)]
+        late += tokens[unsigned(second + size - 1)]
+        hashes[unsigned(first)], hashes[unsigned(second)] = early, late
+        early = (early - tokens[unsigned(first)] * leaving_weight) * _BASE
+        late = (late - tokens[unsigned(second)] * leaving_weight) * _BASE
+    return runs
 
 
 @helper
@@ -200,7 +224,7 @@ def shingle_chunk(
     return Cursor(position, carried_bytes, word_hash, count - shingles, seen_tokens), shingles
 
 
-@helper
+@stage
 def drop_repeats(hashes: Words, count: int, table: NDArray[np.uint32]) -> int:
     """Keep the first of each value in `hashes[:count]`, in place. Returns how many are left."""
     buckets = 2

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Bytes, Ints, Words
 from firstseen.jit import helper, kernel, reads, writes
-from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, spans_files, unsigned
+from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, spans_files, stage, unsigned
 from firstseen.sketch.kernels.shingling import (
     ShinglingSpace,
     drop_repeats,
@@ -33,21 +33,26 @@ _NO_OFFER = unsigned(2**64 - 1)
 _SUSPECT_OFFERS_PER_SLOT = 12
 
 
-@helper
-def _offer(hashes: Words, count: int, salt: Word, round_: int, signature: Words) -> None:
+@stage
+def _offer(
+    hashes: Words, count: int, salt: Word, round_: int, draws: Words, signature: Words
+) -> None:
     """Play one round."""
     slots = unsigned(signature.size)
     salt += unsigned(round_) * GOLDEN
     lateness = unsigned(round_) << _ROUND_SHIFT
     for index in range(count):
         draw = mix(hashes[unsigned(index)] + salt)
-        slot = (draw & _SLOT_MASK) * slots >> _SLOT_BITS
+        draws[unsigned(index)] = draw & ~_SLOT_MASK | (draw & _SLOT_MASK) * slots >> _SLOT_BITS
+    for index in range(count):
+        draw = draws[unsigned(index)]
+        slot = draw & _SLOT_MASK
         signature[slot] = min(signature[slot], lateness | draw >> _SLOT_BITS)
 
 
 @helper
 def _add_shingles(
-    hashes: Words, count: int, salt: Word, table: NDArray[np.uint32], signature: Words
+    hashes: Words, count: int, salt: Word, table: NDArray[np.uint32], draws: Words, signature: Words
 ) -> None:
     """Play rounds with `hashes[:count]` until no later one could win a slot."""
     slots = signature.size
@@ -55,7 +60,7 @@ def _add_shingles(
     while True:
         # Looking over the slots costs about as much as one offer to each, so do it no more often.
         for _ in range(max(1, slots // count)):
-            _offer(hashes, count, salt, rounds, signature)
+            _offer(hashes, count, salt, rounds, draws, signature)
             rounds += 1
         worst = unsigned(0)
         for slot in range(slots):
@@ -103,6 +108,6 @@ def sign_texts(
         while cursor.position < text.size:
             cursor, count = shingle_chunk(text, cursor, rules, words, shingle_size, space)
             if count:
-                _add_shingles(space.hashes, count, salt, space.table, signature)
+                _add_shingles(space.hashes, count, salt, space.table, space.draws, signature)
         keyed[document] = cursor.seen_tokens > 0
     return truncated

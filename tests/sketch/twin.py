@@ -5,8 +5,10 @@ that both know.
 """
 
 import itertools
+import re
 import string
 import unicodedata
+from functools import cache
 
 import xxhash
 
@@ -16,12 +18,46 @@ WHITE_SPACE = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000"
 )
-UNSPACED_NAMES = ("CJK ", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u19e0-\u19ff\u2e80-\u2fdf\u3005-\u3007"
+    "\u3021-\u3029\u3031-\u3035\u3038-\u303c\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf"
+    "\u4e00-\u9fff\ua9e0-\ua9ff\uaa60-\uaa7f\uf900-\ufaff\uff66-\uff9f\U000116d0-\U000116ff"
+    "\U0001aff0-\U0001b16f\U00020000-\U0003347f]"
+)
+
+
+@cache
+def joiners():
+    """The characters that NFC can join to an earlier one."""
+    found = {chr(point) for point in [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]}
+    for character in map(chr, range(0x20000)):
+        parts = unicodedata.decomposition(character).split()
+        if len(parts) == 2 and parts[0][0] != "<" and unicodedata.is_normalized("NFC", character):
+            found.add(chr(int(parts[1], 16)))
+    return found
+
+
+@cache
+def is_boundary(character):
+    return (
+        unicodedata.combining(character) == 0
+        and unicodedata.is_normalized("NFC", character)
+        and unicodedata.normalize("NFD", character)[0] not in joiners()
+    )
+
+
+def normalise(text):
+    pieces = []
+    for character in text:
+        if not pieces or is_boundary(character) or len(pieces[-1]) == 32:
+            pieces.append("")
+        pieces[-1] += character
+    return "".join(unicodedata.normalize("NFC", piece) for piece in pieces)
 
 
 def clean(text, cleaning):
     if cleaning == "default":
-        text = unicodedata.normalize("NFC", text).casefold()
+        text = normalise(text).casefold()
         text = "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text)
     elif cleaning == "puffer":
         text = text.casefold()
@@ -34,20 +70,20 @@ def words(text):
     return [word for word in text.split(" ") if word]
 
 
-def is_unspaced(character):
-    return unicodedata.name(character, "").startswith(UNSPACED_NAMES)
-
-
 def shingles(text, settings):
     """The set of shingles, each a tuple of words or characters."""
     cleaned = clean((text or "")[: settings.text_cap_chars], settings.cleaning)
     if settings.shingle_kind == "char":
         parts = list(cleaned)
     elif settings.cleaning == "default":
-        parts = words("".join(f" {c} " if is_unspaced(c) else c for c in cleaned))
+        parts = words(UNSPACED.sub(r" \g<0> ", cleaned))
     else:
         parts = words(cleaned)
-    size = min(settings.shingle_size, len(parts))
+    return runs(parts, settings.shingle_size)
+
+
+def runs(parts, size):
+    size = min(size, len(parts))
     return {tuple(parts[i : i + size]) for i in range(len(parts) - size + 1)} - {()}
 
 
@@ -57,6 +93,7 @@ def mix(x):
     return x ^ x >> 31
 
 
+@cache
 def word_token(word):
     utf8, token = word.encode(), 0
     for start in range(0, len(utf8), 16):
@@ -67,15 +104,25 @@ def word_token(word):
     return token
 
 
+def char_token(character):
+    return ord(character) + 1
+
+
+def polynomial(tokens):
+    value = 0
+    for token in tokens:
+        value = (value * 0xD1342543DE82EF95 + token) & MASK
+    return value
+
+
 def shingle_hashes(text, settings):
-    hashes = set()
-    for shingle in shingles(text, settings):
-        value = 0
-        for part in shingle:
-            token = word_token(part) if settings.shingle_kind == "word" else ord(part) + 1
-            value = (value * 0xD1342543DE82EF95 + token) & MASK
-        hashes.add(value)
-    return hashes
+    token = word_token if settings.shingle_kind == "word" else char_token
+    return {polynomial(map(token, shingle)) for shingle in shingles(text, settings)}
+
+
+def verbatim_hashes(text, size):
+    """The shingle hashes of the `MinHash` transform, which does not clean."""
+    return {polynomial(map(char_token, shingle)) for shingle in runs(text, size)}
 
 
 def signature(hashes, slots, seed):

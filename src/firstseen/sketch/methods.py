@@ -75,6 +75,8 @@ def band_keys(texts: Texts, settings: Settings = _DEFAULT_SETTINGS) -> Words:
         InputError: `texts` holds something other than text.
         SettingsError: The method does not give keys to whole texts.
     """
+    if not isinstance(settings, Settings):
+        raise SettingsError(f"settings must come from Settings.preset(...), not be {settings!r}")
     if settings.method == "paragraph":
         raise SettingsError("the paragraph method keys lines, not texts; use fuzzy or exact")
     return np.concatenate([sketch_texts(chunk, settings).keys for chunk in text_chunks(texts)])

@@ -12,7 +12,6 @@ from firstseen.arrays import Bytes, Ints
 from firstseen.errors import InputError
 
 Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Iterable[str | None]"
-LONGEST_STRING_ARRAY_BYTES = 2**31 - 1
 
 
 class Slices(NamedTuple):
@@ -42,10 +41,14 @@ def slices_of(texts: pa.Array) -> Slices:
     return Slices(np.frombuffer(data or b"", np.uint8), starts, ends)
 
 
-def string_array(data: Bytes | bytes, offsets: Ints, like: pa.Array | None = None) -> pa.Array:
+def validity_of(array: pa.Array | None) -> pa.Buffer | None:
+    """The bitmap that makes a new array null wherever this one is, if it has nulls."""
+    return array.is_valid().buffers()[1] if array is not None and array.null_count else None
+
+
+def string_array(data: Bytes, offsets: Ints, like: pa.Array | None = None) -> pa.Array:
     """UTF-8 as a large_string array, null wherever `like` is."""
-    validity = like.is_valid().buffers()[1] if like is not None and like.null_count else None
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(data)]
+    buffers = [validity_of(like), pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
@@ -74,9 +77,10 @@ def _as_strings(texts: pa.Array) -> pa.Array:
 
 
 def _from_python(texts: list[str | None]) -> pa.Array:
-    for position, text in enumerate(texts):
-        if text is not None and not isinstance(text, str):
-            raise InputError(f"text {position} must be a str or None, not {type(text).__name__}")
+    if not set(map(type, texts)) <= {str, type(None)}:
+        for row, text in enumerate(texts):
+            if text is not None and not isinstance(text, str):
+                raise InputError(f"text {row} must be a str or None, not {type(text).__name__}")
     try:
         return pa.array(texts, pa.large_string())
     except UnicodeEncodeError:

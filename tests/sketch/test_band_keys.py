@@ -1,0 +1,70 @@
+"""What `band_keys` accepts, and what it says of the rest."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sketch import twin
+
+from firstseen.errors import InputError, SettingsError
+from firstseen.settings import Settings
+from firstseen.sketch import band_keys
+
+TEXTS = ["red kite", None, "blue heron", "", "???", "red kite"]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        TEXTS,
+        tuple(TEXTS),
+        np.array(TEXTS, object),
+        pa.array(TEXTS),
+        pa.array(TEXTS, pa.large_string()),
+        pa.array(TEXTS, pa.string_view()),
+        pa.array(TEXTS).dictionary_encode(),
+        pa.chunked_array([TEXTS[:1], [], TEXTS[1:]], pa.string()),
+    ],
+)
+def test_any_column_of_text(texts):
+    expected = [(twin.sketch(text, Settings()) or [[0] * 16])[0] for text in TEXTS]
+    keys = band_keys(texts)
+    assert keys.dtype == np.uint64
+    assert keys.tolist() == expected
+
+
+@pytest.mark.parametrize("texts", [[], pa.array([]), pa.chunked_array([], pa.string())])
+def test_no_texts(texts):
+    assert band_keys(texts).shape == (0, 16)
+
+
+def test_a_lone_surrogate_is_a_replacement_character():
+    assert band_keys(["a\ud800b", None]).tolist() == band_keys(["a\ufffdb", None]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ("one text", "not str"),
+        (None, "not NoneType"),
+        (pa.table({"text": ["a"]}), "not Table"),
+        (["a", b"b"], "text 1 must be a str or None, not bytes"),
+        (["a", 1.5], "text 1 must be a str or None, not float"),
+        (pa.array([1]), "not int64"),
+    ],
+)
+def test_other_things_are_refused(texts, message):
+    with pytest.raises(InputError, match=message):
+        band_keys(texts)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (Settings.preset(method="paragraph"), "keys lines"),
+        (Settings.for_keys(), "ready-made"),
+        ("marin", "Settings.preset"),
+    ],
+)
+def test_settings_without_keys_for_texts_are_refused(settings, message):
+    with pytest.raises(SettingsError, match=message):
+        band_keys(["a"], settings)

@@ -6,6 +6,7 @@ order, so the pairs sort as the numbers do, and they hold every integer of up to
 
 from __future__ import annotations
 
+import binascii
 import json
 import math
 import struct
@@ -31,7 +32,11 @@ _WIDE = Context(prec=100)
 
 
 def ids_of(values: pa.Array) -> pa.Array:
-    """A column of any type as valid `large_string`."""
+    """A column of any type as valid `large_string`. UUIDs and digests become hexadecimal."""
+    if pa.types.is_fixed_size_binary(values.type) and len(values):
+        digits = pa.py_buffer(binascii.hexlify(values.buffers()[1]))
+        offsets = (values.offset + np.arange(len(values) + 1)) * 2 * values.type.byte_width
+        values = pc.if_else(values.is_valid(), binary_over(digits, offsets), None)
     try:
         ids = values.cast(pa.large_string())
         ids.validate(full=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from firstseen.arrays import Bytes, Ints
 from firstseen.corpus.formats import format_of
 from firstseen.corpus.jsonl.compression import DAMAGE, Reader, decompressed
-from firstseen.corpus.jsonl.kernels import BODY, END, LINE, find_records
+from firstseen.corpus.jsonl.kernels import LINE, find_records
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
@@ -21,23 +21,19 @@ from firstseen.errors import InputError
 _LF = 10
 _HEAD_BYTES = 4096
 _LINE_END_BYTES = len(b"\r\n")
-_AS_LINES = "write one object per line, for example with"
-_ARRAY = re.compile(rb'\[\s*([{"\]]|\Z)')
-#: How a file starts when no line of it can be good, what it is then, and the remedy.
-_OTHER_CONTENTS = (
-    (
-        rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]",
-        "UTF-16 or UTF-32",
-        "convert it to UTF-8",
+#: How files start whose lines are not records, so that skipping bad ones would lose the data.
+_NOT_LINES = {
+    rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]": (
+        "UTF-16 or UTF-32, not UTF-8; convert it, for example with iconv"
     ),
-    (rb"\x1f\x8b", "gzip data", "end its name in .jsonl.gz"),
-    (rb"\x28\xb5\x2f\xfd", "zstd data", "end its name in .jsonl.zst"),
-    (rb"BZh[1-9]", "bzip2 data", "end its name in .jsonl.bz2"),
-    (rb"\xfd7zXZ", "xz data", "end its name in .jsonl.xz"),
-    (rb"PAR1", "Parquet", "end its name in .parquet"),
-    (rb"version https://git-lfs", "a Git LFS pointer", "fetch the data with: git lfs pull"),
-    (rb'\s*\{\s*\n\s*"', "JSON spread over several lines", f"{_AS_LINES}: jq -c ."),
-)
+    # An array on the first line is a mere bad record if an object follows it.
+    rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]': (
+        "a JSON array, not JSON Lines; write one object per line, for example with jq -c '.[]'"
+    ),
+    rb'\s*\{\s*\n\s*"': (
+        "JSON spread over several lines; write one object per line, for example with jq -c ."
+    ),
+}
 
 
 class Block(NamedTuple):
@@ -150,28 +146,9 @@ def _split(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
     while len(window.data) < _HEAD_BYTES and not window.is_last:
         window.refill()
     head = window.rest()[:_HEAD_BYTES].tobytes().removeprefix(codecs.BOM_UTF8)
-    _check_contents(url, head)
-    # A first line that starts an array is a mere bad record only if an object follows it.
-    suspect = bool(_ARRAY.match(head.lstrip()))
-    held: list[Block] = []
-    for block in _all_blocks(url, window, skip_bad or suspect):
-        if suspect and not skip_bad:
-            raise _json_array(url)
-        if suspect and not held:
-            if block.oversized or not _ends_array(block):
-                raise _json_array(url)
-            if len(block.records) == 1:
-                held.append(block)
-                continue
-        suspect = False
-        while held:
-            yield held.pop()
-        yield block
-    if held:
-        raise _json_array(url)
-
-
-def _all_blocks(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
+    for start, problem in _NOT_LINES.items():
+        if re.match(start, head):
+            raise InputError(f"{url}: line 1: this is {problem}")
     while True:
         while len(records := window.take_records()):
             yield Block(window.data, records, 0)
@@ -186,20 +163,3 @@ def _all_blocks(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
         records[0, LINE] = window.line
         yield Block(pa.allocate_buffer(0), records, 0, oversized=True)
         window.drop_line()
-
-
-def _check_contents(url: str, head: bytes) -> None:
-    for start, contents, remedy in _OTHER_CONTENTS:
-        if re.match(start, head):
-            raise InputError(f"{url}: line 1: this is {contents}, not JSON Lines; {remedy}")
-
-
-def _ends_array(block: Block) -> bool:
-    body, end = block.records[0, [BODY, END]]
-    return bool(block.data[max(body, end - _HEAD_BYTES) : end].to_pybytes().rstrip()[-1:] == b"]")
-
-
-def _json_array(url: str) -> InputError:
-    return InputError(
-        f"{url}: line 1: this is a JSON array, not JSON Lines; {_AS_LINES}: jq -c '.[]'"
-    )

@@ -10,7 +10,15 @@ import pyarrow as pa
 
 from firstseen.corpus.buffers import lengths_of
 from firstseen.corpus.labels import ids_of, sort_keys_of
-from firstseen.corpus.model import MAX_RECORD_BYTES, Batch, ColumnError, Columns, Piece, Source
+from firstseen.corpus.model import (
+    MAX_DEPTH,
+    MAX_RECORD_BYTES,
+    Batch,
+    ColumnError,
+    Columns,
+    Piece,
+    Source,
+)
 from firstseen.corpus.parquet.scanning import decoding, opened, scan, working_schema
 from firstseen.corpus.texts import decoded, join_fields, text_at, value_at
 
@@ -23,6 +31,7 @@ def plan_parquet(source: Source, columns: Columns) -> list[Piece]:
     """Check the schema, and cut the file into ranges of row groups."""
     with opened(source.url) as file, decoding(source.url):
         footer = file.metadata
+        _check_depth(file.schema_arrow)
         # An empty data frame is saved with no columns, or with columns of arbitrary types.
         if footer.num_rows:
             _check(working_schema(file.schema_arrow), columns)
@@ -69,7 +78,15 @@ def steps_of(name: str, schema: pa.Schema) -> list[str]:
 
 
 def _check(schema: pa.Schema, columns: Columns) -> None:
-    _batch(pa.array([], pa.struct(schema)), schema, columns, 0)
+    _batch(pa.nulls(0, pa.struct(schema)), schema, columns, 0)
+
+
+def _check_depth(schema: pa.Schema) -> None:
+    level = schema.types
+    for _ in range(MAX_DEPTH):
+        level = [kind.field(index).type for kind in level for index in range(kind.num_fields)]
+    if level:
+        raise ColumnError(f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them")
 
 
 def _needed(schema: pa.Schema, columns: Columns) -> list[str]:

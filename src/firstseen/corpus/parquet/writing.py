@@ -147,7 +147,7 @@ class _RowGroups:
         if known.equals(values.dictionary):
             return True
         self._categories[index] = pa.concat_arrays([known, values.dictionary]).unique()
-        most = np.iinfo(values.type.index_type.to_pandas_dtype()).max
+        most = 2 ** (values.type.bit_width - 1) - 1
         return not values.type.ordered and len(self._categories[index]) <= most
 
 

@@ -30,7 +30,8 @@ _DIGIT_PAIRS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 def signatures(texts: pa.Array, slots: int, shingle_size: int, seed: int) -> pa.Array:
     """The signature of each text's character shingles, uncleaned; an empty list if it has none."""
     shingling = Shingling(rules_for(VERBATIM, False), False, shingle_size, NO_CAP)
-    values, keyed, _ = sign(slices_of(texts), shingling, slots, seed)
+    signed = sign(slices_of(texts), shingling, slots, seed)
+    values, keyed = signed.signatures, signed.keyed
     return _list_array(values if keyed.all() else values[keyed], keyed * slots, like=texts)
 
 
@@ -70,7 +71,7 @@ def paragraphs(texts: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
     bounds[1::2], bounds[2::2] = starts, ends
     gathered = string_array(data, bounds).take(np.arange(1, 2 * count, 2))
     rows = np.repeat(np.arange(len(texts)), np.diff(lines.first_lines))
-    return rows, gathered, _list_array(lines.spans, np.full(count, 2))
+    return rows, gathered, _list_array(lines.spans.astype(np.int64), np.full(count, 2))
 
 
 def _digests(texts: Slices, algorithm: str) -> Bytes:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Ints
+from firstseen.errors import InputError
 from firstseen.sketch.texts import Slices
 
 _GUESSED_LINE_BYTES = 24
+_LONGEST_TEXT_BYTES = 2**32 - 1
 
 
 class Lines(NamedTuple):
@@ -17,7 +20,7 @@ class Lines(NamedTuple):
 
     slices: Slices
     first_lines: Ints  # text d has the lines first_lines[d]:first_lines[d + 1]
-    spans: Ints  # (lines, 2): [start, end) in bytes from the start of the line's text
+    spans: NDArray[np.uint32]  # (lines, 2): [start, end) in bytes from the start of the line's text
     spared: Bools  # the text has a line that only `min_chars` left out
 
 
@@ -28,19 +31,17 @@ def split_lines(texts: Slices, *, keeps_blank: bool = False, min_chars: int = 0)
     """
     from firstseen.sketch.kernels.lines import find_lines
 
-    documents = len(texts.starts)
-    first_lines, spared = np.empty(documents + 1, np.int64), np.empty(documents, np.bool_)
-    room = documents + int((texts.ends - texts.starts).sum()) // _GUESSED_LINE_BYTES
+    sizes = texts.ends - texts.starts
+    if sizes.max(initial=0) > _LONGEST_TEXT_BYTES:
+        raise InputError("only texts below 4 GiB can be cut into lines; split the larger ones")
+    first_lines, spared = np.empty(len(sizes) + 1, np.int64), np.empty(len(sizes), np.bool_)
+    room = len(sizes) + int(sizes.sum()) // _GUESSED_LINE_BYTES
     while True:
         starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
-        find_lines(*texts, keeps_blank, min_chars, starts, ends, first_lines, spared)
+        spans = np.empty((room, 2), np.uint32)
+        find_lines(*texts, keeps_blank, min_chars, starts, ends, spans, first_lines, spared)
         count = int(first_lines[-1])
         if count <= room:
-            break
+            slices = Slices(texts.data, starts[:count], ends[:count])
+            return Lines(slices, first_lines, spans[:count], spared)
         room = count
-    lines = Slices(texts.data, starts[:count], ends[:count])
-    origins = np.repeat(texts.starts, np.diff(first_lines))
-    spans = np.empty((count, 2), np.int64)
-    np.subtract(lines.starts, origins, out=spans[:, 0])
-    np.subtract(lines.ends, origins, out=spans[:, 1])
-    return Lines(lines, first_lines, spans, spared)

@@ -9,16 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Ints, Words
-from firstseen.errors import InputError, SettingsError
-from firstseen.settings import Settings, fingerprint_words
+from firstseen.errors import SettingsError
+from firstseen.settings import Settings
 from firstseen.sketch.digests import xxh3
 from firstseen.sketch.lines import split_lines
-from firstseen.sketch.signatures import Shingling, fingerprints_of, keys_of, sign
+from firstseen.sketch.signatures import Shingling, sign
 from firstseen.sketch.texts import Slices, Texts, slices_of, text_chunks
 
-# Signatures are much larger than keys, so only this many slots exist at a time.
-_SLOTS_AT_ONCE = 2**17
-_LONGEST_SPAN = 2**32 - 1
 _DEFAULT_SETTINGS = Settings()
 
 
@@ -83,42 +80,25 @@ def band_keys(texts: Texts, settings: Settings = _DEFAULT_SETTINGS) -> Words:
 
 
 def _fuzzy(texts: Slices, settings: Settings) -> Sketch:
-    documents, words = len(texts.starts), fingerprint_words(settings)
-    keys = np.empty((documents, settings.bands), np.uint64)
-    fingerprints = np.empty((documents, words), np.uint64)
-    keyed = np.empty(documents, np.bool_)
-    shingling = Shingling.of(settings)
-    truncated = 0
-    step = _SLOTS_AT_ONCE // settings.num_perms
-    for first in range(0, documents, step):
-        rows = slice(first, first + step)
-        part = Slices(texts.data, texts.starts[rows], texts.ends[rows])
-        signatures = sign(part, shingling, settings.num_perms, settings.seed)
-        keys[rows] = keys_of(signatures.values, settings.bands)
-        fingerprints[rows] = fingerprints_of(signatures.values, words)
-        keyed[rows] = signatures.keyed
-        truncated += signatures.truncated
-    return _whole_documents(keys, fingerprints, keyed, truncated)
+    signed = sign(texts, Shingling.of(settings), settings.num_perms, settings.seed, settings.bands)
+    return _whole_documents(signed.keys, signed.fingerprints, signed.keyed, signed.truncated)
 
 
 def _exact(texts: Slices, _: Settings) -> Sketch:
-    high, low = xxh3(texts, 128)[:, :, np.newaxis]
-    return _whole_documents(high, low, texts.ends > texts.starts, 0)
+    halves, keyed = xxh3(texts, 128), texts.ends > texts.starts
+    halves *= keyed
+    high, low = halves[:, :, np.newaxis]
+    return _whole_documents(high, low, keyed, 0)
 
 
 def _whole_documents(keys: Words, fingerprints: Words, keyed: Bools, truncated: int) -> Sketch:
-    without_text = np.flatnonzero(~keyed)
-    keys[without_text] = fingerprints[without_text] = 0
     no_spans, no_flags = np.empty((0, 2), np.uint32), np.empty(0, np.bool_)
     unit_starts = np.arange(len(keys) + 1)
     return Sketch(unit_starts, keys, fingerprints, keyed, no_spans, no_flags, truncated)
 
 
 def _paragraph(texts: Slices, settings: Settings) -> Sketch:
-    if np.any(texts.ends - texts.starts > _LONGEST_SPAN):
-        raise InputError("the paragraph method takes documents below 4 GiB; split the larger ones")
     lines = split_lines(texts, min_chars=settings.min_chars)
     high, low = xxh3(lines.slices, 128)[:, :, np.newaxis]
     keyed = np.ones(len(high), np.bool_)
-    spans = lines.spans.astype(np.uint32)
-    return Sketch(lines.first_lines, high, low, keyed, spans, lines.spared, 0)
+    return Sketch(lines.first_lines, high, low, keyed, lines.spans, lines.spared, 0)

@@ -147,5 +147,5 @@ def _encode(points: Ints) -> Words:
 def _between_spaces(entries: Words) -> Words:
     lengths = entries >> LENGTH_SHIFT
     spelled = entries & ((1 << LENGTH_SHIFT) - 1)
-    spaced: Words = SPACE | spelled << 8 | SPACE << 8 * (lengths + 1)
-    return spaced | (lengths + 2) << LENGTH_SHIFT
+    spaced = SPACE | spelled << 8 | SPACE << 8 * (lengths + 1)
+    return np.asarray(spaced | (lengths + 2) << LENGTH_SHIFT, np.uint64)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from firstseen.sketch.rules import CLEANINGS, Rules, rules_for
 from firstseen.sketch.texts import Slices
 
 NO_CAP = 2**62
+SLOTS_PER_WORD = 32
+#: Band numbers, which enter each key. The key of a whole signature has its own.
+FIRST_BAND, _WHOLE_SIGNATURE = 1, -1
 
 
 class Shingling(NamedTuple):
@@ -30,47 +33,45 @@ class Shingling(NamedTuple):
         return cls(rules, words, settings.shingle_size, settings.text_cap_chars or NO_CAP)
 
 
-class Signatures(NamedTuple):
-    """The signatures of a batch of texts."""
+class Signed(NamedTuple):
+    """What signing makes of a batch of texts. The keys and fingerprint of one not keyed are 0."""
 
-    values: Words  # (texts, slots); a row means nothing unless keyed
+    signatures: Words
+    keys: Words
+    fingerprints: Words
     keyed: Bools  # the text has a shingle
     truncated: int
 
 
-def sign(texts: Slices, shingling: Shingling, slots: int, seed: int) -> Signatures:
-    """The signature of each text."""
+def sign(texts: Slices, shingling: Shingling, slots: int, seed: int, bands: int = 0) -> Signed:
+    """With `bands`, the keys and fingerprint of each text. Without, its much larger signature."""
     from firstseen.sketch.kernels.shingling import shingling_space
     from firstseen.sketch.kernels.signing import sign_texts
 
-    values = np.empty((len(texts.starts), slots), np.uint64)
-    keyed = np.empty(len(values), np.bool_)
-    truncated = sign_texts(*texts, *shingling, np.uint64(seed), shingling_space(), values, keyed)
-    return Signatures(values, keyed, truncated)
+    count = len(texts.starts)
+    outputs = (
+        np.empty((1 if bands else count, slots), np.uint64),
+        np.zeros((count, bands), np.uint64),
+        np.zeros((count, -(-slots // SLOTS_PER_WORD) if bands else 0), np.uint64),
+        np.empty(count, np.bool_),
+    )
+    arguments: tuple[Any, ...] = (*texts, *shingling, np.uint64(seed), shingling_space(), *outputs)
+    return Signed(*outputs, truncated=sign_texts(*arguments))
 
 
 def keys_of(signatures: Words, bands: int) -> Words:
     """The band keys of each row of slots. `bands` must divide the slots."""
-    return _hash_bands(signatures, bands, first_band=1)
+    return _hash_rows(signatures, bands, FIRST_BAND)
 
 
 def signature_keys(keys: Words) -> Words:
     """One more key per row of band keys, which two rows share only if they share all the others."""
-    return _hash_bands(keys, 1, first_band=-1).reshape(-1)
+    return _hash_rows(keys, 1, _WHOLE_SIGNATURE).reshape(-1)
 
 
-def _hash_bands(values: Words, bands: int, first_band: int) -> Words:
-    from firstseen.sketch.kernels.banding import hash_bands
+def _hash_rows(values: Words, bands: int, first_band: int) -> Words:
+    from firstseen.sketch.kernels.banding import hash_rows
 
     keys = np.empty((len(values), bands), np.uint64)
-    hash_bands(np.ascontiguousarray(values), first_band, keys)
+    hash_rows(np.ascontiguousarray(values), first_band, keys)
     return keys
-
-
-def fingerprints_of(signatures: Words, words: int) -> Words:
-    """The fingerprint of each row of slots, in `words` words of 32 slots."""
-    from firstseen.sketch.kernels.banding import pack_fingerprints
-
-    fingerprints = np.empty((len(signatures), words), np.uint64)
-    pack_fingerprints(signatures, fingerprints)
-    return fingerprints

@@ -8,10 +8,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Bytes, Ints
+from firstseen.arrays import Array, Bytes, Ints
 from firstseen.errors import InputError
 
 Texts: TypeAlias = "pa.Array | pa.ChunkedArray | Iterable[str | None]"
+
+_OFFSET_TYPES: dict[int, type] = {
+    pa.string().id: np.int32,
+    pa.binary().id: np.int32,
+    pa.large_string().id: np.int64,
+    pa.large_binary().id: np.int64,
+}
 
 
 class Slices(NamedTuple):
@@ -24,15 +31,13 @@ class Slices(NamedTuple):
 
 def slices_of(texts: pa.Array) -> Slices:
     """The values of a string or binary array, without copying them. A null is empty."""
-    if texts.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    offset_type = _OFFSET_TYPES.get(texts.type.id)
+    if offset_type is None:
         raise TypeError(f"expected a string or binary array, not {texts.type}")
     if len(texts) == 0:
         return Slices(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
     _, offset_buffer, data = texts.buffers()
-    is_large = texts.type in (pa.large_string(), pa.large_binary())
-    stored = np.frombuffer(
-        offset_buffer, np.int64 if is_large else np.int32, texts.offset + len(texts) + 1
-    )
+    stored: Array = np.frombuffer(offset_buffer, offset_type, texts.offset + len(texts) + 1)
     offsets = stored[texts.offset :].astype(np.int64)
     starts, ends = offsets[:-1], offsets[1:]
     if texts.null_count:

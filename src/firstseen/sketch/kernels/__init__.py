@@ -1,8 +1,8 @@
 """Numba code. Importing a module here compiles or loads its kernels, so do it on first use.
 
-`machine`, `utf8`, `nfc`, `cleaning`, `shingling` and `minhash` hold the stages, as helpers. The
-other modules hold the kernels that Python calls. A text passes through all stages one chunk at a
-time, so memory stays fixed and in the processor's cache however long the text is.
+`machine`, `utf8`, `nfc`, `cleaning` and `shingling` hold the stages, as helpers. The other modules
+hold the kernels that Python calls. A text passes through all stages one chunk at a time, so memory
+stays fixed and in the processor's cache however long the text is.
 
 Numba checks a signed index for being negative, so the hottest loops index with `unsigned`.
 """

@@ -6,40 +6,40 @@ from numba import int64, uint64
 
 from firstseen.arrays import Words
 from firstseen.jit import kernel, reads, writes
-from firstseen.sketch.kernels.machine import GOLDEN, mix, spans_files, unsigned
+from firstseen.sketch.kernels.machine import GOLDEN, mix, spans_files, stage, unsigned
+from firstseen.sketch.signatures import SLOTS_PER_WORD
 
-_SLOTS_PER_WORD = 32
+
+@stage
+def hash_bands(values: Words, first_band: int, keys: Words) -> None:
+    """Cut `values` into as many equal bands as there are `keys`, and hash each.
+
+    A key depends on its band's number, counted from `first_band`.
+    """
+    bands = keys.size
+    rows = values.size // bands
+    for band in range(bands):
+        keys[unsigned(band)] = unsigned(first_band + band) * GOLDEN
+    # The bands advance together, because each one's steps must wait for each other.
+    for row in range(rows):
+        for band in range(bands):
+            keys[unsigned(band)] = mix(keys[unsigned(band)] ^ values[unsigned(band * rows + row)])
+
+
+@stage
+def pack_fingerprint(signature: Words, fingerprint: Words) -> None:
+    """Pack the two lowest bits of every slot, first slot lowest."""
+    for word in range(fingerprint.size):
+        first = word * SLOTS_PER_WORD
+        packed = unsigned(0)
+        for lane in range(min(SLOTS_PER_WORD, signature.size - first)):
+            packed |= (signature[unsigned(first + lane)] & unsigned(3)) << unsigned(2 * lane)
+        fingerprint[word] = packed
 
 
 @kernel(reads(uint64, 2), int64, writes(uint64, 2))
 @spans_files
-def hash_bands(values: Words, first_band: int, keys: Words) -> None:
-    """Cut each row of `values` into as many equal bands as `keys` has columns, and hash each.
-
-    A key depends on its band's number, counted from `first_band`.
-    """
-    bands = keys.shape[1]
-    rows = values.shape[1] // bands
-    for document in range(keys.shape[0]):
-        for band in range(bands):
-            keys[document, unsigned(band)] = unsigned(first_band + band) * GOLDEN
-        # The bands advance together, because each one's steps must wait for each other.
-        for row in range(rows):
-            for band in range(bands):
-                value = values[document, unsigned(band * rows + row)]
-                keys[document, unsigned(band)] = mix(keys[document, unsigned(band)] ^ value)
-
-
-@kernel(reads(uint64, 2), writes(uint64, 2))
-@spans_files
-def pack_fingerprints(signatures: Words, fingerprints: Words) -> None:
-    """Pack the two lowest bits of every slot, first slot lowest."""
-    slots = signatures.shape[1]
-    for document in range(fingerprints.shape[0]):
-        for word in range(fingerprints.shape[1]):
-            first = word * _SLOTS_PER_WORD
-            packed = unsigned(0)
-            for lane in range(min(_SLOTS_PER_WORD, slots - first)):
-                bits = signatures[document, unsigned(first + lane)] & unsigned(3)
-                packed |= bits << unsigned(2 * lane)
-            fingerprints[document, word] = packed
+def hash_rows(values: Words, first_band: int, keys: Words) -> None:
+    """`hash_bands` for each row."""
+    for row in range(len(keys)):
+        hash_bands(values[row], first_band, keys[row])

@@ -119,6 +119,7 @@ def _fold_plain(
         store_word(target, size, entry)
         size += length
         start = after
+        # The mask has the high bits of the next two bytes.
         if start + BLOCK_BYTES <= text.size and not load_word(text, start) & unsigned(0x8080):
             break
     return start, size
@@ -192,6 +193,7 @@ def fold_chunk(
         for offset in range(end - start):
             folded[unsigned(size + offset)] = text[unsigned(start + offset)]
         return end, size + end - start
+    # Most chunks are in NFC already. The others come round a second time, normalised.
     source, stop, is_normal = text, end, False
     while True:
         new_size = _fold(source, start, stop, rules, folded, size, is_normal)
@@ -204,6 +206,7 @@ def fold_chunk(
 @stage
 def squeeze(folded: Bytes, size: int, trims_start: bool) -> int:
     """Drop deleted characters and repeated spaces, in place. Returns the new size."""
+    # Padding makes the last block a whole one.
     for offset in range(BLOCK_BYTES):
         folded[unsigned(size + offset)] = DELETED
     kept = 0
@@ -211,7 +214,7 @@ def squeeze(folded: Bytes, size: int, trims_start: bool) -> int:
     for block in range(0, size, BLOCK_BYTES):
         spaces, deleted = find_byte(folded, block, SPACE), find_byte(folded, block, DELETED)
         # Adding carries the bit that follows a space across any deleted characters.
-        repeated = spaces & (spaces << unsigned(1) | after_space) + deleted
+        repeated = spaces & ((spaces << unsigned(1) | after_space) + deleted)
         stays = ~(repeated | deleted)
         if ~deleted:
             # Of two masks with no bit in common, the greater has the last bit.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import boolean, int64, uint8
+from numba import boolean, int64, uint8, uint32
+from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Bytes, Ints
 from firstseen.jit import helper, kernel, reads, trailing_zeros, writes
@@ -19,7 +20,7 @@ _IS_WHITE_SPACE = np.isin(np.arange(max(WHITE_SPACE) + 1), WHITE_SPACE)
 def _line_ends(data: Bytes, block: int, end: int) -> Word:
     """A bit for each position of a block where a line ends: at a line feed, or at `end`."""
     if block + BLOCK_BYTES <= data.size:
-        found = find_byte(data, block, _LINE_FEED)
+        found: Word = find_byte(data, block, _LINE_FEED)
     else:
         found = unsigned(0)
         for lane in range(end - block):
@@ -49,7 +50,7 @@ def _is_short(data: Bytes, start: int, end: int, min_chars: int) -> bool:
 
 @kernel(
     *(reads(uint8), reads(int64), reads(int64), boolean, int64),
-    *(writes(int64), writes(int64), writes(int64), writes(boolean)),
+    *(writes(int64), writes(int64), writes(uint32, 2), writes(int64), writes(boolean)),
 )
 @spans_files
 def find_lines(
@@ -60,19 +61,21 @@ def find_lines(
     min_chars: int,
     line_starts: Ints,
     line_ends: Ints,
+    spans: NDArray[np.uint32],
     first_lines: Ints,
     spared: Bools,
 ) -> None:
     """List the lines that are not empty, not blank (unless `keeps_blank`) and long enough.
 
-    `first_lines` gets each text's first line and then the total, and is right even if the lists
-    prove too short. `spared` gets whether the text has a line that only `min_chars` left out.
+    Each is listed by its place in `data`, and in `spans` by its place in its text. `first_lines`
+    gets each text's first line and then the total, and is right even if the lists prove too short.
+    `spared` gets whether the text has a line that only `min_chars` left out.
     """
     count = 0
     for document in range(starts.size):
         first_lines[document] = count
         spared[document] = False
-        start = starts[document]
+        start = origin = starts[document]
         for block in range(start, ends[document] + 1, BLOCK_BYTES):
             found = _line_ends(data, block, ends[document])
             while found:
@@ -84,6 +87,7 @@ def find_lines(
                     else:
                         if count < line_starts.size:
                             line_starts[count], line_ends[count] = start, end
+                            spans[count, 0], spans[count, 1] = start - origin, end - origin
                         count += 1
                 start = end + 1
     first_lines[starts.size] = count

@@ -31,9 +31,13 @@ _BLOCK = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
 
 
 def stage(function: F) -> F:
-    """A helper that is not forced into its callers, so its loop has the registers to itself."""
+    """A helper that is not forced into its callers, so its loop has the registers to itself.
+
+    It does not count references to arrays, which takes atomic operations on every call. So neither
+    it nor its helpers may allocate or return an array.
+    """
     dispatcher: Any = helper(function)
-    dispatcher.targetoptions["forceinline"] = False
+    dispatcher.targetoptions.update(forceinline=False, _nrt=False, no_cfunc_wrapper=True)
     return cast(F, dispatcher)
 
 
@@ -53,6 +57,7 @@ def _source_digest() -> str:
     sources = [
         *sorted(folder.glob("*.py")),
         folder.parent / "rules.py",
+        folder.parent / "signatures.py",
         folder.parents[1] / "jit.py",
     ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]

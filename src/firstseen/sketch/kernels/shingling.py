@@ -6,6 +6,7 @@ the next one follows from the last in constant time, whatever the size of a shin
 
 from __future__ import annotations
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -62,16 +63,24 @@ class ShinglingSpace(NamedTuple):
     table: NDArray[np.uint32]  # for `drop_repeats`
 
 
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.space = ShinglingSpace(
+            cleaning_space(),
+            np.empty(FOLDED_BYTES, np.uint32),
+            np.empty(_MOST_TOKENS, np.uint64),
+            np.empty(_MOST_TOKENS, np.uint64),
+            np.empty(_MOST_TOKENS, np.uint64),
+            np.empty(2 << _MOST_TOKENS.bit_length(), np.uint32),
+        )
+
+
+_PER_THREAD = _PerThread()
+
+
 def shingling_space() -> ShinglingSpace:
-    """Buffers for one thread. They allow for the worst case; ordinary text touches a tenth."""
-    return ShinglingSpace(
-        cleaning_space(),
-        np.empty(FOLDED_BYTES, np.uint32),
-        np.empty(_MOST_TOKENS, np.uint64),
-        np.empty(_MOST_TOKENS, np.uint64),
-        np.empty(_MOST_TOKENS, np.uint64),
-        np.empty(2 << _MOST_TOKENS.bit_length(), np.uint32),
-    )
+    """This thread's buffers. They allow for the worst case; ordinary text touches a tenth."""
+    return _PER_THREAD.space
 
 
 class Cursor(NamedTuple):
@@ -117,7 +126,7 @@ def _absorb(word_hash: Word, folded: Bytes, start: int, length: int) -> Word:
     """Add up to 16 bytes of a word to its hash. No word has a space, so padding is unambiguous."""
     left = (load_word(folded, start) ^ _SPACES) & _KEEP[unsigned(length), 0]
     right = (load_word(folded, start + 8) ^ _SPACES) & _KEEP[unsigned(length), 1]
-    return folded_product(left ^ _LEFT_SALT, right ^ _RIGHT_SALT ^ word_hash)
+    return unsigned(folded_product(left ^ _LEFT_SALT, right ^ _RIGHT_SALT ^ word_hash))
 
 
 @helper
@@ -195,7 +204,7 @@ def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
     return runs
 
 
-@helper
+@stage
 def shingle_chunk(
     text: Bytes, cursor: Cursor, rules: Rules, words: bool, shingle_size: int, space: ShinglingSpace
 ) -> tuple[Cursor, int]:
@@ -214,10 +223,10 @@ def shingle_chunk(
         if rules.cleaning != VERBATIM:
             size, carried_bytes = tidy(folded, size, cursor.seen_tokens == 0)
         count = _char_tokens(folded, size, tokens, cursor.carried_tokens)
-        folded[0] = SPACE
+        folded[0] = SPACE  # the next chunk keeps it only if `tidy` held one back
     seen_tokens = cursor.seen_tokens + count - cursor.carried_tokens
     if is_last and 0 < seen_tokens < shingle_size:
-        shingle_size = seen_tokens
+        shingle_size = seen_tokens  # a text shorter than one shingle is one shingle
     shingles = _roll(tokens, count, shingle_size, space.hashes) if count >= shingle_size else 0
     for index in range(count - shingles):
         tokens[index] = tokens[shingles + index]

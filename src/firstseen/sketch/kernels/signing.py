@@ -8,12 +8,11 @@ chunks of a text can take their turns one after another, in the same signature.
 from __future__ import annotations
 
 import numba
-import numpy as np
 from numba import boolean, int64, uint8, uint64
-from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Bytes, Ints, Words
 from firstseen.jit import helper, kernel, reads, writes
+from firstseen.sketch.kernels.banding import hash_bands, pack_fingerprint
 from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, spans_files, stage, unsigned
 from firstseen.sketch.kernels.shingling import (
     ShinglingSpace,
@@ -24,6 +23,7 @@ from firstseen.sketch.kernels.shingling import (
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
 from firstseen.sketch.rules import RULES_LAYOUT, Rules
+from firstseen.sketch.signatures import FIRST_BAND
 
 _SLOT_BITS = unsigned(24)
 _SLOT_MASK = unsigned(2**24 - 1)
@@ -33,48 +33,65 @@ _NO_OFFER = unsigned(2**64 - 1)
 _SUSPECT_OFFERS_PER_SLOT = 12
 
 
-@stage
-def _offer(
-    hashes: Words, count: int, salt: Word, round_: int, draws: Words, signature: Words
-) -> None:
-    """Play one round."""
-    slots = unsigned(signature.size)
-    salt += unsigned(round_) * GOLDEN
-    lateness = unsigned(round_) << _ROUND_SHIFT
-    for index in range(count):
-        draw = mix(hashes[unsigned(index)] + salt)
-        draws[unsigned(index)] = draw & ~_SLOT_MASK | (draw & _SLOT_MASK) * slots >> _SLOT_BITS
-    for index in range(count):
-        draw = draws[unsigned(index)]
-        slot = draw & _SLOT_MASK
-        signature[slot] = min(signature[slot], lateness | draw >> _SLOT_BITS)
+@helper
+def _draw(shingle: Word, salt: Word, round_: int, slots: int) -> Word:
+    """A shingle's number in a round, with its low bits scaled down to the slot that they pick."""
+    draw = mix(shingle + salt + unsigned(round_) * GOLDEN)
+    return draw & ~_SLOT_MASK | (draw & _SLOT_MASK) * unsigned(slots) >> _SLOT_BITS
 
 
 @helper
-def _add_shingles(
-    hashes: Words, count: int, salt: Word, table: NDArray[np.uint32], draws: Words, signature: Words
+def _offer(draw: Word, round_: int, signature: Words) -> None:
+    slot = draw & _SLOT_MASK
+    signature[slot] = min(signature[slot], unsigned(round_) << _ROUND_SHIFT | draw >> _SLOT_BITS)
+
+
+@helper
+def _play(
+    hashes: Words, salt: Word, first: int, rounds: int, draws: Words, signature: Words
 ) -> None:
-    """Play rounds with `hashes[:count]` until no later one could win a slot."""
+    """Play some rounds. Drawing is apart from offering so that it can use vector instructions.
+
+    The order of offers does not matter, so the longer of the two loops goes inside.
+    """
     slots = signature.size
-    rounds, may_repeat = 0, True
+    if hashes.size >= rounds:
+        for round_ in range(first, first + rounds):
+            for index in range(hashes.size):
+                draws[unsigned(index)] = _draw(hashes[unsigned(index)], salt, round_, slots)
+            for index in range(hashes.size):
+                _offer(draws[unsigned(index)], round_, signature)
+    else:
+        for shingle in hashes:
+            for index in range(rounds):
+                draws[unsigned(index)] = _draw(shingle, salt, first + index, slots)
+            for index in range(rounds):
+                _offer(draws[unsigned(index)], first + index, signature)
+
+
+@stage
+def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Words) -> None:
+    """Play rounds with `space.hashes[:count]` until no later one could win a slot."""
+    slots = signature.size
+    played, may_repeat = signed(0), True
     while True:
-        # Looking over the slots costs about as much as one offer to each, so do it no more often.
-        for _ in range(max(1, slots // count)):
-            _offer(hashes, count, salt, rounds, draws, signature)
-            rounds += 1
+        # Looking over the slots costs about as much as one offer to each, so do it less often.
+        rounds = max(1, 2 * slots // count)
+        _play(space.hashes[:count], salt, played, rounds, space.draws, signature)
+        played += rounds
         worst = unsigned(0)
         for slot in range(slots):
             worst = max(worst, signature[unsigned(slot)])
-        if signed(worst >> _ROUND_SHIFT) < rounds:
+        if signed(worst >> _ROUND_SHIFT) < played:
             return
-        if may_repeat and rounds * count >= _SUSPECT_OFFERS_PER_SLOT * slots:
-            count, may_repeat = drop_repeats(hashes, count, table), False
+        if may_repeat and played * count >= _SUSPECT_OFFERS_PER_SLOT * slots:
+            count, may_repeat = drop_repeats(space.hashes, count, space.table), False
 
 
 @kernel(
     *(reads(uint8), reads(int64), reads(int64)),
-    *(numba.typeof(RULES_LAYOUT), boolean, int64, int64, uint64),
-    *(numba.typeof(shingling_space()), writes(uint64, 2), writes(boolean)),
+    *(numba.typeof(RULES_LAYOUT), boolean, int64, int64, uint64, numba.typeof(shingling_space())),
+    *(writes(uint64, 2), writes(uint64, 2), writes(uint64, 2), writes(boolean)),
 )
 @spans_files
 def sign_texts(
@@ -88,11 +105,14 @@ def sign_texts(
     seed: Word,
     space: ShinglingSpace,
     signatures: Words,
+    keys: Words,
+    fingerprints: Words,
     keyed: Bools,
 ) -> int:
-    """Fill a row of `signatures` per text, and `keyed` with whether the text has any shingle.
+    """Fill `keyed` with whether each text has a shingle, and if so its row of the other outputs.
 
-    Returns the number of texts that were cut to `cap_chars` code points.
+    A caller with no use for signatures passes one row, which all texts then share. One with no use
+    for keys and fingerprints passes no columns. Returns the number of texts cut to `cap_chars`.
     """
     salt = mix(seed + GOLDEN)
     truncated = 0
@@ -101,13 +121,16 @@ def sign_texts(
         if end - start > cap_chars:
             end = skip_characters(data, start, end, cap_chars)
             truncated += end < ends[document]
-        text, signature = data[start:end], signatures[document]
+        text, signature = data[start:end], signatures[min(document, len(signatures) - 1)]
         for slot in range(signature.size):
             signature[unsigned(slot)] = _NO_OFFER
         cursor = text_start()
         while cursor.position < text.size:
             cursor, count = shingle_chunk(text, cursor, rules, words, shingle_size, space)
             if count:
-                _add_shingles(space.hashes, count, salt, space.table, space.draws, signature)
+                _add_shingles(count, salt, space, signature)
         keyed[document] = cursor.seen_tokens > 0
+        if keyed[document] and keys.size:
+            hash_bands(signature, FIRST_BAND, keys[document])
+            pack_fingerprint(signature, fingerprints[document])
     return truncated

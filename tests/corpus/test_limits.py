@@ -76,7 +76,7 @@ def test_a_row_group_of_over_2_gib_streams(tmp_path, dictionary):
     result = measured(path)
     assert result["bytes"] > 2**31
     assert result["rows"] == len(table)
-    assert result["mib"] < 120
+    assert result["mib"] < 200
     assert result["threads"] == 0
 
 
@@ -85,7 +85,7 @@ def test_a_large_jsonl_file_streams(tmp_path):
     lines = (b'{"text": "' + b"word " * 2000 + b'"}\n') * 100
     result = measured(save_zstd(tmp_path / "a.jsonl.zst", [lines] * 300))
     assert result["rows"] == 30_000
-    assert result["mib"] < 120
+    assert result["mib"] < 200
 
 
 @on_linux

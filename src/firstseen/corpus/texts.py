@@ -63,7 +63,8 @@ def decoded(values: pa.Array) -> pa.Array:
 def member(values: pa.Array, name: str) -> pa.Array | None:
     """A struct's field or a map's item, null where the parent is; None if there is no such."""
     if pa.types.is_struct(values.type) and (indexes := values.type.get_all_field_indices(name)):
-        return decoded(pc.struct_field(values, indexes[-1:]))
+        last = indexes[-1]
+        return decoded(pc.struct_field(values, [last]) if values.null_count else values.field(last))
     if pa.types.is_map(values.type) and is_string(values.type.key_type):
         return decoded(pc.map_lookup(values, pa.scalar(name, values.type.key_type), "last"))
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import types
 
-from firstseen.arrays import Bytes, Ints
+from firstseen.arrays import Bools, Bytes, Ints
 from firstseen.jit import helper, kernel, reads, trailing_zeros, word_at, writes
 
 #: The columns of a table of records. BODY is the first byte that is not blank, END is past the LF.
@@ -174,7 +174,7 @@ def find_records(
 
 
 @kernel(reads(types.uint8), reads(types.int64, 2), writes(types.int64), writes(types.boolean))
-def outline_records(data: Bytes, records: Ints, depths: Ints, ordinary: Bytes) -> None:
+def outline_records(data: Bytes, records: Ints, depths: Ints, ordinary: Bools) -> None:
     """Find how deep each record nests, and whether it is ordinary.
 
     An ordinary record is one pair of braces, with no constant in it that only Arrow takes. Arrow

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import accumulate
 
-import numpy as np
 import pyarrow as pa
 
 from firstseen.corpus.buffers import lengths_of
@@ -82,10 +81,10 @@ def _check(schema: pa.Schema, columns: Columns) -> None:
 
 
 def _check_depth(schema: pa.Schema) -> None:
-    level = schema.types
-    for _ in range(MAX_DEPTH):
-        level = [kind.field(index).type for kind in level for index in range(kind.num_fields)]
-    if level:
+    level, depth = schema.types, 1
+    while level := [kind.field(index).type for kind in level for index in range(kind.num_fields)]:
+        depth += 1
+    if depth > MAX_DEPTH:
         raise ColumnError(f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them")
 
 
@@ -131,7 +130,7 @@ def _sound_texts(
     """The texts, null for bad records, which are found by halving and noted by row in the file."""
     try:
         texts = _texts(records, schema, columns)
-        if np.all(lengths_of(texts) <= MAX_RECORD_BYTES):
+        if texts.nbytes <= MAX_RECORD_BYTES or lengths_of(texts).max() <= MAX_RECORD_BYTES:
             return texts
         cause = f"the text is larger than {MAX_RECORD_BYTES >> 20} MiB"
     except pa.ArrowInvalid:

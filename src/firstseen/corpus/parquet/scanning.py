@@ -70,14 +70,13 @@ def scan(
     held: list[pa.RecordBatch] = []
     size = rows = 0
     with decoding(url):
-        for group in groups:
-            for step, step_size in _steps(file, group, names, min(table_bytes, _STEP_BYTES)):
-                held.append(step)
-                size += step_size
-                rows += len(step)
-                if size >= table_bytes or rows + _MAX_STEP_ROWS > MAX_BATCH_ROWS:
-                    yield _table(held)
-                    size = rows = 0
+        for step, step_size in _steps(file, groups, names, min(table_bytes, _STEP_BYTES)):
+            held.append(step)
+            size += step_size
+            rows += len(step)
+            if size >= table_bytes or rows + _MAX_STEP_ROWS > MAX_BATCH_ROWS:
+                yield _table(held)
+                size = rows = 0
         if held:
             yield _table(held)
 
@@ -107,20 +106,22 @@ def working_type(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def decoded_bytes(batch: pa.RecordBatch) -> int:
-    """About how many bytes a batch takes once its dictionaries are spelt out."""
-    return sum(map(_decoded_bytes, batch.columns))
+def string_dictionaries(schema: pa.Schema) -> list[int]:
+    """The indexes of the columns that are dictionaries of strings."""
+    return [
+        index
+        for index, kind in enumerate(schema.types)
+        if pa.types.is_dictionary(kind) and is_string(kind.value_type)
+    ]
 
 
-def _decoded_bytes(values: pa.Array) -> int:
-    if _is_string_dictionary(values.type):
+def decoded_bytes(batch: pa.RecordBatch, dictionaries: Sequence[int]) -> int:
+    """About how many bytes a batch takes once its `string_dictionaries` are spelt out."""
+    size: int = batch.get_total_buffer_size()
+    for values in map(batch.column, dictionaries):
         lengths = pc.binary_length(values.dictionary).take(values.indices)
-        return int(pc.sum(lengths, min_count=0).as_py() + values.indices.nbytes)
-    return int(values.nbytes)
-
-
-def _is_string_dictionary(kind: pa.DataType) -> bool:
-    return pa.types.is_dictionary(kind) and is_string(kind.value_type)  # type: ignore[no-any-return]
+        size += pc.sum(lengths, min_count=0).as_py() - values.dictionary.get_total_buffer_size()
+    return size
 
 
 def _working_field(field: pa.Field) -> pa.Field:
@@ -128,35 +129,36 @@ def _working_field(field: pa.Field) -> pa.Field:
 
 
 def _steps(
-    file: pq.ParquetFile, group: int, names: Sequence[str] | None, step_bytes: int
+    file: pq.ParquetFile, groups: range, names: Sequence[str] | None, step_bytes: int
 ) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """One row group in small batches, each with its size.
+    """Row groups in small batches, each with its size.
 
     The footer's average misleads where a dictionary holds long values, and the last step misleads
     where short rows come before long ones. So steps start small and obey both.
     """
-    footer = file.metadata.row_group(group)
-    if not footer.num_rows:
-        return
-    most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
-    first = max(1, min(most, _FIRST_STEP_ROWS))
-    seen = 0
-    for step in file.iter_batches(first, [group], names, use_threads=False):
-        if not seen:
-            schema = working_schema(step.schema)
-            has_views = schema != step.schema
-            dictionaries = [i for i, kind in enumerate(schema.types) if _is_string_dictionary(kind)]
-        seen += len(step)
-        if has_views:
-            step = step.cast(schema)
-        size = decoded_bytes(step) if dictionaries else step.get_total_buffer_size()
-        for index in dictionaries:
-            step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
-        fitting = step_bytes * len(step) // max(1, size)
-        file.reader.set_batch_size(max(1, min(most, fitting, _STEP_GROWTH * len(step))))
-        yield step, size
-    if seen != footer.num_rows:
-        raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
+    schema = None
+    rows = _FIRST_STEP_ROWS
+    for group in groups:
+        footer = file.metadata.row_group(group)
+        most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
+        seen = 0
+        # Arrow cannot read nested dictionaries across row groups.
+        for step in file.iter_batches(max(1, min(most, rows)), [group], names, use_threads=False):
+            if schema is None:
+                schema = working_schema(step.schema)
+                has_views = schema != step.schema
+                dictionaries = string_dictionaries(schema)
+            seen += len(step)
+            if has_views:
+                step = step.cast(schema)
+            size = decoded_bytes(step, dictionaries)
+            for index in dictionaries:
+                step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
+            rows = min(step_bytes * len(step) // max(1, size), _STEP_GROWTH * len(step))
+            file.reader.set_batch_size(max(1, min(most, rows)))
+            yield step, size
+        if seen != footer.num_rows:
+            raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
 
 
 def _trimmed(values: pa.DictionaryArray) -> pa.DictionaryArray:

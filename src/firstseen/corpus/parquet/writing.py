@@ -16,7 +16,14 @@ from firstseen.corpus.buffers import gather, offsets_from, offsets_of
 from firstseen.corpus.model import BATCH_BYTES, Columns, Edit, Editor, OnBytes, Sink, Source
 from firstseen.corpus.parquet.layout import int96_unit, writer_options
 from firstseen.corpus.parquet.reading import steps_of
-from firstseen.corpus.parquet.scanning import decoded_bytes, decoding, opened, scan, working_schema
+from firstseen.corpus.parquet.scanning import (
+    decoded_bytes,
+    decoding,
+    opened,
+    scan,
+    string_dictionaries,
+    working_schema,
+)
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.texts import decoded
 
@@ -24,7 +31,8 @@ _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
 #: A row group is encoded in one go, so the reader needs room for a good part of the next.
 _TABLES_AHEAD = 4
-_WRITE_BYTES = 1 << 20
+#: Smaller writes, such as page headers, are joined before they reach Python.
+_WRITE_BYTES = 64 << 10
 _LF = 10
 
 
@@ -60,32 +68,18 @@ def rewrite_parquet(
 
 
 class _Outlet(io.RawIOBase):
-    """Stands between Arrow and a sink that Arrow must not close, and joins small writes."""
+    """Stands between Arrow and a sink that Arrow must not close."""
 
     def __init__(self, sink: Sink) -> None:
-        self._sink: Sink | None = sink
-        self._held: list[bytes] = []
-        self._held_bytes = 0
+        self.sink: Sink | None = sink
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self._held.append(data)
-        self._held_bytes += len(data)
-        if self._held_bytes >= _WRITE_BYTES:
-            self.drain()
+        if self.sink is not None:
+            self.sink.write(data)
         return len(data)
-
-    def drain(self) -> None:
-        """Pass on what is held."""
-        data, self._held, self._held_bytes = b"".join(self._held), [], 0
-        if data and self._sink is not None:
-            self._sink.write(data)
-
-    def disconnect(self) -> None:
-        """Let nothing more reach the sink."""
-        self._sink = None
 
 
 @contextmanager
@@ -93,18 +87,18 @@ def _writer(
     sink: Sink, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes] | None
 ) -> Iterator[pq.ParquetWriter]:
     outlet = _Outlet(sink)
-    writer = pq.ParquetWriter(outlet, schema, **options)
-    try:
-        yield writer
-        if metadata:
-            writer.add_key_value_metadata(metadata)
-        writer.close()
-        outlet.drain()
-    except BaseException:
-        # A footer would make the part that was written look like a whole file.
-        outlet.disconnect()
-        writer.is_open = False
-        raise
+    with (
+        pa.output_stream(outlet, buffer_size=_WRITE_BYTES) as stream,
+        pq.ParquetWriter(stream, schema, **options) as writer,
+    ):
+        try:
+            yield writer
+            if metadata:
+                writer.add_key_value_metadata(metadata)
+        except BaseException:
+            # A footer would make the part that was written look like a whole file.
+            outlet.sink = None
+            raise
 
 
 class _RowGroups:
@@ -114,6 +108,7 @@ class _RowGroups:
         self._writer = writer
         self._held: list[pa.RecordBatch] = []
         self._bytes = self._rows = 0
+        self._dictionaries = string_dictionaries(writer.schema)
         # Merging dictionaries could overflow narrow indices, or lose the order of categories.
         self._unmergeable = [
             index
@@ -129,7 +124,7 @@ class _RowGroups:
                 self.flush()
                 self._categories = {i: batch.column(i).dictionary for i in self._unmergeable}
             self._held.append(batch)
-            self._bytes += decoded_bytes(batch)
+            self._bytes += decoded_bytes(batch, self._dictionaries)
             self._rows += len(batch)
             if self._bytes >= _GROUP_BYTES or self._rows >= _MAX_GROUP_ROWS:
                 self.flush()
@@ -157,7 +152,7 @@ def _edited(table: pa.Table, change: Edit, steps: Sequence[str]) -> pa.Table:
         chunks, first = [], 0
         for chunk in table.column(index).chunks:
             start, stop = np.searchsorted(change.cuts[:, 0], [first, first + len(chunk)])
-            cuts = change.cuts[start:stop] - [first, 0, 0]
+            cuts = change.cuts[start:stop] - np.array([first, 0, 0], np.int64)
             chunks.append(_cut_at(chunk, steps[1:], cuts) if len(cuts) else chunk)
             first += len(chunk)
         table = table.set_column(index, table.field(index), pa.chunked_array(chunks))

@@ -1,1 +1,34 @@
-"""Incremental deduplication of text corpora."""
+"""Incremental deduplication of language-model training corpora.
+
+Importing this package is quick: NumPy, Arrow and the kernels load when they are first needed.
+"""
+
+from firstseen.errors import (
+    DatasetError,
+    FirstseenError,
+    IndexBusyError,
+    IndexDamagedError,
+    InputError,
+    OutputError,
+    SettingsError,
+)
+from firstseen.functions import attributes, band_keys, dedup
+from firstseen.index import Index
+from firstseen.settings import Settings
+from firstseen.version import __version__
+
+__all__ = [
+    "DatasetError",
+    "FirstseenError",
+    "Index",
+    "IndexBusyError",
+    "IndexDamagedError",
+    "InputError",
+    "OutputError",
+    "Settings",
+    "SettingsError",
+    "__version__",
+    "attributes",
+    "band_keys",
+    "dedup",
+]

@@ -8,6 +8,8 @@ from __future__ import annotations
 import ctypes
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -88,6 +90,18 @@ def make_folder(path: Path, *, durable: bool = False) -> None:
         path.mkdir(exist_ok=True)
         if durable:
             sync(path.parent)
+
+
+@contextmanager
+def leaving_no_empty(path: Path) -> Iterator[None]:
+    """Afterwards, delete a folder and its parents if they are new and have stayed empty."""
+    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+    try:
+        yield
+    finally:
+        for folder in missing:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def write_file(path: Path, data: bytes) -> None:

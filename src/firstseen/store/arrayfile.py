@@ -53,7 +53,7 @@ class Blank:
 
     @contextmanager
     def filling(self) -> Iterator[Put]:
-        """Open the file for writing. It is never created again, so a stray task cannot revive it."""
+        """Open the file for writing. This never creates it, so no stray task can revive it."""
         with disk.Writer(self.path, durable=self._durable) as writer:
 
             def put(name: str, first: int, values: Array) -> None:

@@ -254,7 +254,9 @@ def _first_live_holder(
     """From a key's first posting, the first holder that is not dropped, renumbered; or DROPPED."""
     samples, high, low = parts
     rest = key << number_bits
-    while index < low.size and _bit(high, bucket + index) and (low[index] ^ rest) >> number_bits == 0:
+    while (
+        index < low.size and _bit(high, bucket + index) and (low[index] ^ rest) >> number_bits == 0
+    ):
         number = int64(low[index] ^ rest)
         run = _run_of(starts, number)
         if shifts[run] != DROPPED:
@@ -305,7 +307,7 @@ def _probe_block(
                     below = (_ONE << (position & 63)) - _ONE
                     zeros_before = zeros - count_ones(~high[word_index] & below)
             bucket = _bucket(key, number_bits, bucket_bits)
-            # Bucket b starts after the b-th zero. If the walk is already inside it, go on from here.
+            # Bucket b starts after the b-th zero. If the walk is inside it, go on from here.
             position = 64 * word_index
             if zeros_before < bucket:
                 while zeros_before + count_ones(~high[uint64(word_index)]) < bucket:
@@ -331,7 +333,9 @@ def _probe_block(
             # nearly every query, and are arithmetic so that no branch is guessed wrong.
             last = low.size - 1
             for _ in range(2):
-                index += (low[uint64(index)] < rest) & _bit(high, bucket + index + 1) & (index < last)
+                index += (
+                    (low[uint64(index)] < rest) & _bit(high, bucket + index + 1) & (index < last)
+                )
             while (low[uint64(index)] < rest) & _bit(high, bucket + index + 1) & (index < last):
                 index += 1
             if (low[uint64(index)] ^ rest) >> number_bits == 0:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.arrays import Bools, Ints, Words
+from firstseen.arrays import Array, Ints, Words
 from firstseen.engine import advance
 from firstseen.store import arrayfile, screen_kernels
 from firstseen.store.arrayfile import Mapped
@@ -20,6 +20,8 @@ from firstseen.store.workspace import Workspace
 
 #: Keys come a row per unit. Taking several bands at a time uses more of each cache line.
 BANDS_PER_PASS = 4
+#: `keys` of shape (units, bands), and `keyed`, which says who has any: in an array file or at hand.
+KeySource = Path | dict[str, Array]
 
 
 class Room(NamedTuple):
@@ -39,19 +41,10 @@ def mixed(keys: Words) -> Words:
     return columns
 
 
-def spill_chunk(
-    room: Room, source: Path | Words, chunk: range, range_bits: int, path: Path
-) -> Ints:
-    """Split a chunk of units' keys by band and key range, and give the counts.
-
-    `source` is an array file with `keys` and `keyed`, or the keys of units that all have some.
-    """
-    keyed: Bools
-    if isinstance(source, Path):
-        mapped = Mapped(source)
-        keys, keyed = (mapped[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
-    else:
-        keys, keyed = source[chunk.start : chunk.stop], np.ones(len(chunk), np.bool_)
+def spill_chunk(room: Room, source: KeySource, chunk: range, range_bits: int, path: Path) -> Ints:
+    """Split a chunk of units' keys by band and key range, and give the counts."""
+    arrays = Mapped(source) if isinstance(source, Path) else source
+    keys, keyed = (arrays[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
     workspace, bands = room.workspace(), keys.shape[1]
     units = np.flatnonzero(keyed).astype(np.uint32)
     split_keys = workspace.array("keys", units.size, np.uint64)
@@ -94,7 +87,7 @@ def build_from_spills(
     parts = []
     for first_unit, path in spills:
         spill = Mapped(path)
-        parts.append((first_unit, *(spill[name][band] for name in ("starts", "keys", "units"))))
+        parts.append((first_unit, spill["starts"][band], spill["keys"][band], spill["units"][band]))
     positions = Mapped(positions_path)["positions"] if positions_path else None
 
     def gather(key_range: KeySpan, keys: Words, numbers: Ints) -> None:

@@ -33,6 +33,8 @@ _ATTEMPT = "attempt-"
 def local_path(location: str | os.PathLike[str], what: str = "the index") -> Path:
     """An absolute path for something that has to be memory-mapped."""
     text = os.fspath(location).removeprefix("file://")
+    if not text:
+        raise SettingsError(f"the path of {what} is empty; give a folder")
     if "://" in text:
         raise SettingsError(
             f"{what} cannot be at {text}: it is memory-mapped, so give a folder on a local or "
@@ -46,26 +48,32 @@ def exists(root: Path) -> bool:
     return (root / MANIFEST).exists() or (root / HISTORY).exists() or any(root.glob(f"{DATA}/*.fs"))
 
 
-def create(root: Path, settings: Settings) -> None:
+def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
     """Make an empty index, in a folder that is new, empty, or left by an interrupted `create`."""
     ours = {_LOCK, _HOLDER, _MANIFEST_DRAFT, "lost+found"}
     if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
         raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
     disk.make_folder(root, durable=True)
     with _locked(root, "create"):
-        if exists(root):
+        if not exists(root):
+            data = manifests.encode(Manifest(settings=settings))
+            disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
+        elif not exist_ok:
             raise FirstseenError(f"there is already an index at {root}; open it instead")
-        data = manifests.encode(Manifest(settings=settings))
-        disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
 
 
 def discard_if_unused(root: Path) -> None:
-    """Undo `create`, unless something has been committed since. The folder itself stays."""
+    """Undo `create`, unless there has been work since. The folder itself stays."""
     with _locked(root, "discard"):
-        if read_manifest(root).next_serial:
+        if read_manifest(root).next_serial or (root / SCRATCH).exists():
             return
-        for name in (SCRATCH, DATA, MANIFEST, _LOCK):
+        for name in (DATA, MANIFEST, _LOCK):
             disk.remove(root / name)
+
+
+def bytes_on_disk(root: Path) -> int:
+    """The size of the data files, with those that wait to be swept. The caller holds the lock."""
+    return sum(path.stat().st_size for path in root.glob(f"{DATA}/*.fs"))
 
 
 def read_manifest(root: Path) -> Manifest:
@@ -142,27 +150,29 @@ class Writer:
         with suppress(OSError):
             (self.root / SCRATCH).rmdir()
 
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Check and tidy the index, make `attempt`, and tidy again afterwards."""
+        open_manifest(self.root)
+        self.clear_attempts()
+        self.sweep()
+        try:
+            disk.make_folder(self.attempt)
+            yield
+        finally:
+            self.clear_attempts()
+            self.sweep()
+
 
 @contextmanager
-def writing(root: Path, operation: str, *, sweep: bool = True) -> Iterator[Writer]:
-    """Lock the index. Unless `sweep` is off, tidy it before and after, and make `attempt`."""
+def writing(root: Path, operation: str) -> Iterator[Writer]:
+    """Lock the index."""
     read_manifest(root)  # No lock file in a folder that is no index.
     with _locked(root, operation):
         writer = Writer(root)
         # The last writer may have died before it synced a commit that this one goes on to rely on.
         disk.sync(root)
-        if not sweep:
-            yield writer
-            return
-        open_manifest(root)
-        writer.clear_attempts()
-        writer.sweep()
-        try:
-            disk.make_folder(writer.attempt)
-            yield writer
-        finally:
-            writer.clear_attempts()
-            writer.sweep()
+        yield writer
 
 
 @contextmanager
@@ -206,4 +216,5 @@ def _adopted_dataset(dataset: Dataset) -> Dataset:
         units_file=dataset.units_file and _adopted(dataset.units_file),
         sources_file=dataset.sources_file and _adopted(dataset.sources_file),
         removals_file=dataset.removals_file and _adopted(dataset.removals_file),
+        outputs_file=dataset.outputs_file and _adopted(dataset.outputs_file),
     )

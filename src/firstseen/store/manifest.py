@@ -73,6 +73,7 @@ class Dataset(Struct, frozen=True, kw_only=True):
     sources_file: File | None = None
     #: None only while the dataset is being decided.
     removals_file: File | None = None
+    outputs_file: File | None = None
     source_root: str | None = None
     output: str | None = None
     removal_log: str | None = None
@@ -85,7 +86,8 @@ class Dataset(Struct, frozen=True, kw_only=True):
         return Member(self.serial, self.rank, self.units)
 
     def files(self) -> list[File]:
-        return [file for file in (self.units_file, self.sources_file, self.removals_file) if file]
+        files = self.units_file, self.sources_file, self.removals_file, self.outputs_file
+        return [file for file in files if file]
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -101,6 +103,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
         yield from (segment.file for segment in self.segments)
         for dataset in self.datasets:
             yield from dataset.files()
+
+    @property
+    def size(self) -> int:
+        """The bytes of all files. Datasets share a file if their contents are the same."""
+        return sum(file.size for file in set(self.files()))
 
     def find(self, tag: str) -> Dataset | None:
         return next((dataset for dataset in self.datasets if dataset.tag == tag), None)

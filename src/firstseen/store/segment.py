@@ -86,6 +86,11 @@ class Renumbering(NamedTuple):
         # Only damage gives a number past the last unit. It must not become an address.
         return cls(np.array([*starts, start], np.int64), np.array([*shifts, DROPPED], np.int64))
 
+    @classmethod
+    def whole(cls, units: int) -> Renumbering:
+        """Leave every number of a segment as it is."""
+        return cls.of([Member(0, 0, units)], {0: 0})
+
     @property
     def drops_any(self) -> bool:
         return bool((self.shifts[:-1] == DROPPED).any())
@@ -121,6 +126,10 @@ class SegmentReader:
             earliest,
         ):
             raise damaged(self.path, f"band {band} has a broken block")
+
+    def postings(self, band: int) -> int:
+        """How many postings a band has, those of dead members included."""
+        return int(self._table[band, :, _COUNT].sum())
 
     def count(self, band: int, span: KeySpan, renumbering: Renumbering) -> int:
         """How many postings `read` would give."""

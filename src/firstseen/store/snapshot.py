@@ -59,6 +59,7 @@ class Snapshot:
 
 
 def seal(root: Path, path: Path) -> File:
-    """The manifest's record of a finished file."""
+    """The manifest's record of a finished file. A reader's scratch file keeps its whole path."""
     mapped = Mapped(path)
-    return File(path.relative_to(root).as_posix(), mapped.size, mapped.checksum())
+    name = path.relative_to(root) if path.is_relative_to(root) else path
+    return File(name.as_posix(), mapped.size, mapped.checksum())

@@ -33,7 +33,8 @@ class Workspace:
                 self._left_bytes += old.size
             # Some slack, as the next block is about as likely to be larger as smaller.
             self._buffers[name] = self._allocate(size + size // 32)
-        return np.asarray(self._buffers[name][:size]).view(dtype)
+        array: Array = np.asarray(self._buffers[name][:size]).view(dtype)
+        return array
 
     def _allocate(self, size: int) -> Array:
         if size <= self._left_bytes:

@@ -1,0 +1,5 @@
+"""`python -m firstseen` is the command line."""
+
+from firstseen.cli import main
+
+main()

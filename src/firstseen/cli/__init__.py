@@ -1,0 +1,71 @@
+"""The command line: arguments in, tables or JSON out. Commands load their code when they run."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from firstseen.cli import cleaning, lifecycle
+from firstseen.cli.printing import note
+from firstseen.errors import FirstseenError
+from firstseen.version import __version__
+
+app = typer.Typer(
+    help="Remove duplicate text from a growing corpus, one release at a time.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.add_typer(cleaning.app)
+app.add_typer(lifecycle.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"firstseen {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def main() -> None:
+    """Run a command. The exit status is 0 if done, 1 on an error, 2 for usage, 130 if stopped."""
+    logger = logging.getLogger("firstseen")
+    logger.handlers, logger.propagate = [_Notes()], False
+    logger.setLevel(logging.INFO)
+    # A scheduler's stop is cleaned up after as Ctrl-C is.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="firstseen")
+    except SystemExit as ending:
+        if ending.code == 130:
+            note("interrupted; nothing is lost, and the same command takes up the work again")
+        raise
+    except FirstseenError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        note(f"error: {where}{error.strerror or error}; put that right and run the command again")
+        sys.exit(1)
+    except MemoryError:
+        note("error: out of memory; give a smaller --memory or fewer --workers")
+        sys.exit(1)

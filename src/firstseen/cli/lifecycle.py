@@ -1,0 +1,239 @@
+"""The commands that look after an index."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Option, Typer
+
+from firstseen.cli import options
+from firstseen.cli.printing import counted, note, say, say_json, say_table, size
+from firstseen.errors import FirstseenError
+from firstseen.index import Index
+from firstseen.reports import Refreshed, Status
+from firstseen.settings import Settings
+
+app = Typer()
+_EVENTS_SHOWN = 10
+
+
+@app.command()
+def status(index: options.IndexDir, as_json: options.Json = False) -> None:
+    """Show an index's datasets, segments and history."""
+    state = Index(index).status()
+    if as_json:
+        return say_json(state)
+    each = f", {state.bytes_per_document:,.0f} bytes per document" if state.documents else ""
+    say(f"{state.index}: {counted(state.documents, 'document')}, {size(state.bytes)}{each}")
+    say(_described(state.settings))
+    if state.datasets:
+        _say_contents(state)
+    if state.history:
+        say()
+        say_table(
+            ["time", "operation", "dataset", "figures"],
+            [
+                (
+                    e.time,
+                    e.operation,
+                    e.dataset,
+                    ", ".join(f"{k} {n:,}" for k, n in e.figures.items()),
+                )
+                for e in state.history[-_EVENTS_SHOWN:]
+            ],
+        )
+        if len(state.history) > _EVENTS_SHOWN:
+            say(f"(the last {_EVENTS_SHOWN} of {len(state.history):,} operations; --json has all)")
+    _say_stale(state.stale)
+
+
+@app.command()
+def withdraw(
+    tag: options.Tag,
+    index: options.IndexDir,
+    lazy: Annotated[bool, Option("--lazy", help="Leave reclaiming the space to compact.")] = False,
+    purge_output: Annotated[
+        bool, Option("--purge-output", help="Delete its output files, if they are unchanged.")
+    ] = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Forget a dataset. Later ones are stale until a refresh."""
+    resources = options.resources(workers, memory, ray)
+    report = Index(index).withdraw(tag, lazy=lazy, purge_output=purge_output, **resources)
+    for path in report.spared_files:
+        note(f"warning: {path} has changed since it was written, so it was not deleted")
+    if as_json:
+        return say_json(report)
+    space = (
+        "`firstseen compact` reclaims the space"
+        if lazy
+        else f"{size(report.reclaimed_bytes)} freed"
+    )
+    say(f"{tag}: {counted(report.documents, 'document')} withdrawn; {space}")
+    if purge_output:
+        say(f"{counted(report.purged_files, 'output file')} deleted")
+    _say_stale(report.stale)
+
+
+@app.command()
+def refresh(
+    index: options.IndexDir,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only list what would return or go.")
+    ] = False,
+    sources: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="A folder that sources have moved to. May be repeated."),
+    ] = None,
+    listed: Annotated[
+        int, Option("--list", metavar="N", help="List at most this many changes per dataset.")
+    ] = 1000,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Decide stale datasets again, and rewrite what changes."""
+    resources = options.resources(workers, memory, ray)
+    report = Index(index).refresh(
+        dry_run=dry_run, sources=sources or (), listed=listed, **resources
+    )
+    if as_json:
+        say_json(report)
+    elif not report.datasets:
+        say("no dataset is stale")
+    for dataset in report.datasets:
+        if not as_json:
+            _say_refreshed(dataset, dry_run)
+        for problem in dataset.problems:
+            note(f"{dataset.dataset}: {problem}")
+    if report.stale and not dry_run:
+        raise FirstseenError(f"still stale, for the causes above: {', '.join(report.stale)}")
+
+
+@app.command()
+def protect(
+    tag: options.Tag,
+    index: options.IndexDir,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Keep a dataset in its own segment, for a quick withdrawal."""
+    Index(index).protect(tag, **options.resources(workers, memory, ray))
+    say_json({"dataset": tag, "protected": True}) if as_json else say(f"{tag}: protected")
+
+
+@app.command()
+def unprotect(tag: options.Tag, index: options.IndexDir, as_json: options.Json = False) -> None:
+    """Let later merges take a dataset in."""
+    Index(index).unprotect(tag)
+    say_json({"dataset": tag, "protected": False}) if as_json else say(f"{tag}: not protected")
+
+
+@app.command()
+def compact(
+    index: options.IndexDir,
+    full: Annotated[
+        bool, Option("--full", help="Merge all that is not protected into one segment.")
+    ] = False,
+    fanout: options.Fanout = None,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Merge segments, and reclaim withdrawn datasets' space."""
+    report = Index(index).compact(
+        full=full, fanout=fanout, **options.resources(workers, memory, ray)
+    )
+    if as_json:
+        return say_json(report)
+    say(
+        f"{counted(report.merges, 'merge')}: from {counted(report.segments_before, 'segment')} and "
+        f"{size(report.bytes_before)} to {report.segments_after:,} and {size(report.bytes_after)}"
+    )
+
+
+@app.command()
+def verify(
+    index: options.IndexDir,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check every byte of an index, and name what is damaged."""
+    report = Index(index).verify(**options.resources(workers, memory, ray))
+    if as_json:
+        say_json(report)
+    elif report.ok:
+        say(f"{counted(report.files, 'file')} ({size(report.bytes)}) checked; all are intact")
+    for problem in report.problems:
+        note(problem)
+    if not report.ok:
+        raise FirstseenError(f"{counted(len(report.problems), 'file')} failed verification")
+
+
+def _described(settings: Settings) -> str:
+    parts = [f"method {settings.method}"]
+    if settings.method == "fuzzy":
+        parts += [f"preset {settings.cleaning}", settings.shingle, f"{settings.num_perms} slots"]
+        parts.append(f"threshold {settings.threshold}" if settings.verify else "no verification")
+    if settings.method in ("fuzzy", "keys"):
+        parts.append(counted(settings.bands, "band"))
+    if settings.method == "paragraph":
+        parts.append(f"min-chars {settings.min_chars}")
+    return ", ".join([*parts, f"fanout {settings.fanout}"])
+
+
+def _say_contents(state: Status) -> None:
+    say()
+    rows = []
+    for d in state.datasets:
+        marks = [d.protected and "protected", d.stale and "stale", not d.output and "index only"]
+        marks.append((d.unfinished and f"unfinished {d.unfinished}") or False)
+        flags = ", ".join(mark for mark in marks if mark)
+        rows.append((d.dataset, d.documents, d.kept, d.removed_within, d.removed_cross, flags))
+    say_table(["dataset", "documents", "kept", "within", "cross", "state"], rows)
+    say()
+    levels = sorted({segment.level for segment in state.segments})
+    tiers = [[segment for segment in state.segments if segment.level == level] for level in levels]
+    say_table(
+        ["level", "segments", "datasets", "units", "withdrawn units", "bytes"],
+        [
+            (
+                level,
+                len(tier),
+                sum(len(segment.datasets) for segment in tier),
+                *(sum(getattr(s, name) for s in tier) for name in ("units", "dead_units", "bytes")),
+            )
+            for level, tier in zip(levels, tiers, strict=True)
+        ],
+    )
+
+
+def _say_refreshed(dataset: Refreshed, dry_run: bool) -> None:
+    done = "would be rewritten" if dry_run else "rewritten"
+    files = (
+        "not refreshed"
+        if dataset.problems
+        else f"{counted(len(dataset.rewritten_files), 'file')} {done}"
+    )
+    say(
+        f"{dataset.dataset}: {dataset.returned:,} back, {dataset.newly_removed:,} newly removed, "
+ f"{files}"
+    )
+    if dry_run and dataset.changes:
+        columns = ["change", "file", "row", "id"]
+        columns += ["start", "end"] if dataset.changes[0].start is not None else []
+        say_table(columns, [[getattr(c, name) for name in columns] for c in dataset.changes])
+
+
+def _say_stale(tags: tuple[str, ...]) -> None:
+    if tags:
+        say(f"stale until `firstseen refresh`: {', '.join(tags)}")

@@ -1,0 +1,75 @@
+"""Text, tables and JSON for the terminal. Users' text is shown, never obeyed."""
+
+from __future__ import annotations
+
+import json
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+_BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def plain(text: str) -> str:
+    """Text with every character that a terminal would act on spelt out, as in `\\x1b`."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(character) in _BIDI_CONTROLS
+        else character
+        for character in text
+    )
+
+
+def say(text: str = "") -> None:
+    """Print a line of the result."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(plain(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def note(text: str) -> None:
+    """Print a warning or an error."""
+    print(plain(text), file=sys.stderr)
+
+
+def say_json(value: object) -> None:
+    """Print a report as JSON, in ASCII."""
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, numbers to the right. Nothing is cut short or wrapped."""
+    from rich.cells import cell_len
+
+    values = list(rows)
+    is_numeric = [any(type(row[n]) in (int, float) for row in values) for n in range(len(headings))]
+    lines = [list(headings), *([_cell(value) for value in row] for row in values)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = []
+        for cell, width, right in zip(line, widths, is_numeric, strict=True):
+            padding = " " * (width - cell_len(cell))
+            cells.append(padding + cell if right else cell + padding)
+        say("  ".join(cells).rstrip())
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as `1 file` or `2,048 files`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(count: int) -> str:
+    """Such as `1.2 MB`."""
+    from rich.filesize import decimal
+
+    return decimal(count)
+
+
+def _cell(value: object) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    return f"{value:.3f}" if type(value) is float else plain("" if value is None else str(value))

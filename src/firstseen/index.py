@@ -1,0 +1,213 @@
+"""`Index`: the public face of an index. Each method loads what it needs when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from firstseen.engine import Resources
+from firstseen.reports import (
+    CompactReport,
+    IngestReport,
+    KeysReport,
+    RefreshReport,
+    Status,
+    VerifyReport,
+    WithdrawReport,
+)
+from firstseen.settings import Settings
+from firstseen.store import folder
+
+if TYPE_CHECKING:
+    from firstseen.pipeline.request import Location
+
+
+class Index:
+    """What earlier releases held, in a folder on disk. Get one from `create` or `open`.
+
+    The object keeps no state but its path, so it needs no closing and always sees the last commit.
+    A method that changes the index raises `IndexBusyError` while another process or thread does.
+
+    Methods that do heavy work take `workers`, `memory` (bytes, or text such as "4GiB"), `ray` (an
+    address, "auto" or "local") and `progress`. None of these changes a result.
+    """
+
+    def __init__(self, path: Location) -> None:
+        self.path: Path = folder.local_path(path)
+
+    @classmethod
+    def create(cls, path: Location, settings: Settings | None = None) -> Self:
+        """Make an empty index in a new or empty folder, by default with the `default` preset."""
+        index = cls(path)
+        folder.create(index.path, settings or Settings())
+        return index
+
+    @classmethod
+    def open(cls, path: Location) -> Self:
+        """Open an index, checking the presence, size and header of each of its files."""
+        index = cls(path)
+        folder.open_manifest(index.path)
+        return index
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that the index was created with, and its current fanout."""
+        return folder.read_manifest(self.path).settings
+
+    def ingest(
+        self,
+        inputs: Location | Sequence[Location],
+        dataset: str,
+        *,
+        output: Location | None = None,
+        removals: Location | None = None,
+        text_column: str | Sequence[str] = "text",
+        id_column: str | None = None,
+        keep_by: str | None = None,
+        on_error: str = "fail",
+        signatures: Location | None = None,
+        dry_run: bool = False,
+        replace: bool = False,
+        protect: bool = False,
+        overwrite: bool = False,
+        **resources: Unpack[Resources],
+    ) -> IngestReport:
+        """Clean a release against itself and all earlier ones, and remember it.
+
+        Calling it again with the same arguments is always safe, and finishes an interrupted call.
+
+        Args:
+            inputs: Files, folders, globs or URLs of Parquet or JSONL.
+            dataset: The release's tag.
+            output: The folder for the cleaned files. Without it, the release is only indexed.
+            removals: A Parquet file for the removal log.
+            text_column: One or more columns, each of which may be a dotted path.
+            id_column: What labels a document in logs. By default `id`, where there is one.
+            keep_by: `COLUMN` or `COLUMN:desc`. Among copies in this release, the first stays.
+            on_error: `skip` passes over bad records, and lists them in the report.
+            signatures: A folder from `attributes("minhash", ...)`, to use instead of hashing.
+            dry_run: Give the figures, output and log, and leave the index as it is.
+            replace: Swap the dataset that has this tag for this content.
+            protect: Keep the dataset in a segment of its own.
+            overwrite: Delete whatever else is in `output` or at `removals`.
+        """
+        from firstseen.pipeline.ingest import ingest
+        from firstseen.pipeline.records import Reading
+        from firstseen.pipeline.request import Request, locations, optional
+
+        request = Request(
+            inputs=locations(inputs),
+            tag=dataset,
+            reading=Reading.parse(text_column, id_column, keep_by, on_error),
+            output=optional(output),
+            removals=optional(removals),
+            signatures=optional(signatures),
+            dry_run=dry_run,
+            replace=replace,
+            protect=protect,
+            overwrite=overwrite,
+        )
+        return ingest(self.path, request, resources)
+
+    def ingest_keys(
+        self,
+        keys: Any,
+        dataset: str,
+        *,
+        keyed: Any = None,
+        dry_run: bool = False,
+        replace: bool = False,
+        protect: bool = False,
+        **resources: Unpack[Resources],
+    ) -> KeysReport:
+        """Screen and remember anyone's keys, in an index made with `Settings.for_keys`.
+
+        Args:
+            keys: Integers of shape (documents, bands). Every 64-bit value is a key, zero too.
+            keyed: One bool per document. Those that are False have no keys, and are kept.
+        """
+        from firstseen.pipeline.keys import ingest_keys
+
+        flags = {"dry_run": dry_run, "replace": replace, "protect": protect}
+        return ingest_keys(self.path, keys, keyed, dataset, resources, **flags)
+
+    def withdraw(
+        self,
+        dataset: str,
+        *,
+        lazy: bool = False,
+        purge_output: bool = False,
+        **resources: Unpack[Resources],
+    ) -> WithdrawReport:
+        """Forget a dataset. Later ones become stale until `refresh`.
+
+        Args:
+            lazy: Leave reclaiming its space to `compact`.
+            purge_output: Delete its output files, if they are still the ones that it wrote.
+        """
+        from firstseen.pipeline.withdraw import withdraw
+
+        return withdraw(self.path, dataset, lazy, purge_output, resources)
+
+    def refresh(
+        self,
+        *,
+        dry_run: bool = False,
+        sources: Location | Sequence[Location] = (),
+        listed: int = 1000,
+        **resources: Unpack[Resources],
+    ) -> RefreshReport:
+        """Decide stale datasets again from the index, and rewrite the output files that change.
+
+        A dataset whose sources are missing or changed stays in the report's `stale`.
+
+        Args:
+            dry_run: Only say what would return or go.
+            sources: Folders to which datasets' sources have moved, or the parents of those.
+            listed: How many changes to list for each dataset. All are counted.
+        """
+        from firstseen.pipeline.refresh import refresh
+        from firstseen.pipeline.request import locations
+
+        return refresh(self.path, dry_run, locations(sources), listed, resources)
+
+    def protect(self, dataset: str, **resources: Unpack[Resources]) -> None:
+        """Keep a dataset in a segment of its own, so that withdrawing it rewrites nothing."""
+        from firstseen.pipeline.upkeep import set_protected
+
+        set_protected(self.path, dataset, True, resources)
+
+    def unprotect(self, dataset: str) -> None:
+        """Let later merges take a dataset in."""
+        from firstseen.pipeline.upkeep import set_protected
+
+        set_protected(self.path, dataset, False, {})
+
+    def compact(
+        self, *, full: bool = False, fanout: int | None = None, **resources: Unpack[Resources]
+    ) -> CompactReport:
+        """Do any merges that are due, and reclaim the space of withdrawn datasets.
+
+        Args:
+            full: Merge everything that is not protected into one segment.
+            fanout: From now on, merge this many segments at a time.
+        """
+        from firstseen.pipeline.upkeep import compact
+
+        return compact(self.path, full, fanout, resources)
+
+    def verify(self, **resources: Unpack[Resources]) -> VerifyReport:
+        """Read the whole index. Damage is named in the report, not raised."""
+        from firstseen.pipeline.verify import verify
+
+        return verify(self.path, resources)
+
+    def status(self) -> Status:
+        """The datasets, segments and history."""
+        from firstseen.pipeline.status import status
+
+        return status(self.path)
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"

@@ -1,0 +1,1 @@
+"""The operations on an index: the only place that joins sketch, store, corpus and engine."""

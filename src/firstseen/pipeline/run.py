@@ -1,0 +1,59 @@
+"""One operation's engine and scratch folder, and how its work is cut into tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from firstseen.engine import Engine, Task
+from firstseen.engine.tasks import R
+from firstseen.store.building import Room
+from firstseen.store.segment import KeySpan
+
+#: The most that a task's working arrays take for each unit or posting.
+_BYTES_PER_ITEM = 96
+#: Below this many items, a task costs more to start than to do.
+_LEAST_WORTHWHILE = 1 << 16
+#: Past this many, a task gains nothing from its size, and holds up the end of its stage.
+_MOST_WORTHWHILE = 1 << 21
+
+
+class Run:
+    """How tasks are cut changes no result."""
+
+    def __init__(self, engine: Engine, root: Path, scratch: Path) -> None:
+        self.engine = engine
+        self.root = root
+        self.scratch = scratch
+        self.room = Room(scratch, engine.task_bytes)
+        self._numbers = count()
+
+    def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:
+        """Have every worker see the scratch folder, and load any kernels besides the store's."""
+        self.engine.prepare(self.scratch, load_kernels)
+
+    def new_path(self, kind: str) -> Path:
+        """An unused name in the scratch folder."""
+        return self.scratch / f"{kind}-{next(self._numbers)}"
+
+    def one(self, stage: str, function: Callable[..., R], *arguments: Any) -> R:
+        """Run a single task, so that a cluster's driver never touches per-document arrays."""
+        return self.engine.run(stage, [Task(function, *arguments)])[0]
+
+    def chunks(self, units: int) -> tuple[int, list[range]]:
+        """Cut units into chunks of a power of two, and give that power too."""
+        bits = self._items_per_task(units).bit_length() - 1
+        starts = range(0, units, 1 << bits)
+        return bits, [range(start, min(start + (1 << bits), units)) for start in starts]
+
+    def spans(self, units: int, bands: int, most_bits: int = 32) -> list[tuple[int, KeySpan]]:
+        """Cut the postings of `units` by band, and then by key span."""
+        parts = -(-units // self._items_per_task(units * bands))
+        bits = min(max(parts - 1, 0).bit_length(), most_bits)
+        return [(band, KeySpan(part, bits)) for band in range(bands) for part in range(1 << bits)]
+
+    def _items_per_task(self, items: int) -> int:
+        even_share = max(items // (2 * self.engine.workers), _LEAST_WORTHWHILE)
+        return min(even_share, _MOST_WORTHWHILE, self.engine.task_bytes // _BYTES_PER_ITEM)

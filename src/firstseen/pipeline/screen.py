@@ -1,0 +1,56 @@
+"""From a release's files to its decisions, in scratch files. Nothing is committed here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from firstseen import disk
+from firstseen.corpus import Piece
+from firstseen.pipeline import admission, indexing, sketching
+from firstseen.pipeline.collecting import collect
+from firstseen.pipeline.decisions import tally
+from firstseen.pipeline.records import save_record
+from firstseen.pipeline.run import Run
+from firstseen.pipeline.sketching import Release, Stored
+from firstseen.reports import FileRecord
+from firstseen.settings import stored_bands
+from firstseen.store.manifest import Counts, Dataset, Manifest
+from firstseen.store.snapshot import Snapshot
+
+
+def screen_release(
+    run: Run,
+    manifest: Manifest,
+    tag: str,
+    release: Release,
+    plans: list[list[Piece]],
+    files: tuple[FileRecord, ...],
+    stored: Sequence[Stored] | None = None,
+) -> Snapshot:
+    """The state that the index would have with the release in it, under this tag."""
+    sketches = sketching.sketch_release(run, release, plans, stored)
+    collected = collect(run, release, sketches)
+    sources = sketching.sources_of(release, files, sketches)
+    dataset = replace(
+        admission.draft(manifest, tag, collected.units, release.reading.content(files)),
+        counts=Counts(counters=sketching.counters_of(release.settings, sketches)),
+        units_file=collected.units_file,
+        sources_file=save_record(run.root, run.new_path("sources"), sources),
+        source_root=release.listing.root,
+    )
+    bands = stored_bands(release.settings)
+    segment = indexing.build_segment(
+        run, dataset.member, bands, collected.keys, collected.positions
+    )
+    disk.remove(collected.keys)
+    return decided(run, manifest.ingested(dataset, segment), dataset)
+
+
+def decided(run: Run, manifest: Manifest, dataset: Dataset) -> Snapshot:
+    """The state with one dataset's removals and figures worked out from the index."""
+    removals = indexing.decide(run, Snapshot(run.root, manifest), dataset)
+    dataset = replace(dataset, removals_file=removals)
+    counts = run.one("decide", tally, Snapshot(run.root, manifest), dataset)
+    return Snapshot(run.root, manifest.updated(replace(dataset, counts=counts)))

@@ -47,12 +47,17 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
-    """Run a command. The exit status is 0 if done, 1 on an error, 2 for usage, 130 if stopped."""
+    """The entry point of the `firstseen` process."""
     logger = logging.getLogger("firstseen")
     logger.handlers, logger.propagate = [_Notes()], False
     logger.setLevel(logging.INFO)
     # A scheduler's stop is cleaned up after as Ctrl-C is.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    run()
+
+
+def run() -> None:
+    """Run a command. The exit status is 0 if done, 1 on an error, 2 for usage, 130 if stopped."""
     try:
         app(prog_name="firstseen")
     except SystemExit as ending:

@@ -1,10 +1,12 @@
-"""Whole-file shortcuts over `firstseen.corpus`."""
+"""Making sample files, and reading and rewriting them whole."""
 
 import bz2
 import gzip
 import io
 import json
 import lzma
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -89,3 +91,12 @@ def noise(count, size, seed=0):
     letters = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz    ", np.uint8)
     rows = np.random.default_rng(seed).choice(letters, (count, size))
     return [row.tobytes().decode() for row in rows]
+
+
+def snapshot(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def command(*arguments, cwd=None):
+    arguments = [sys.executable, "-m", "firstseen", *arguments]
+    return subprocess.run(arguments, capture_output=True, text=True, cwd=cwd)

@@ -180,6 +180,8 @@ RECORDS = [{"text": "a"}, {"text": "b"}]
 OTHER_CONTENTS = {
     "UTF-16": ((A + B).decode().encode("utf-16"), "UTF-16"),
     "UTF-16 without a mark": ((A + B).decode().encode("utf-16-be"), "UTF-16"),
+    "gzip by another name": (CODECS[".gz"].compress(A), "compressed"),
+    "CR line ends": ((A + B).replace(b"\n", b"\r"), "end in CR alone"),
     "an array": (json.dumps(RECORDS).encode(), "a JSON array"),
     "a long array": (json.dumps(RECORDS * 5000).encode() + b"\n", "a JSON array"),
     "an indented array": (json.dumps(RECORDS, indent=2).encode(), "a JSON array"),

@@ -19,13 +19,7 @@ else:
     from backports import zstd
 
 #: What the decoders raise for data that is damaged or cut short.
-DAMAGE: tuple[type[Exception], ...] = (
-    EOFError,
-    OSError,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zstd.ZstdError,
-)
+DAMAGE: Any = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 _INPUT_BYTES = 64 << 10
 _OUTPUT_BYTES = 1 << 20

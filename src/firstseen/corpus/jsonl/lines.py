@@ -26,6 +26,10 @@ _NOT_LINES = {
     rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]": (
         "UTF-16 or UTF-32, not UTF-8; convert it, for example with iconv"
     ),
+    rb"\x1f\x8b|\x28\xb5\x2f\xfd|BZh|\xfd7zXZ|PAR1": (
+        "compressed or Parquet data, not text; give the name the ending of its format"
+    ),
+    rb".*\}\r\{": "text whose lines end in CR alone; convert it, for example with tr '\\r' '\\n'",
     # An array on the first line is a mere bad record if an object follows it.
     rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]': (
         "a JSON array, not JSON Lines; write one object per line, for example with jq -c '.[]'"

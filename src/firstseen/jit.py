@@ -1,16 +1,19 @@
 """The one home of Numba's options, and the machine operations that kernels share.
 
-Numba's cache notices edits only to a kernel's own file. So a kernel's helpers live beside it, and
-after a change here the `__pycache__` folders must be deleted.
+Numba's cache notices edits only to a kernel's own file, but it also goes by the function's name.
+So each kernel's name gets a digest of this file and of the kernel's package, such as `store`.
 """
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import xxhash
 from llvmlite import ir
 from numba import types
 from numba.core import event
@@ -47,10 +50,17 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 _NOTICE = _CompileNotice()
 
 
+@cache
+def _digest_of(package: str) -> str:
+    sources = [Path(__file__), *sorted(Path(__file__).with_name(package).rglob("*.py"))]
+    return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
+
+
 def kernel(*arguments: Any) -> Callable[[F], F]:
     """Compile a function for exactly these argument types, at import, to run without the GIL."""
 
     def compile_(function: F) -> F:
+        function.__qualname__ += f"_{_digest_of(function.__module__.split('.')[1])}"
         dispatcher = numba.njit(**_OPTIONS)(function)
         try:
             dispatcher.enable_caching()
@@ -65,8 +75,19 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only kernels in the same file call, inlined into them."""
+    """Compile a function that only kernels call, inlined into them."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def stage(function: F) -> F:
+    """A helper that is not forced into its callers, so its loop has the registers to itself.
+
+    It does not count references to arrays, which takes atomic operations on every call. So neither
+    it nor its helpers may allocate or return an array.
+    """
+    dispatcher: Any = helper(function)
+    dispatcher.targetoptions.update(forceinline=False, _nrt=False, no_cfunc_wrapper=True)
+    return cast(F, dispatcher)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

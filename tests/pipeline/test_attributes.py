@@ -5,11 +5,11 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from kit import overlapping, page, rows_in, tree, write
 
 import firstseen
 from firstseen import Index, InputError, OutputError, Settings, SettingsError, sketch
 from firstseen.pipeline.output import Output
+from kit import overlapping, page, rows_in, tree, write
 
 
 @pytest.fixture

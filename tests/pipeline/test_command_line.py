@@ -9,10 +9,10 @@ import sys
 
 import pytest
 import typer.main
-from kit import COMMAND, cli, page, rows_in, texts_in, tree, write
 
 from firstseen import Index, Settings, progress
 from firstseen.cli import app
+from kit import COMMAND, cli, page, rows_in, texts_in, tree, write
 
 INGEST = ["ingest", "--index", "index", "--dataset"]
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import page, rows_in, write
 
 import firstseen
 from firstseen import Index, Settings
 from firstseen.pipeline.ordering import order_units
 from firstseen.store import arrayfile
 from firstseen.store.building import Room
+from kit import page, rows_in, write
 
 KEY_BODIES = st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"1234567"]), max_size=4).map(b"".join)
 

@@ -7,14 +7,14 @@ import tempfile
 import unicodedata
 from pathlib import Path
 
-import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import VOCABULARY, edited, overlapping, page, rows_in, texts_in, write
 
 import firstseen
+import oracle
 from firstseen import Index, Settings, corpus
+from kit import VOCABULARY, edited, overlapping, page, rows_in, texts_in, write
 
 VARIETIES = [
     Settings.preset(),

@@ -8,15 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import tree
 
+import oracle
 from firstseen import Index, InputError, Settings, SettingsError
 from firstseen.pipeline import run
 from firstseen.store import segment
+from kit import tree
 
 EDGE_KEYS = [0, 1, 2**32, 2**63 - 1, 2**63, 2**64 - 2, 2**64 - 1]
 

@@ -23,6 +23,29 @@ def build_segment(
 ) -> Segment:
     """Sort a new dataset's keys into a segment, numbering units by `positions` if given."""
     range_bits = Geometry.for_units(member.units).range_bits
+    build = _build_by_range if range_bits else _build_directly
+    builder, checksums = build(run, member, bands, keys, positions)
+    return Segment(builder.finish(run.root, checksums), 0, (member,))
+
+
+def _build_directly(
+    run: Run, member: Member, bands: int, keys: building.KeySource, positions: Path | None
+) -> tuple[SegmentBuilder, list[list[int]]]:
+    counts = np.full((bands, 1), run.one("sort", building.count_keyed, keys))
+    builder = SegmentBuilder(run.new_path("segment"), (member,), counts)
+    step = min(building.BANDS_PER_PASS, -(-bands // run.engine.workers))
+    shared = run.room, builder, keys, positions
+    tasks = [
+        Task(building.build_from_keys, *shared, range(first, min(first + step, bands)))
+        for first in range(0, bands, step)
+    ]
+    return builder, run.engine.run("sort", tasks)
+
+
+def _build_by_range(
+    run: Run, member: Member, bands: int, keys: building.KeySource, positions: Path | None
+) -> tuple[SegmentBuilder, list[list[int]]]:
+    range_bits = Geometry.for_units(member.units).range_bits
     spills = [(chunk, run.new_path("spill")) for chunk in run.chunks(member.units)[1]]
     tasks = [
         Task(building.spill_chunk, run.room, keys, chunk, range_bits, path, size=len(chunk))
@@ -38,7 +61,7 @@ def build_segment(
     )
     for _, path in spills:
         disk.remove(path)
-    return Segment(builder.finish(run.root, checksums), 0, (member,))
+    return builder, checksums
 
 
 def decide(run: Run, snapshot: Snapshot, dataset: Dataset) -> File:

@@ -34,6 +34,10 @@ class Room(NamedTuple):
         return Workspace(self.folder, self.task_bytes)
 
 
+def _opened(source: KeySource) -> Mapped | dict[str, Array]:
+    return Mapped(source) if isinstance(source, Path) else source
+
+
 def mixed(keys: Words) -> Words:
     """Keys of shape (units, bands) as segments hold them, with shape (bands, units)."""
     columns = np.empty(keys.shape[::-1], np.uint64)
@@ -43,7 +47,7 @@ def mixed(keys: Words) -> Words:
 
 def spill_chunk(room: Room, source: KeySource, chunk: range, range_bits: int, path: Path) -> Ints:
     """Split a chunk of units' keys by band and key range, and give the counts."""
-    arrays = Mapped(source) if isinstance(source, Path) else source
+    arrays = _opened(source)
     keys, keyed = (arrays[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
     workspace, bands = room.workspace(), keys.shape[1]
     units = np.flatnonzero(keyed).astype(np.uint32)
@@ -62,17 +66,39 @@ def spill_chunk(room: Room, source: KeySource, chunk: range, range_bits: int, pa
             columns = columns.reshape(width, units.size)
             screen_kernels.mix_bands(keys, keyed, first, columns)
             for band, column in enumerate(columns, first):
-                if range_bits:
-                    screen_kernels.split_by_range(
-                        column, units, range_bits, starts[band], split_keys, split_units
-                    )
-                else:
-                    starts[band] = 0, units.size
-                put("keys", band, split_keys if range_bits else column)
-                put("units", band, split_units if range_bits else units)
+                screen_kernels.split_by_range(
+                    column, units, range_bits, starts[band], split_keys, split_units
+                )
+                put("keys", band, split_keys)
+                put("units", band, split_units)
                 advance()
         put("starts", 0, starts)
     return np.diff(starts)
+
+
+def build_from_keys(
+    room: Room,
+    builder: SegmentBuilder,
+    source: KeySource,
+    positions_path: Path | None,
+    bands: range,
+) -> list[int]:
+    """Write some bands of a dataset that has one block in each, and so needs no spills."""
+    arrays, workspace = _opened(source), room.workspace()
+    units = np.flatnonzero(arrays["keyed"])
+    numbers = Mapped(positions_path)["positions"][units] if positions_path else units
+    columns = workspace.array("columns", len(bands) * units.size, np.uint64)
+    columns = columns.reshape(len(bands), units.size)
+    screen_kernels.mix_bands(arrays["keys"], arrays["keyed"], bands.start, columns)
+    return [
+        builder.write_block(band, 0, keys, numbers, workspace)
+        for band, keys in zip(bands, columns, strict=True)
+    ]
+
+
+def count_keyed(source: KeySource) -> int:
+    """How many units have keys."""
+    return int(np.count_nonzero(_opened(source)["keyed"]))
 
 
 def build_from_spills(

@@ -11,7 +11,7 @@ import xxhash
 
 from firstseen.arrays import Array, Ints, Words
 from firstseen.engine import advance
-from firstseen.store import block_kernels
+from firstseen.store import block_kernels, probe_kernel
 from firstseen.store.arrayfile import Blank
 from firstseen.store.block_kernels import BROKEN, DROPPED, SAMPLE_STEP
 from firstseen.store.manifest import UNIT_BITS, File, Member, Segment, damaged
@@ -103,6 +103,7 @@ class SegmentReader:
         mapped = snapshot.checked(segment.file)
         self.path = mapped.path
         self.members = segment.members
+        self._passed = snapshot.passed
         self._table: Words = mapped["table"]
         self._blocks: Words = mapped["blocks"]
         self.bands, ranges, _ = self._table.shape
@@ -115,7 +116,7 @@ class SegmentReader:
         The queries ascend. Only members whose serial is in `ranks` hold keys.
         """
         firsts = {m.serial: m.rank << UNIT_BITS for m in self.members if m.serial in ranks}
-        if firsts and not block_kernels.probe(
+        if firsts and not probe_kernel.probe(
             self._blocks,
             self._table[band],
             self.geometry.number_bits,
@@ -133,10 +134,16 @@ class SegmentReader:
 
     def count(self, band: int, span: KeySpan, renumbering: Renumbering) -> int:
         """How many postings `read` would give."""
-        if span.bits <= self.geometry.range_bits and not renumbering.drops_any:
-            ranges = span.ranges(self.geometry.range_bits)
+        geometry, ranges = self.geometry, span.ranges(self.geometry.range_bits)
+        if renumbering.drops_any or span.bits > geometry.number_bits:
+            return self.read(band, span, renumbering, np.empty(0, np.uint64), np.empty(0, np.int64))
+        if span.bits <= geometry.range_bits:
             return int(self._table[band, ranges.start : ranges.stop, _COUNT].sum())
-        return self.read(band, span, renumbering, np.empty(0, np.uint64), np.empty(0, np.int64))
+        block, count = self._block(band, ranges.start)
+        shape = block, count, geometry.number_bits, geometry.bucket_bits
+        if span.most < KeySpan(ranges.start, geometry.range_bits).most:
+            count = block_kernels.count_before(*shape, np.uint64(span.most + 1))
+        return count - block_kernels.count_before(*shape, np.uint64(span.least))
 
     def read(
         self, band: int, span: KeySpan, renumbering: Renumbering, keys: Words, numbers: Ints
@@ -147,13 +154,8 @@ class SegmentReader:
         """
         found = 0
         for key_range in span.ranges(self.geometry.range_bits):
-            offset, count, checksum = self._table[band, key_range].tolist()
-            block = self._blocks[offset : offset + int(self.geometry.block_words(count))]
-            if _checksum(block) != checksum:
-                raise damaged(self.path, f"block {key_range} of band {band} fails its checksum")
             more = block_kernels.decode(
-                block,
-                count,
+                *self._block(band, key_range),
                 key_range,
                 self.geometry.number_bits,
                 self.geometry.bucket_bits,
@@ -168,6 +170,16 @@ class SegmentReader:
             found += more
             advance()
         return found
+
+    def _block(self, band: int, key_range: int) -> tuple[Words, int]:
+        """A block that has passed its checksum, and its count of postings."""
+        offset, count, checksum = self._table[band, key_range].tolist()
+        block = self._blocks[offset : offset + int(self.geometry.block_words(count))]
+        if (self.path, band, key_range) not in self._passed:
+            if _checksum(block) != checksum:
+                raise damaged(self.path, f"block {key_range} of band {band} fails its checksum")
+            self._passed.add((self.path, band, key_range))
+        return block, count
 
 
 #: Fills `keys` and `numbers` with the postings of one key range, in any order.
@@ -194,27 +206,34 @@ class SegmentBuilder:
 
     def write(self, band: int, span: KeySpan, gather: Gather, workspace: Workspace) -> list[int]:
         """Write the blocks of a span of whole key ranges, and give their checksums."""
-        geometry, checksums = self.geometry, []
-        with self._blank.filling() as put:
-            for key_range in span.ranges(geometry.range_bits):
-                offset, count, _ = self._table[band, key_range].tolist()
-                keys = workspace.array("keys", count, np.uint64)
-                numbers = workspace.array("numbers", count, np.int64)
-                block = workspace.array("block", int(geometry.block_words(count)), np.uint64)
-                gather(KeySpan(key_range, geometry.range_bits), keys, numbers)
-                block_kernels.encode(
-                    keys,
-                    numbers,
-                    geometry.number_bits,
-                    geometry.bucket_bits,
-                    workspace.array("cursors", 1 << geometry.bucket_bits, np.int64),
-                    workspace.array("opens_bucket", count + 1, np.uint8),
-                    block,
-                )
-                put("blocks", offset, block)
-                checksums.append(_checksum(block))
-                advance()
+        checksums = []
+        for key_range in span.ranges(self.geometry.range_bits):
+            count = int(self._table[band, key_range, _COUNT])
+            keys = workspace.array("keys", count, np.uint64)
+            numbers = workspace.array("numbers", count, np.int64)
+            gather(KeySpan(key_range, self.geometry.range_bits), keys, numbers)
+            checksums.append(self.write_block(band, key_range, keys, numbers, workspace))
         return checksums
+
+    def write_block(
+        self, band: int, key_range: int, keys: Words, numbers: Ints, workspace: Workspace
+    ) -> int:
+        """Write one block from all its postings, in any order, and give its checksum."""
+        geometry = self.geometry
+        block = workspace.array("block", int(geometry.block_words(keys.size)), np.uint64)
+        block_kernels.encode(
+            keys,
+            numbers,
+            geometry.number_bits,
+            geometry.bucket_bits,
+            workspace.array("cursors", 1 << geometry.bucket_bits, np.int64),
+            workspace.array("opens_bucket", keys.size + 1, np.uint8),
+            block,
+        )
+        with self._blank.filling() as put:
+            put("blocks", int(self._table[band, key_range, _OFFSET]), block)
+        advance()
+        return _checksum(block)
 
     def finish(self, root: Path, checksums: Sequence[list[int]]) -> File:
         """Write the table, given the results of `write` by band and then span."""

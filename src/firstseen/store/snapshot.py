@@ -19,7 +19,8 @@ class Snapshot:
         self.manifest = manifest
         self.settings = manifest.settings
         self._mapped: dict[str, Mapped] = {}
-        self._checked: set[str] = set()
+        #: The files and blocks that have passed their checksums.
+        self.passed: set[object] = set()
 
     @classmethod
     def pinned(cls, root: Path) -> Snapshot:
@@ -48,10 +49,10 @@ class Snapshot:
     def checked(self, file: File) -> Mapped:
         """The arrays of a file that has passed its checksum."""
         mapped = self.map(file)
-        if file.name not in self._checked:
+        if file.name not in self.passed:
             if mapped.checksum() != file.checksum:
                 raise damaged(mapped.path, "its checksum does not match")
-            self._checked.add(file.name)
+            self.passed.add(file.name)
         return mapped
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from numba import int64, uint64
 
 from firstseen.arrays import Words
-from firstseen.jit import kernel, reads, writes
-from firstseen.sketch.kernels.machine import GOLDEN, mix, spans_files, stage, unsigned
+from firstseen.jit import kernel, reads, stage, writes
+from firstseen.sketch.kernels.machine import GOLDEN, mix, unsigned
 from firstseen.sketch.signatures import SLOTS_PER_WORD
 
 
@@ -38,7 +38,6 @@ def pack_fingerprint(signature: Words, fingerprint: Words) -> None:
 
 
 @kernel(reads(uint64, 2), int64, writes(uint64, 2))
-@spans_files
 def hash_rows(values: Words, first_band: int, keys: Words) -> None:
     """`hash_bands` for each row."""
     for row in range(len(keys)):

@@ -8,7 +8,7 @@ from numba import int64, uint8
 from firstseen.arrays import Bytes, Ints
 from firstseen.jit import kernel, reads, writes
 from firstseen.sketch.kernels.cleaning import CleaningSpace, cleaning_space, fold_chunk, tidy
-from firstseen.sketch.kernels.machine import spans_files, unsigned
+from firstseen.sketch.kernels.machine import unsigned
 from firstseen.sketch.rules import RULES_LAYOUT, SPACE, Rules
 
 
@@ -16,7 +16,6 @@ from firstseen.sketch.rules import RULES_LAYOUT, SPACE, Rules
     *(reads(uint8), reads(int64), reads(int64)),
     *(numba.typeof(RULES_LAYOUT), numba.typeof(cleaning_space()), writes(uint8), writes(int64)),
 )
-@spans_files
 def write_cleaned(
     data: Bytes,
     starts: Ints,

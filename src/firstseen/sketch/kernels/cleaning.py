@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.arrays import Bytes, Ints, Words
-from firstseen.jit import helper, trailing_zeros
+from firstseen.jit import helper, stage, trailing_zeros
 from firstseen.sketch.kernels.machine import (
     BLOCK_BYTES,
     ascii_folder,
     find_byte,
     load_word,
     signed,
-    stage,
     store_word,
     unsigned,
 )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Bytes, Ints
 from firstseen.jit import helper, kernel, reads, trailing_zeros, writes
-from firstseen.sketch.kernels.machine import BLOCK_BYTES, Word, find_byte, spans_files, unsigned
+from firstseen.sketch.kernels.machine import BLOCK_BYTES, Word, find_byte, unsigned
 from firstseen.sketch.kernels.utf8 import decode, skip_characters
 from firstseen.sketch.rules import WHITE_SPACE
 
@@ -52,7 +52,6 @@ def _is_short(data: Bytes, start: int, end: int, min_chars: int) -> bool:
     *(reads(uint8), reads(int64), reads(int64), boolean, int64),
     *(writes(int64), writes(int64), writes(uint32, 2), writes(int64), writes(boolean)),
 )
-@spans_files
 def find_lines(
     data: Bytes,
     starts: Ints,

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable
-from functools import cache
 from itertools import groupby
-from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
@@ -15,8 +12,6 @@ from numba import types
 from numba.core import cgutils
 
 from firstseen.jit import helper, intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 #: A uint64 in compiled code, where arithmetic wraps. Mixed with an int64 it would turn signed.
 Word: TypeAlias = int
@@ -28,39 +23,6 @@ GOLDEN = unsigned(0x9E3779B97F4A7C15)
 
 _WORD = ir.IntType(64)
 _BLOCK = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
-
-
-def stage(function: F) -> F:
-    """A helper that is not forced into its callers, so its loop has the registers to itself.
-
-    It does not count references to arrays, which takes atomic operations on every call. So neither
-    it nor its helpers may allocate or return an array.
-    """
-    dispatcher: Any = helper(function)
-    dispatcher.targetoptions.update(forceinline=False, _nrt=False, no_cfunc_wrapper=True)
-    return cast(F, dispatcher)
-
-
-def spans_files(function: F) -> F:
-    """Mark a kernel whose helpers are in other files of this package.
-
-    Numba's cache watches only the kernel's own file. It also goes by the function's name, so
-    a digest of the sources in the name keeps stale machine code from being loaded.
-    """
-    function.__qualname__ += f"_{_source_digest()}"
-    return function
-
-
-@cache
-def _source_digest() -> str:
-    folder = Path(__file__).parent
-    sources = [
-        *sorted(folder.glob("*.py")),
-        folder.parent / "rules.py",
-        folder.parent / "signatures.py",
-        folder.parents[1] / "jit.py",
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, to: Any) -> Any:

@@ -8,8 +8,8 @@ that an endless run of combining marks needs neither much memory nor a long sort
 from __future__ import annotations
 
 from firstseen.arrays import Bytes, Ints
-from firstseen.jit import helper
-from firstseen.sketch.kernels.machine import signed, stage, unsigned
+from firstseen.jit import helper, stage
+from firstseen.sketch.kernels.machine import signed, unsigned
 from firstseen.sketch.kernels.utf8 import decode, encode
 from firstseen.sketch.rules import (
     CLASS_SHIFT,

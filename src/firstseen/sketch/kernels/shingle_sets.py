@@ -7,7 +7,7 @@ from numba import boolean, int64, uint8, uint64
 
 from firstseen.arrays import Bytes, Words
 from firstseen.jit import kernel, reads, writes
-from firstseen.sketch.kernels.machine import spans_files, unsigned
+from firstseen.sketch.kernels.machine import unsigned
 from firstseen.sketch.kernels.shingling import (
     ShinglingSpace,
     drop_repeats,
@@ -23,7 +23,6 @@ from firstseen.sketch.rules import RULES_LAYOUT, Rules
     *(reads(uint8), numba.typeof(RULES_LAYOUT), boolean, int64, int64),
     *(numba.typeof(shingling_space()), writes(uint64)),
 )
-@spans_files
 def list_shingles(
     text: Bytes,
     rules: Rules,

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firstseen.arrays import Bytes, Words
-from firstseen.jit import count_ones, helper, trailing_zeros
+from firstseen.jit import count_ones, helper, stage, trailing_zeros
 from firstseen.settings import MAX_SHINGLE_SIZE
 from firstseen.sketch.kernels.cleaning import (
     FOLDED_BYTES,
@@ -31,7 +31,6 @@ from firstseen.sketch.kernels.machine import (
     load_word,
     mix,
     signed,
-    stage,
     store_word,
     unsigned,
 )

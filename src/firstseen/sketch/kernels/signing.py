@@ -11,9 +11,9 @@ import numba
 from numba import boolean, int64, uint8, uint64
 
 from firstseen.arrays import Bools, Bytes, Ints, Words
-from firstseen.jit import helper, kernel, reads, writes
+from firstseen.jit import helper, kernel, reads, stage, writes
 from firstseen.sketch.kernels.banding import hash_bands, pack_fingerprint
-from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, spans_files, stage, unsigned
+from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, unsigned
 from firstseen.sketch.kernels.shingling import (
     ShinglingSpace,
     drop_repeats,
@@ -93,7 +93,6 @@ def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Word
     *(numba.typeof(RULES_LAYOUT), boolean, int64, int64, uint64, numba.typeof(shingling_space())),
     *(writes(uint64, 2), writes(uint64, 2), writes(uint64, 2), writes(boolean)),
 )
-@spans_files
 def sign_texts(
     data: Bytes,
     starts: Ints,

@@ -1,0 +1,51 @@
+"""Measures the two costs of the fanout model, on one thread, with a throwaway index."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import time
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.index import Index
+from firstseen.settings import Settings
+from firstseen.store.folder import read_manifest
+from firstseen.store.screening import find_earliest
+from firstseen.store.snapshot import Snapshot
+
+#: Six releases leave segments of four, one and one. The first merge also loads the kernels.
+_RELEASES, _DOCUMENTS, _BANDS = 6, 1 << 18, 4
+
+
+class Costs(NamedTuple):
+    """Nanoseconds for one comparison of a probe, and for one key of a merge."""
+
+    read_ns: float
+    write_ns: float
+
+
+def measure_costs() -> Costs:
+    """Time real probes and a real, synced merge in the system's temporary folder."""
+    chance = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory(prefix="firstseen-tune-") as folder:
+        index = Index.create(folder, Settings.for_keys(_BANDS))
+        for number in range(_RELEASES):
+            keys = chance.integers(2**64, size=(_DOCUMENTS, _BANDS), dtype=np.uint64)
+            index.ingest_keys(keys, str(number), workers=1)
+
+        snapshot = Snapshot(index.path, read_manifest(index.path))
+        queries = np.sort(chance.integers(2**64, size=_DOCUMENTS, dtype=np.uint64))
+        earliest, probes = np.empty(_DOCUMENTS, np.int64), []
+        for band in range(_BANDS):
+            started = time.perf_counter_ns()
+            find_earliest(snapshot, _RELEASES, band, queries, earliest)
+            probes.append(time.perf_counter_ns() - started)
+        comparisons = _DOCUMENTS * sum(math.log2(s.units) for s in snapshot.manifest.segments)
+
+        started = time.perf_counter_ns()
+        index.compact(full=True, workers=1)
+        merging = time.perf_counter_ns() - started
+    return Costs(median(probes) / comparisons, merging / (_RELEASES * _DOCUMENTS * _BANDS))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 _START_WRITE_OUT = 2  # SYNC_FILE_RANGE_WRITE
+_WORTH_STARTING_BYTES = 128 << 10
 _sync_file_range = getattr(ctypes.CDLL(None), "sync_file_range", None)  # Linux only
 
 #: Set in cluster workers. The driver's sync cannot reach another machine's cache, so there each
@@ -44,7 +45,7 @@ class Writer:
         except OSError as error:
             error.filename = str(self.path)
             raise
-        if self._durable and _sync_file_range and data:
+        if self._durable and _sync_file_range and len(data) >= _WORTH_STARTING_BYTES:
             span = ctypes.c_int64(offset), ctypes.c_int64(len(data))
             _sync_file_range(self._descriptor, *span, _START_WRITE_OUT)
 

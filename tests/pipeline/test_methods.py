@@ -198,3 +198,15 @@ def test_ids_are_only_labels(tmp_path, method):
     assert rows_in(tmp_path / "out") == rows
     labels = {row["row"]: (row["id"], row["match_id"]) for row in log}
     assert list(labels.values()) == [(i, i) for i in ["7", "7", "7", None, None, str(2**63 + 1)]]
+
+
+@pytest.mark.parametrize("method", ["fuzzy", "paragraph"])
+def test_output_bytes_do_not_depend_on_how_many_rows_stay_decoded(tmp_path, method):
+    texts = [page(seed % 700, lines=1) * (1 + seed % 400) for seed in range(1500)]
+    rows = [{"id": n, "text": text, "text.more": {"a": [n]}} for n, text in enumerate(texts)]
+    source, outputs = write(tmp_path / "a.parquet", rows, row_group_size=400), []
+    for memory in ["128MiB", "136MiB", "1GiB"]:  # Room for no row group, for some, and for all.
+        chosen, output = Settings.preset(method=method), tmp_path / memory
+        firstseen.dedup(source, output=output, settings=chosen, workers=1, memory=memory)
+        outputs.append((output / "a.parquet").read_bytes())
+    assert outputs[0] == outputs[1] == outputs[2] != source.read_bytes()

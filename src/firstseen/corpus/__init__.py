@@ -4,6 +4,7 @@ from firstseen.corpus.discovery import discover
 from firstseen.corpus.files import load_kernels, plan, read, rewrite
 from firstseen.corpus.locations import absolute, file_system, is_local, join, locate
 from firstseen.corpus.model import Batch, Columns, Edit, Listing, Piece, Source
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import digest
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Edit",
     "Listing",
     "Piece",
+    "Shelf",
     "Source",
     "absolute",
     "digest",

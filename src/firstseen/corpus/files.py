@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 
 from firstseen.corpus.formats import format_of
 from firstseen.corpus.model import (
-    BATCH_BYTES,
     Batch,
     Columns,
     Editor,
@@ -19,6 +18,7 @@ from firstseen.corpus.model import (
     Sink,
     Source,
 )
+from firstseen.corpus.shelf import Shelf
 from firstseen.errors import InputError
 
 
@@ -45,15 +45,21 @@ def plan(source: Source, columns: Columns) -> list[Piece]:
     return plan_parquet(source, columns)
 
 
-def read(piece: Piece, columns: Columns, batch_bytes: int = BATCH_BYTES) -> Iterator[Batch]:
-    """The rows of a piece in order, in batches of about `batch_bytes`. No batch is empty."""
+def read(
+    piece: Piece, columns: Columns, batch_bytes: int | None = None, shelf: Shelf | None = None
+) -> Iterator[Batch]:
+    """The rows of a piece in order, in batches of about `batch_bytes`. No batch is empty.
+
+    With a `shelf`, Parquet rows are left on it for `rewrite`.
+    """
+    batch_bytes = batch_bytes or columns.batch_bytes
     if format_of(piece.source.url).kind == "jsonl":
         from firstseen.corpus.jsonl.reading import read_jsonl
 
         return read_jsonl(piece.source, columns, batch_bytes)
     from firstseen.corpus.parquet.reading import read_parquet
 
-    return read_parquet(piece, columns, batch_bytes)
+    return read_parquet(piece, columns, batch_bytes, shelf)
 
 
 def rewrite(
@@ -64,6 +70,7 @@ def rewrite(
     *,
     read_ahead: bool = False,
     on_bytes: OnBytes | None = None,
+    shelf: Shelf | None = None,
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
 
@@ -74,6 +81,7 @@ def rewrite(
         edit: Called for consecutive ranges of rows. It must not keep a bad record.
         read_ahead: Decode on one more thread while this one encodes.
         on_bytes: Hears of progress through the stored file.
+        shelf: The one that `read` was given, if the file has not changed since.
     """
     progress = on_bytes or (lambda _: None)
     if format_of(source.url).kind == "jsonl":
@@ -82,4 +90,4 @@ def rewrite(
         return rewrite_jsonl(source, sink, edit, columns, read_ahead, progress)
     from firstseen.corpus.parquet.writing import rewrite_parquet
 
-    return rewrite_parquet(source, sink, edit, columns, read_ahead, progress)
+    return rewrite_parquet(source, sink, edit, columns, read_ahead, progress, shelf)

@@ -16,7 +16,9 @@ MAX_RECORD_BYTES = 256 << 20
 MAX_DEPTH = 200
 #: Callers allocate per row, so a batch of tiny records ends here whatever its size in bytes.
 MAX_BATCH_ROWS = 1 << 15
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 8 << 20
+#: For mode `plain`, whose callers also allocate per line.
+_PLAIN_BATCH_BYTES = 2 << 20
 
 Mode: TypeAlias = Literal["joined", "exact", "plain"]
 OnBytes: TypeAlias = Callable[[int], None]
@@ -66,6 +68,11 @@ class Columns(msgspec.Struct, frozen=True):
     keep_by: str | None = None
     skip_bad: bool = False
     mode: Mode = "joined"
+
+    @property
+    def batch_bytes(self) -> int:
+        """About how much to read at a time. Larger batches spend less of their time in Python."""
+        return _PLAIN_BATCH_BYTES if self.mode == "plain" else BATCH_BYTES
 
 
 class Piece(msgspec.Struct, frozen=True):

@@ -68,11 +68,11 @@ def decide(run: Run, snapshot: Snapshot, dataset: Dataset) -> File:
     """Apply the rule to a dataset of the snapshot, from the index alone. Gives its removals."""
     chunk_bits, chunks = run.chunks(dataset.units)
     shared = run.room, snapshot, dataset, chunk_bits
-    spans = run.spans(dataset.units, stored_bands(snapshot.settings))
-    candidates = [run.new_path("candidates") for _ in spans]
+    groups = run.span_groups(dataset.units, stored_bands(snapshot.settings))
+    candidates = [run.new_path("candidates") for _ in groups]
     screens = [
-        Task(screening.screen_span, *shared, *span, path)
-        for span, path in zip(spans, candidates, strict=True)
+        Task(screening.screen_spans, *shared, spans, path)
+        for spans, path in zip(groups, candidates, strict=True)
     ]
     run.engine.run("screen", screens)
 

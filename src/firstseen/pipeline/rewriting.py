@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from firstseen import corpus
-from firstseen.corpus import Columns, Edit, Source
+from firstseen.corpus import Columns, Edit, Shelf, Source
 from firstseen.engine import advance
 from firstseen.pipeline.decisions import Decisions
 from firstseen.pipeline.folders import Sink
@@ -33,6 +33,7 @@ def stage_cleaned(
             _rewrite,
             *(snapshot, dataset, columns, source, range(*first_rows[number : number + 2])),
             has_idle_workers,
+            run.shelf,
             size=source.size,
         )
         for number, source in files.items()
@@ -48,6 +49,7 @@ def _rewrite(
     source: Source,
     rows: range,
     read_ahead: bool,
+    shelf: Shelf,
 ) -> None:
     decisions = Decisions(snapshot, dataset)
 
@@ -58,7 +60,9 @@ def _rewrite(
         return decisions.edit(rows.start + first_row, count)
 
     check_unchanged(source)
-    seen = corpus.rewrite(source, sink, edit, columns, read_ahead=read_ahead, on_bytes=advance)
+    seen = corpus.rewrite(
+        source, sink, edit, columns, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
+    )
     check_unchanged(source)
     if seen != len(rows):
         raise changed(source)

@@ -7,7 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from firstseen.corpus import Shelf
 from firstseen.engine import Engine, Task
+from firstseen.engine.resources import LEAST_TASK_BYTES
 from firstseen.engine.tasks import R
 from firstseen.store.building import Room
 from firstseen.store.segment import KeySpan
@@ -15,7 +17,7 @@ from firstseen.store.segment import KeySpan
 #: The most that a task's working arrays take for each unit or posting.
 _BYTES_PER_ITEM = 96
 #: Below this many items, a task costs more to start than to do.
-_LEAST_WORTHWHILE = 1 << 16
+_LEAST_WORTHWHILE = 1 << 17
 #: Past this many, a task gains nothing from its size, and holds up the end of its stage.
 _MOST_WORTHWHILE = 1 << 21
 
@@ -27,7 +29,10 @@ class Run:
         self.engine = engine
         self.root = root
         self.scratch = scratch
-        self.room = Room(scratch, engine.task_bytes)
+        # Tasks gain little from more than the least that they need. The rest holds decoded rows.
+        task_bytes = min(engine.task_bytes, max(LEAST_TASK_BYTES, engine.task_bytes // 4))
+        self.room = Room(scratch, task_bytes)
+        self.shelf = Shelf(engine.workers * (engine.task_bytes - task_bytes))
         self._numbers = count()
 
     def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:
@@ -54,6 +59,12 @@ class Run:
         bits = min(max(parts - 1, 0).bit_length(), most_bits)
         return [(band, KeySpan(part, bits)) for band in range(bands) for part in range(1 << bits)]
 
+    def span_groups(self, units: int, bands: int) -> list[list[tuple[int, KeySpan]]]:
+        """The same spans, several to a task where they are small."""
+        spans = self.spans(units, bands)
+        tasks = min(max(-(-units * bands // self._items_per_task(units * bands)), 1), len(spans))
+        return [spans[first::tasks] for first in range(tasks)]
+
     def _items_per_task(self, items: int) -> int:
         even_share = max(items // (2 * self.engine.workers), _LEAST_WORTHWHILE)
-        return min(even_share, _MOST_WORTHWHILE, self.engine.task_bytes // _BYTES_PER_ITEM)
+        return min(even_share, _MOST_WORTHWHILE, self.room.task_bytes // _BYTES_PER_ITEM)

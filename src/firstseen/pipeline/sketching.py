@@ -15,7 +15,7 @@ import pyarrow as pa
 import xxhash
 
 from firstseen import corpus, disk, sketch
-from firstseen.corpus import Batch, Columns, Listing, Piece, Source
+from firstseen.corpus import Batch, Columns, Listing, Piece, Shelf, Source
 from firstseen.corpus.formats import format_of
 from firstseen.engine import Task, advance
 from firstseen.errors import FirstseenError, InputError
@@ -49,6 +49,8 @@ class Release:
     reading: Reading
     settings: Settings
     cache: Path
+    #: Whether a cleaned copy follows, for which decoded rows are worth keeping.
+    is_rewritten: bool = False
 
     @property
     def columns(self) -> Columns:
@@ -114,11 +116,11 @@ def sketch_release(
 ) -> list[SketchFile]:
     """Sketch every piece that has no sketch file yet. With `stored`, no text is hashed."""
     columns, settings = release.columns, replace(release.settings, fanout=Settings.fanout)
-    places, tasks = [], []
+    places, tasks, shelf = [], [], run.shelf if release.is_rewritten else None
     for number, plan in enumerate(plans):
         for pieces in [plan] if stored else [[piece] for piece in plan]:
             path = release.cache / f"{_name_for(pieces, columns, settings)}.sketch"
-            arguments = pieces, columns, settings, stored[number] if stored else None, path
+            arguments = pieces, columns, settings, stored[number] if stored else None, shelf, path
             tasks.append(Task(_sketch, *arguments, size=sum(piece.size for piece in pieces)))
             places.append((number, path))
     summaries = run.engine.run("sketch", tasks, in_bytes=True)
@@ -183,7 +185,12 @@ def _digest(cache: Path, source: Source) -> FileRecord:
 
 
 def _sketch(
-    pieces: list[Piece], columns: Columns, settings: Settings, stored: Stored | None, path: Path
+    pieces: list[Piece],
+    columns: Columns,
+    settings: Settings,
+    stored: Stored | None,
+    shelf: Shelf | None,
+    path: Path,
 ) -> Summary:
     if summary := sketch_files.reusable(path):
         advance(documents=summary.rows)
@@ -194,7 +201,7 @@ def _sketch(
         # Long signatures would make a batch of short texts many times its size in keys.
         step = max(1, (1 << 20) // key_bands(settings))
         for piece in pieces:
-            for batch in corpus.read(piece, columns):
+            for batch in corpus.read(piece, columns, shelf=shelf):
                 for part in _slices(batch, step):
                     yield part, sketcher(part.texts)
                 advance(batch.stored_bytes, len(batch.texts))

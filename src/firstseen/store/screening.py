@@ -13,7 +13,7 @@ from firstseen.settings import fingerprint_slots, fingerprint_words, slots_to_ag
 from firstseen.store import arrayfile, screen_kernels
 from firstseen.store.arrayfile import Mapped
 from firstseen.store.building import Room
-from firstseen.store.manifest import Dataset, File, damaged
+from firstseen.store.manifest import UNIT_BITS, Dataset, File, damaged
 from firstseen.store.screen_kernels import FINGERPRINTS_AT, NOBODY, ORDER_AT, SERIAL, UNITS
 from firstseen.store.segment import KeySpan, Renumbering, SegmentReader
 from firstseen.store.snapshot import Snapshot, seal
@@ -23,54 +23,82 @@ REMOVAL_TYPES = {"unit": np.int64, "match": np.int64, "similarity": np.float32, 
 _NO_ORDER = np.empty(0, np.int64)
 
 
+class Holders:
+    """The live datasets before a rank, ready to be asked who first held a key."""
+
+    def __init__(self, snapshot: Snapshot, below_rank: int) -> None:
+        ranks = {d.serial: d.rank for d in snapshot.manifest.datasets if d.rank < below_rank}
+        self._segments = []
+        for segment in snapshot.manifest.segments:
+            firsts = {m.serial: m.rank << UNIT_BITS for m in segment.members if m.serial in ranks}
+            if firsts:
+                reader, holders = (
+                    SegmentReader(snapshot, segment),
+                    Renumbering.of(segment.members, firsts),
+                )
+                self._segments.append((reader, holders, min(firsts.values())))
+
+    def find_earliest(self, band: int, queries: Words, earliest: Ints) -> None:
+        """Set `earliest` to each query's first holder, as a rank and position, or to NOBODY.
+
+        The queries are mixed keys, in ascending order.
+        """
+        earliest[:] = NOBODY
+        for reader, holders, floor in self._segments:
+            reader.probe(band, holders, floor, queries, earliest)
+        advance()
+
+
 def find_earliest(
     snapshot: Snapshot, below_rank: int, band: int, queries: Words, earliest: Ints
 ) -> None:
-    """Set `earliest` to each query's first live holder in the datasets before a rank, or NOBODY.
-
-    The queries are mixed keys, in ascending order.
-    """
-    ranks = {d.serial: d.rank for d in snapshot.manifest.datasets if d.rank < below_rank}
-    earliest[:] = NOBODY
-    for segment in snapshot.manifest.segments:
-        if segment.members[0].rank < below_rank:
-            SegmentReader(snapshot, segment).probe(band, ranks, queries, earliest)
-            advance()
+    """`Holders.find_earliest`, for a single question."""
+    Holders(snapshot, below_rank).find_earliest(band, queries, earliest)
 
 
-def screen_span(
+def screen_spans(
     room: Room,
     snapshot: Snapshot,
     dataset: Dataset,
     chunk_bits: int,
-    band: int,
-    span: KeySpan,
+    spans: Sequence[tuple[int, KeySpan]],
     path: Path,
 ) -> None:
-    """Write the candidates that one span of one band gives, grouped by chunk of units."""
-    workspace = room.workspace()
+    """Write the candidates that each band and key span gives, grouped by chunk of units."""
+    workspace, holders = room.workspace(), Holders(snapshot, dataset.rank)
     reader = SegmentReader(snapshot, snapshot.manifest.segment_of(dataset))
     own = Renumbering.of(reader.members, {dataset.serial: 0})
-    count = reader.count(band, span, own)
-    keys = workspace.array("keys", count, np.uint64)
-    positions = workspace.array("positions", count, np.int64)
-    if reader.read(band, span, own, keys, positions) != count:
-        raise damaged(reader.path, f"band {band} has wrong counts")
-
-    queries = workspace.array("queries", count, np.uint64)
-    queries = queries[: screen_kernels.distinct(keys, queries)]
-    earliest = workspace.array("earliest", queries.size, np.int64)
-    find_earliest(snapshot, dataset.rank, band, queries, earliest)
-
     units = snapshot.map(dataset.units_file) if dataset.units_file else None
     order = units["order"] if units and "order" in units else _NO_ORDER
-    found = keys, positions, earliest, dataset.rank, order, chunk_bits
-    starts = np.zeros((dataset.units >> chunk_bits) + 2, np.int64)
-    screen_kernels.list_candidates(*found, starts[1:], np.empty((0, 2), np.int64))
-    starts = starts.cumsum()
-    pairs = workspace.array("pairs", 2 * int(starts[-1]), np.int64).reshape(-1, 2)
-    screen_kernels.list_candidates(*found, starts.copy(), pairs)
-    arrayfile.save(path, {"starts": starts, "pairs": pairs})
+    starts = np.zeros((len(spans), (dataset.units >> chunk_bits) + 2), np.int64)
+    lists = []
+    for number, (band, span) in enumerate(spans):
+        count = reader.count(band, span, own)
+        keys = workspace.array("keys", count, np.uint64)
+        positions = workspace.array("positions", count, np.int64)
+        if reader.read(band, span, own, keys, positions) != count:
+            raise damaged(reader.path, f"band {band} has wrong counts")
+
+        queries = workspace.array("queries", count, np.uint64)
+        queries = queries[: screen_kernels.distinct(keys, queries)]
+        earliest = workspace.array("earliest", queries.size, np.int64)
+        holders.find_earliest(band, queries, earliest)
+
+        found = keys, positions, earliest, dataset.rank, order, chunk_bits
+        cursors = np.zeros(starts.shape[1], np.int64)
+        screen_kernels.list_candidates(*found, cursors[1:], np.empty((0, 2), np.int64))
+        cursors = cursors.cumsum()
+        starts[number] = cursors + (starts[number - 1, -1] if number else 0)
+        lists.append(
+            workspace.array(f"pairs {number}", 2 * int(cursors[-1]), np.int64).reshape(-1, 2)
+        )
+        screen_kernels.list_candidates(*found, cursors, lists[-1])
+
+    shapes = {"starts": (np.int64, starts.shape), "pairs": (np.int64, (int(starts[-1, -1]), 2))}
+    with arrayfile.building(path, shapes) as put:
+        put("starts", 0, starts)
+        for first, pairs in zip(starts[:, 0].tolist(), lists, strict=True):
+            put("pairs", first, pairs)
 
 
 def dataset_table(snapshot: Snapshot, last_rank: int) -> Ints:
@@ -111,9 +139,9 @@ def decide_chunk(
     matches[:], within[:] = NOBODY, 0
     rule = dataset.rank, table, slots, slots_to_agree(settings)
     for candidates in map(Mapped, candidate_paths):
-        first, last = candidates["starts"][chunk.start >> chunk_bits :][:2]
-        pairs = candidates["pairs"][first:last]
-        screen_kernels.weigh(pairs, chunk.start, fingerprints, *rule, matches, agreements, within)
+        pairs, results = candidates["pairs"], (matches, agreements, within)
+        for first, last in candidates["starts"][:, chunk.start >> chunk_bits :][:, :2].tolist():
+            screen_kernels.weigh(pairs[first:last], chunk.start, fingerprints, *rule, *results)
         advance()
     count = int(np.count_nonzero(matches != NOBODY))
     removals = {name: workspace.array(name, count, kind) for name, kind in REMOVAL_TYPES.items()}

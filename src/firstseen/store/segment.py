@@ -14,7 +14,7 @@ from firstseen.engine import advance
 from firstseen.store import block_kernels, probe_kernel
 from firstseen.store.arrayfile import Blank
 from firstseen.store.block_kernels import BROKEN, DROPPED, SAMPLE_STEP
-from firstseen.store.manifest import UNIT_BITS, File, Member, Segment, damaged
+from firstseen.store.manifest import File, Member, Segment, damaged
 from firstseen.store.snapshot import Snapshot, seal
 from firstseen.store.workspace import Workspace
 
@@ -110,22 +110,16 @@ class SegmentReader:
         number_bits = Geometry.for_units(segment.units).number_bits
         self.geometry = Geometry(number_bits, ranges.bit_length() - 1)
 
-    def probe(self, band: int, ranks: Mapping[int, int], queries: Words, earliest: Ints) -> None:
-        """Lower `earliest` to the first holder of each query, as a rank and position.
+    def probe(
+        self, band: int, holders: Renumbering, floor: int, queries: Words, earliest: Ints
+    ) -> None:
+        """Lower `earliest` to the first holder of each query, renumbered. None is below `floor`.
 
-        The queries ascend. Only members whose serial is in `ranks` hold keys.
+        The queries ascend.
         """
-        firsts = {m.serial: m.rank << UNIT_BITS for m in self.members if m.serial in ranks}
-        if firsts and not probe_kernel.probe(
-            self._blocks,
-            self._table[band],
-            self.geometry.number_bits,
-            self.geometry.bucket_bits,
-            *Renumbering.of(self.members, firsts),
-            min(firsts.values()),
-            queries,
-            earliest,
-        ):
+        shape = self.geometry.number_bits, self.geometry.bucket_bits
+        table = self._table[band]
+        if not probe_kernel.probe(self._blocks, table, *shape, *holders, floor, queries, earliest):
             raise damaged(self.path, f"band {band} has a broken block")
 
     def postings(self, band: int) -> int:

@@ -12,7 +12,7 @@ from firstseen.corpus.formats import format_of
 from firstseen.corpus.jsonl.compression import compressor
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, enter_members, place_cuts
 from firstseen.corpus.jsonl.lines import Block, blocks
-from firstseen.corpus.model import BATCH_BYTES, Columns, Edit, Editor, OnBytes, Sink, Source
+from firstseen.corpus.model import Columns, Edit, Editor, OnBytes, Sink, Source
 from firstseen.corpus.prefetch import prefetched
 from firstseen.errors import InputError
 
@@ -27,7 +27,7 @@ def rewrite_jsonl(
     codec = format_of(source.url).codec
     packer = compressor(codec) if codec else None
     done = reported = 0
-    found = blocks(source.url, BATCH_BYTES, columns.skip_bad)
+    found = blocks(source.url, columns.batch_bytes, columns.skip_bad)
     with prefetched(found, _BLOCKS_AHEAD * read_ahead) as ready:
         for block in ready:
             change = edit(done, len(block.records))

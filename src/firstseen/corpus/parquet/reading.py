@@ -19,6 +19,7 @@ from firstseen.corpus.model import (
     Source,
 )
 from firstseen.corpus.parquet.scanning import decoding, opened, scan, working_schema
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.texts import decoded, join_fields, text_at, value_at
 
 _PIECE_BYTES = 8 << 20
@@ -52,7 +53,9 @@ def plan_parquet(source: Source, columns: Columns) -> list[Piece]:
     ]
 
 
-def read_parquet(piece: Piece, columns: Columns, batch_bytes: int) -> Iterator[Batch]:
+def read_parquet(
+    piece: Piece, columns: Columns, batch_bytes: int, shelf: Shelf | None
+) -> Iterator[Batch]:
     """The batches of a piece."""
     url = piece.source.url
     with opened(url) as file, decoding(url):
@@ -63,7 +66,7 @@ def read_parquet(piece: Piece, columns: Columns, batch_bytes: int) -> Iterator[B
         first_row, rows = sum(counts[: groups.start]), sum(counts[groups.start :])
         schema = file.schema_arrow
         done = 0
-        for table in scan(url, file, groups, _needed(schema, columns), batch_bytes):
+        for table in scan(url, file, groups, _needed(schema, columns), batch_bytes, shelf):
             batch = _batch(_records(table), schema, columns, first_row + done)
             start, done = done, done + len(table)
             del table

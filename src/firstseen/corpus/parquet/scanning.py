@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,17 +12,21 @@ import pyarrow.parquet as pq
 
 from firstseen.corpus.locations import is_local, reaching
 from firstseen.corpus.model import MAX_BATCH_ROWS, ColumnError
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import StoredFile
 from firstseen.corpus.texts import is_list, is_string
 from firstseen.errors import InputError
 
 _COLUMN_BUFFER_BYTES = 256 << 10
 #: Arrow decodes a number of rows, whatever their size. A step aims at this many bytes.
-_STEP_BYTES = 1 << 20
+_STEP_BYTES = 2 << 20
 _FIRST_STEP_ROWS = 4
-_MAX_STEP_ROWS = 2048
-_STEP_GROWTH = 8
+_MAX_STEP_ROWS = 4096
+_STEP_GROWTH = 16
 _SMALL_DICTIONARY_BYTES = 64 << 10
+
+#: A batch, and its `decoded_bytes`.
+_Step: TypeAlias = "tuple[pa.RecordBatch, int]"
 
 
 @contextmanager
@@ -61,22 +66,39 @@ def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
 
 
 def scan(
-    url: str, file: pq.ParquetFile, groups: range, names: Sequence[str] | None, table_bytes: int
+    url: str,
+    file: pq.ParquetFile,
+    groups: range,
+    names: Sequence[str] | None,
+    table_bytes: int,
+    shelf: Shelf | None = None,
 ) -> Generator[pa.Table, None, None]:
     """The named columns (None for all) of some row groups, in tables of about `table_bytes`.
 
-    The tables have `working_type`s, and where they end depends on the data alone.
+    The tables have `working_type`s, and where they end depends on the data alone. A scan of some
+    columns leaves whole row groups on the `shelf`, and a scan of all columns takes them from it.
     """
     held: list[pa.RecordBatch] = []
     size = rows = 0
     with decoding(url):
-        for step, step_size in _steps(file, groups, names, min(table_bytes, _STEP_BYTES)):
-            held.append(step)
-            size += step_size
-            rows += len(step)
-            if size >= table_bytes or rows + _MAX_STEP_ROWS > MAX_BATCH_ROWS:
-                yield _table(held)
-                size = rows = 0
+        for group in groups:
+            steps: Iterable[_Step] = _steps(file, group, names, min(table_bytes, _STEP_BYTES))
+            if shelf and names is None:
+                steps = shelf.take((url, group)) or steps
+            elif shelf and names and shelf.has_room(file.metadata.row_group(group).total_byte_size):
+                steps = _shelving(
+                    _steps(file, group, None, _STEP_BYTES), names, shelf, (url, group)
+                )
+            for step, step_size in steps:
+                if rows + len(step) > MAX_BATCH_ROWS:
+                    yield _table(held)
+                    size = rows = 0
+                held.append(step)
+                size += step_size
+                rows += len(step)
+                if size >= table_bytes:
+                    yield _table(held)
+                    size = rows = 0
         if held:
             yield _table(held)
 
@@ -129,36 +151,55 @@ def _working_field(field: pa.Field) -> pa.Field:
 
 
 def _steps(
-    file: pq.ParquetFile, groups: range, names: Sequence[str] | None, step_bytes: int
-) -> Iterator[tuple[pa.RecordBatch, int]]:
-    """Row groups in small batches, each with its size.
+    file: pq.ParquetFile, group: int, names: Sequence[str] | None, step_bytes: int
+) -> Iterator[_Step]:
+    """A row group in small batches. Arrow cannot read nested dictionaries across row groups.
 
     The footer's average misleads where a dictionary holds long values, and the last step misleads
     where short rows come before long ones. So steps start small and obey both.
     """
-    schema = None
-    rows = _FIRST_STEP_ROWS
-    for group in groups:
-        footer = file.metadata.row_group(group)
-        most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
-        seen = 0
-        # Arrow cannot read nested dictionaries across row groups.
-        for step in file.iter_batches(max(1, min(most, rows)), [group], names, use_threads=False):
-            if schema is None:
-                schema = working_schema(step.schema)
-                has_views = schema != step.schema
-                dictionaries = string_dictionaries(schema)
-            seen += len(step)
-            if has_views:
-                step = step.cast(schema)
-            size = decoded_bytes(step, dictionaries)
-            for index in dictionaries:
-                step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
-            rows = min(step_bytes * len(step) // max(1, size), _STEP_GROWTH * len(step))
-            file.reader.set_batch_size(max(1, min(most, rows)))
-            yield step, size
-        if seen != footer.num_rows:
-            raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
+    footer = file.metadata.row_group(group)
+    most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
+    seen, first_rows = 0, max(1, min(most, _FIRST_STEP_ROWS))
+    for step in file.iter_batches(first_rows, [group], names, use_threads=False):
+        if not seen:
+            schema, has_views, dictionaries = _how_to_work(step.schema)
+        seen += len(step)
+        if has_views:
+            step = step.cast(schema)
+        size = decoded_bytes(step, dictionaries)
+        for index in dictionaries:
+            step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
+        rows = min(step_bytes * len(step) // max(1, size), _STEP_GROWTH * len(step))
+        file.reader.set_batch_size(max(1, min(most, rows)))
+        yield step, size
+    if seen != footer.num_rows:
+        raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
+
+
+def _how_to_work(schema: pa.Schema) -> tuple[pa.Schema, bool, list[int]]:
+    working = working_schema(schema)
+    return working, working != schema, string_dictionaries(working)
+
+
+def _shelving(
+    steps: Iterator[_Step], names: Sequence[str], shelf: Shelf, key: Hashable
+) -> Iterator[_Step]:
+    """The top-level columns that `names` lie in. The whole steps are shelved, if they all fit."""
+    kept: list[_Step] | None = []
+    wanted = None
+    for step, size in steps:
+        if wanted is None:
+            tops = enumerate(step.schema.names)
+            wanted = [
+                n for n, top in tops if any(f"{name}.".startswith(f"{top}.") for name in names)
+            ]
+        if kept is not None and shelf.reserve(size):
+            kept.append((step, size))
+        else:
+            kept = None
+        yield step.select(wanted), size
+    shelf.put(key, kept)
 
 
 def _trimmed(values: pa.DictionaryArray) -> pa.DictionaryArray:

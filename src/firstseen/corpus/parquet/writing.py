@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather, offsets_from, offsets_of
-from firstseen.corpus.model import BATCH_BYTES, Columns, Edit, Editor, OnBytes, Sink, Source
+from firstseen.corpus.model import Columns, Edit, Editor, OnBytes, Sink, Source
 from firstseen.corpus.parquet.layout import int96_unit, writer_options
 from firstseen.corpus.parquet.reading import steps_of
 from firstseen.corpus.parquet.scanning import (
@@ -25,19 +25,26 @@ from firstseen.corpus.parquet.scanning import (
     working_schema,
 )
 from firstseen.corpus.prefetch import prefetched
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.texts import decoded
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
 #: A row group is encoded in one go, so the reader needs room for a good part of the next.
-_TABLES_AHEAD = 4
+_TABLES_AHEAD = 2
 #: Smaller writes, such as page headers, are joined before they reach Python.
 _WRITE_BYTES = 64 << 10
 _LF = 10
 
 
 def rewrite_parquet(
-    source: Source, sink: Sink, edit: Editor, columns: Columns, read_ahead: bool, on_bytes: OnBytes
+    source: Source,
+    sink: Sink,
+    edit: Editor,
+    columns: Columns,
+    read_ahead: bool,
+    on_bytes: OnBytes,
+    shelf: Shelf | None,
 ) -> int:
     """Write the edited rows to `sink`, and return how many were read."""
     url = source.url
@@ -46,11 +53,12 @@ def rewrite_parquet(
         if int96_unit(url, file) == "ns":
             stack.close()
             file = stack.enter_context(opened(url, "ns"))
+            shelf = None  # What is on it was read in microseconds.
         with decoding(url):
             footer, schema = file.metadata, working_schema(file.schema_arrow)
             options = writer_options(footer, schema)
         groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, footer.metadata)))
-        tables = scan(url, file, range(footer.num_row_groups), None, BATCH_BYTES)
+        tables = scan(url, file, range(footer.num_row_groups), None, columns.batch_bytes, shelf)
         done = reported = 0
         for table in stack.enter_context(prefetched(tables, _TABLES_AHEAD * read_ahead)):
             change = edit(done, len(table))

@@ -24,7 +24,7 @@ _LAST_FANOUT_SHOWN = 10
 def threshold_command(
     inputs: Annotated[
         list[str] | None,
-        Argument(metavar="[INPUT...]", help="Files, folders, globs or URLs to sample."),
+        Argument(metavar="INPUT", help="Files, folders, globs or URLs to sample."),
     ] = None,
     sample: Annotated[int, Option(metavar="N", help="The most documents to sample.")] = 20_000,
     pairs: Annotated[
@@ -45,9 +45,10 @@ def threshold_command(
     text_cap_chars: options.TextCapChars = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what settings catch, and what each threshold removes from a sample.
+    """Show what each threshold would remove.
 
-    The settings are those of ingest: a threshold without --bands also picks the bands.
+    It prints the detection curve and, given input, the shares removed from a sample and the pairs
+    near the line. The settings are those of ingest: a threshold also picks the bands.
     """
     settings = Settings.preset(preset or "default", **options.overrides(locals()))
     from firstseen.corpus import Columns
@@ -83,7 +84,7 @@ def fanout_command(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find the fanout with the least screening and merging for a run of equal releases."""
+    """Find the cheapest fanout for a run of equal releases."""
     from firstseen.insight.tune_fanout import tune_fanout
 
     report = tune_fanout(releases, documents, novel, read_ns, write_ns)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -232,8 +232,8 @@ def _near_the_line(
     for row in ranked[max(line - count, 0) : line + count][::-1].tolist():
         earlier, later = (table.slice(n, 1).to_pylist()[0] for n in (closest.candidates[row], row))
         texts = earlier["text"], later["text"]
-        shared = 0 if texts[0] == texts[1] else len(commonprefix(texts))
-        start = max(shared - _CHARS_BEFORE_DIFFERENCE, 0)
+        differences = (at for at, (a, b) in enumerate(zip_longest(*texts)) if a != b)
+        start = max(next(differences, 0) - _CHARS_BEFORE_DIFFERENCE, 0)
         pairs.append(
             Pair(
                 passes=bool(agreements[row] >= slots_to_agree(settings)),

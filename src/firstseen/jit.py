@@ -17,6 +17,7 @@ import xxhash
 from llvmlite import ir
 from numba import types
 from numba.core import event
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -88,6 +89,12 @@ def stage(function: F) -> F:
     dispatcher: Any = helper(function)
     dispatcher.targetoptions.update(forceinline=False, _nrt=False, no_cfunc_wrapper=True)
     return cast(F, dispatcher)
+
+
+def has_quick_bit_deposit() -> bool:
+    """Whether the processor compiled for has x86's PDEP. AMD's first Zen cores only emulate it."""
+    _, name, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+bmi2" in features.split(",") and name not in ("bdver4", "znver1", "znver2")
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -143,8 +143,13 @@ def test_keys_and_text_do_not_mix(tmp_path):
 
 
 def test_kernels_stay_in_bounds(tmp_path):
-    # Numba adds the checks only when it compiles, so the cache has to be new.
-    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    # Numba adds the checks only when it compiles, so the cache has to be new. Compiling for a
+    # generic processor also tests the code that stands in for special instructions.
+    checked = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_BOUNDSCHECK": "1",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
     files = [__file__, Path(__file__).parents[1] / "pipeline" / "test_keep_by.py"]
     chosen = "equal_the_oracle or hot_key or sorted_as_python"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]

@@ -9,7 +9,17 @@ from llvmlite import ir
 from numba import int64, types, uint64
 
 from firstseen.arrays import Ints, Words
-from firstseen.jit import count_ones, helper, intrinsic, kernel, reads, stage, word_at, writes
+from firstseen.jit import (
+    count_ones,
+    has_quick_bit_deposit,
+    helper,
+    intrinsic,
+    kernel,
+    reads,
+    stage,
+    word_at,
+    writes,
+)
 from firstseen.store.block_kernels import (
     BROKEN,
     DROPPED,
@@ -46,8 +56,22 @@ def _bit(high: Words, position: int) -> Any:
     return int64((high[uint64(position >> 6)] >> (position & 63)) & _ONE)
 
 
+@intrinsic
+def _nth_one_by_deposit(_: Any, word: Any, n: Any) -> Any:
+    """Spreading `1 << n` over the word's set bits leaves just its set bit number n."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        wide = ir.IntType(64)
+        signature = ir.FunctionType(wide, [wide, wide])
+        deposit = builder.module.declare_intrinsic("llvm.x86.bmi.pdep.64", (), signature)
+        bit = builder.call(deposit, [builder.shl(wide(1), args[1]), args[0]])
+        return builder.cttz(bit, ir.IntType(1)(0))
+
+    return types.int64(types.uint64, types.int64), generate
+
+
 @helper
-def _nth_one(word: Any, n: int) -> Any:
+def _nth_one_by_counting(word: Any, n: int) -> Any:
     """The index of the word's set bit number n, without a branch."""
     counts = word - ((word >> 1) & uint64(0x5555555555555555))
     counts = (counts & uint64(0x3333333333333333)) + ((counts >> 2) & uint64(0x3333333333333333))
@@ -58,6 +82,9 @@ def _nth_one(word: Any, n: int) -> Any:
     skipped = 8 * count_ones((((uint64(n) * _EACH_BYTE) | tops) - totals) & tops)
     left = uint64(n) - (((totals << 8) >> skipped) & uint64(255))
     return skipped + _NTH_BIT_OF_BYTE[(((word >> skipped) & uint64(255)) << 3) + left]
+
+
+_nth_one = _nth_one_by_deposit if has_quick_bit_deposit() else _nth_one_by_counting
 
 
 @stage

@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TypedDict
 
@@ -48,9 +48,29 @@ def open_engine(resources: Resources) -> Iterator[Engine]:
         check_whole("workers", workers, 1)
     budget_bytes = None if memory is None else parse_size(memory)
     with open_display(resources.get("progress", False)) as display:
-        workers, task_bytes = share_out(workers or usable_cpus(), budget_bytes)
-        with closing(ThreadEngine(workers, task_bytes, display)) as engine:
+        opening: AbstractContextManager[Engine]
+        if (address := resources.get("ray")) is None:
+            workers, task_bytes = share_out(workers or usable_cpus(), budget_bytes)
+            opening = closing(ThreadEngine(workers, task_bytes, display))
+        else:
+            _check_ray(address)
+            from firstseen.engine.cluster.driver import open_cluster
+
+            opening = open_cluster(address, workers, budget_bytes, display)
+        with opening as engine:
             yield engine
+
+
+def _check_ray(address: object) -> None:
+    if not isinstance(address, str):
+        raise SettingsError(f'ray must be an address, "auto" or "local", not {address!r}')
+    try:
+        # A folder that happens to be called `ray` imports too, but has nothing in it.
+        from ray import init  # noqa: F401
+    except ImportError as cause:
+        raise SettingsError(
+            "running on a cluster needs Ray; run: pip install 'firstseen[ray]'"
+        ) from cause
 
 
 def share_out(workers: int, budget_bytes: int | None) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,11 @@ _LEAST_WORTHWHILE = 1 << 17
 _MOST_WORTHWHILE = 1 << 21
 
 
+def _load(load_kernels: Callable[[], None]) -> None:
+    """To call this, a cluster's worker imports this module, and with it the store's kernels."""
+    load_kernels()
+
+
 class Run:
     """How tasks are cut changes no result."""
 
@@ -37,7 +43,7 @@ class Run:
 
     def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:
         """Have every worker see the scratch folder, and load any kernels besides the store's."""
-        self.engine.prepare(self.scratch, load_kernels)
+        self.engine.prepare(self.scratch, partial(_load, load_kernels))
 
     def new_path(self, kind: str) -> Path:
         """An unused name in the scratch folder."""

@@ -1,0 +1,84 @@
+"""The check, before any work, that every node shares the driver's folder and versions."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import xxhash
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from firstseen.engine.cluster import calls, nodes
+from firstseen.engine.cluster.batching import pickled
+from firstseen.engine.cluster.calls import ATTEMPTS, Call
+from firstseen.engine.cluster.worker import Setup
+from firstseen.engine.tasks import Task
+from firstseen.errors import FirstseenError
+from firstseen.progress import Display, Stage
+
+_SAMPLE_BYTES = 1 << 16
+#: A network file system may show a change late, and a node may be dead before Ray says so.
+_PAUSE_SECONDS = 0.4
+
+
+def check_nodes(setup: Setup, compared: Path | None, task_bytes: int, display: Display) -> None:
+    """Get one worker on each node ready, which also fills that node's cache of compiled kernels.
+
+    Each node must see the same files as the driver in the folder `compared`, if there is one.
+    """
+    stage, passed, strikes = Stage("prepare", 1, False), set[str](), Counter[str]()
+    while waiting := {node.id for node in nodes.able_nodes(task_bytes)} - passed:
+        expected = _sample(compared)
+        found, losses = _ask(waiting, setup, Task(_sample, compared), lambda: display(stage))
+        passed |= {node_id for node_id, sample in found.items() if sample == expected}
+        if waiting <= passed:
+            return
+        # A reader holds no lock, so a writer may have changed the folder in the meantime.
+        if _sample(compared) == expected:
+            strikes.update(waiting - passed)
+        for node_id in (node_id for node_id in waiting if strikes[node_id] == ATTEMPTS):
+            if node_id in losses:
+                raise FirstseenError(
+                    f"{nodes.name_of(node_id)} cannot run a worker ({losses[node_id]}); "
+                    "see Ray's logs there, or take it out of the cluster"
+                )
+            raise calls.unseen(node_id, f"the driver's files in {compared}")
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _ask(
+    node_ids: Iterable[str], setup: Setup, task: Task[str], redraw: Callable[[], None]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Run a task on each node. Gives the results, and why the others have none."""
+    packed, results, losses = pickled([task]), {}, {}
+    running: dict[Call, str] = {}
+    try:
+        for node_id in node_ids:
+            # With no CPU, so that a node that is busy with another job holds nothing up.
+            there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+            running[Call(setup, packed, num_cpus=0, scheduling_strategy=there)] = node_id
+        while running:
+            for call in calls.with_news(running):
+                if (report := call.receive()) and report.finished:
+                    results[running[call]] = report.finished[0][0]
+                if call.loss:
+                    losses[running[call]] = call.loss
+                if call.ended:
+                    del running[call]
+            redraw()
+    finally:
+        calls.cancel(running)
+    return results, losses
+
+
+def _sample(folder: Path | None) -> str:
+    """A digest of the names and first bytes of the files directly in a folder."""
+    digest = xxhash.xxh3_128()
+    for path in sorted(folder.iterdir()) if folder else ():
+        with suppress(FileNotFoundError, IsADirectoryError, PermissionError), open(path, "rb") as f:
+            digest.update(os.fsencode(path.name) + f.read(_SAMPLE_BYTES))
+    return digest.hexdigest()

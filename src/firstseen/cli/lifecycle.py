@@ -226,7 +226,7 @@ def _say_refreshed(dataset: Refreshed, dry_run: bool) -> None:
     )
     say(
         f"{dataset.dataset}: {dataset.returned:,} back, {dataset.newly_removed:,} newly removed, "
- f"{files}"
+        f"{files}"
     )
     if dry_run and dataset.changes:
         columns = ["change", "file", "row", "id"]

@@ -32,7 +32,7 @@ def dedup(
         output.check_free(request.overwrite)
 
     with throwaway(request.output, scratch, resources) as (run, cache):
-        release = sketching.Release(listing, request.reading, settings, cache)
+        release = sketching.Release(listing, request.reading, settings, cache, bool(output))
         artifact = request.signatures and signatures.open_artifact(request.signatures, release)
         sketching.prepare(run, release)
         plans = sketching.plan_release(run, release)

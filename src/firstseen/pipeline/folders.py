@@ -11,9 +11,11 @@ import xxhash
 
 from firstseen import corpus, disk
 from firstseen.errors import FirstseenError, OutputError
+from firstseen.store.folder import make_durable_folder
 
 #: The start of the names that firstseen uses in an output folder while it works.
 WORK_PREFIX = ".firstseen-"
+DRAFT = f"{WORK_PREFIX}draft"
 _UPLOAD_BYTES = 16 << 20
 
 
@@ -43,7 +45,7 @@ class LocalFolder:
 
     def create(self, path: str = "") -> None:
         """Make the folder, or one inside it."""
-        disk.make_folder(self._path, durable=True)
+        make_durable_folder(self._path)
         disk.make_folder(self._path / path)
 
     def work_names(self) -> list[str]:
@@ -76,27 +78,30 @@ class LocalFolder:
 
     def put(self, path: str, data: bytes) -> None:
         """Write a small file at the top, whole and durably."""
-        disk.replace_file(self._path / path, data, self._path / f"{WORK_PREFIX}draft")
+        disk.replace_file(self._path / path, data, self._path / DRAFT)
 
     def move(self, targets: Mapping[str, str]) -> None:
         """Give finished files their names, durably."""
         for source, target in targets.items():
             disk.sync(self._path / source)
-            disk.make_folder((self._path / target).parent, durable=True)
+            disk.make_folder((self._path / target).parent)
             disk.rename(self._path / source, self._path / target)
-        for parent in sorted({(self._path / target).parent for target in targets.values()}):
-            disk.sync(parent)
+        self.settle(targets.values())
 
     def remove(self, paths: Iterable[str]) -> None:
         """Delete files or folders durably, with the folders that this leaves empty."""
-        touched = set()
-        for path in [Path(path) for path in paths if os.path.lexists(self._path / path)]:
+        present = [path for path in paths if os.path.lexists(self._path / path)]
+        for path in present:
             disk.remove(self._path / path)
-            for parent in path.parents[:-1]:
+            for parent in Path(path).parents[:-1]:
                 with suppress(OSError):
                     (self._path / parent).rmdir()
-            touched |= {self._path / parent for parent in path.parents}
-        for folder in sorted(filter(Path.is_dir, touched)):
+        self.settle(present)
+
+    def settle(self, paths: Iterable[str]) -> None:
+        """Make it survive a power loss that each of these files is there, or that it is not."""
+        holders = {self._path / parent for path in paths for parent in Path(path).parents}
+        for folder in sorted(filter(Path.is_dir, holders)):
             disk.sync(folder)
 
 
@@ -154,6 +159,9 @@ class RemoteFolder:
                 for name in self._system.find(target) if path.startswith(WORK_PREFIX) else [target]:
                     with suppress(FileNotFoundError):
                         self._system.rm_file(name)
+
+    def settle(self, paths: Iterable[str]) -> None:
+        pass  # A store answers a request only once it has lasting effect.
 
     def _all_sizes(self) -> dict[str, int]:
         with self._reaching():

@@ -36,7 +36,7 @@ def ingest(root: Path, request: Request, resources: Resources) -> IngestReport:
     listing = corpus.discover(request.inputs)
     with folder.writing(root, f"ingest {request.tag!r}") as writer:
         job = _Ingest(writer, request, listing)
-        with open_engine(resources) as engine, writer.working():
+        with open_engine(resources) as engine, writer.working(dry_run=request.dry_run):
             return job.perform(engine)
 
 
@@ -94,13 +94,17 @@ class _Ingest:
         writer, request, old = self.writer, self.request, self.old
         run = Run(engine, writer.root, writer.attempt)
         cache = sketching.cache_of(writer.attempt if request.dry_run else writer.root, request.tag)
-        release = sketching.Release(self.listing, request.reading, self.settings, cache)
+        release = sketching.Release(
+            self.listing, request.reading, self.settings, cache, bool(self.output)
+        )
         artifact = request.signatures and signatures.open_artifact(request.signatures, release)
         with sketching.caching(cache):
             sketching.prepare(run, release)
             plans = sketching.plan_release(run, release)
             files = sketching.digest_release(run, release)
-            if old and admission.is_retry(old, request.reading.content(files), request.replace):
+            is_retry = admission.is_retry(old, request.reading.content(files), request.replace)
+            is_elsewhere = self.output and not self.is_recorded_output and not request.dry_run
+            if old and is_retry and not (is_elsewhere and request.replace):
                 outcome = "unchanged"
                 self._repeat(run, old)
             else:
@@ -117,7 +121,14 @@ class _Ingest:
         if not request.dry_run:
             indexing.compact(run, writer, compaction.tiered)
         state = Snapshot(run.root, writer.manifest)
-        return self.request.report(run, state, self.listing, outcome, run.root)
+        report = request.report(run, state, self.listing, outcome, run.root)
+        if outcome == "unchanged" and is_elsewhere:
+            warning = (
+                f"{request.output} is a copy that `firstseen refresh` will not update; give "
+                f"--replace and --overwrite to make it the output of {request.tag!r}"
+            )
+            return dataclasses.replace(report, warnings=(*report.warnings, warning))
+        return report
 
     def _deliver(self, run: Run, after: Snapshot) -> None:
         """Publish and commit a new ingest. The comments say what a crash leaves at each step."""
@@ -185,7 +196,8 @@ class _Ingest:
                 output.check_free(request.overwrite, done)
             missing = {n: s for n, s in enumerate(self.listing.sources) if s.path not in done}
             keep = None if self.is_recorded_output and not request.overwrite else done
-            if missing or (keep is not None and output.foreign_files(done)):
+            has_others = keep is not None and output.foreign_files(done)
+            if missing or has_others or not output.is_finished():
                 with output.staging():
                     output.publish(stage_cleaned(run, self.before, dataset, output, missing), keep)
             output.finish()

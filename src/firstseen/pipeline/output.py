@@ -18,7 +18,7 @@ import msgspec
 from firstseen import corpus, disk
 from firstseen.engine import Engine, Task, advance
 from firstseen.errors import FirstseenError, OutputError
-from firstseen.pipeline.folders import WORK_PREFIX, folder_at
+from firstseen.pipeline.folders import DRAFT, WORK_PREFIX, folder_at
 from firstseen.pipeline.records import load_outputs
 from firstseen.reports import FileRecord
 from firstseen.store.manifest import Dataset
@@ -109,6 +109,12 @@ class Output:
         if keep is not None:
             self.folder.remove(self.folder.sizes().keys() - {*keep, *(r.path for r in records)})
         self.folder.move({file.name: file.record.path for file in staged})
+        # An interrupted run may have moved or deleted these without a sync.
+        self.folder.settle({file.path for file in claim.files} - {file.path for file in records})
+
+    def is_finished(self) -> bool:
+        """Whether the folder is marked complete."""
+        return self.folder.read(self._marker) is not None
 
     def finish(self, marker_bytes: bytes = b"") -> None:
         """Mark the folder complete."""
@@ -130,11 +136,14 @@ class Output:
         """Delete the owner's files if they are unchanged. Gives their count, and the rest."""
         own = self.own_files()
         doomed = self.intact(engine, own) - set(spare)
-        changed = (self.folder.sizes().keys() & {file.path for file in own}) - doomed
-        self.folder.remove([self._marker])
-        self.folder.remove([*sorted(doomed), _CLAIM])
+        others = self.folder.sizes().keys() - doomed - {self._marker}
+        if doomed or not others:  # Otherwise the marker speaks of someone else's files.
+            self.folder.remove([self._marker])
+        self.folder.remove(sorted(doomed))
+        self.folder.settle(file.path for file in own)
+        self.folder.remove([_CLAIM, DRAFT])
         self._clear_staging()
-        return len(doomed), sorted(changed)
+        return len(doomed), sorted(others & {file.path for file in own})
 
     def _clear_staging(self) -> None:
         self.folder.remove(name for name in self.folder.work_names() if name.startswith(_STAGING))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import posixpath
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -49,7 +50,7 @@ def refresh(
     with folder.writing(root, "refresh") as writer:
         replacing = [d for d in writer.manifest.datasets if d.unfinished == "replace"]
         admission.check_finished(replace(writer.manifest, datasets=tuple(replacing)))
-        with open_engine(resources) as engine, writer.working():
+        with open_engine(resources) as engine, writer.working(dry_run=dry_run):
             run = Run(engine, root, writer.attempt)
             run.prepare()
             results = tuple(
@@ -108,10 +109,18 @@ def _deliver(
             marked = replace(writer.manifest.require(new.tag), unfinished="refresh")
             writer.commit(writer.manifest.updated(marked))
             output.publish(staged, keep=None)
-        if log and new.removal_log and removal_log.is_free(new.removal_log, new.tag):
-            removal_log.publish(log, new.removal_log)
+        if log and (url := new.removal_log):
+            if removal_log.is_free(url, new.tag):
+                removal_log.publish(log, url)
+            else:
+                message = "warning: %s is no longer the removal log of %r, so it was left alone"
+                logging.getLogger("firstseen").warning(message, url, new.tag)
     if output:
-        output.finish()  # Before the commit, as no later command would come back to it.
+        # _SUCCESS has to follow the record of the new files, and the mark has to outlast _SUCCESS,
+        # or no later command would come back to write it.
+        writer.commit(writer.manifest.updated(replace(new, unfinished="refresh")))
+        new = writer.manifest.require(new.tag)
+        output.finish()
     writer.commit(writer.manifest.updated(replace(new, stale=False, unfinished=None)))
     history.record(run.root, "refresh", new.tag, kept=new.counts.kept, files=len(files))
 
@@ -142,8 +151,9 @@ def _files_to_write(
 ) -> list[int]:
     """The files that change, those that are missing, and any that an interrupted refresh wrote."""
     records, sizes = load_outputs(snapshot, dataset), output.folder.sizes()
-    altered = {records[number].path for number in changing} & set(output.foreign_files())
-    if altered:
+    doomed = {records[number].path for number in changing} & sizes.keys()
+    versions = [file for file in output.own_files() if file.path in doomed]
+    if altered := doomed - output.intact(run.engine, versions):
         raise OutputError(
             f"{corpus.join(output.url, min(altered))} is not the file that firstseen wrote; "
             "move it away to have it written again"

@@ -48,3 +48,4 @@ def throwaway(
         finally:
             with suppress(OSError, FirstseenError):  # Another run holds it, or it keeps sketches.
                 folder.discard_if_unused(root)
+                root.rmdir()  # Even if it was an interrupted run that made it.

@@ -75,8 +75,12 @@ def _attempt(check: Callable[..., None], *arguments: Any) -> str | None:
 
 
 def _check_file(snapshot: Snapshot, file: File) -> None:
-    check_cheaply(snapshot.root, file)
-    snapshot.checked(file)
+    try:
+        check_cheaply(snapshot.root, file)
+        snapshot.checked(file)
+    except OSError as error:
+        path = snapshot.root / file.name
+        raise IndexDamagedError(f"{path} cannot be read: {error.strerror or error}") from None
 
 
 def _check_span(room: Room, snapshot: Snapshot, segment: Segment, band: int, span: KeySpan) -> None:

@@ -53,13 +53,23 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
     ours = {_LOCK, _HOLDER, _MANIFEST_DRAFT, "lost+found"}
     if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
         raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
-    disk.make_folder(root, durable=True)
+    make_durable_folder(root)
     with _locked(root, "create"):
         if not exists(root):
             data = manifests.encode(Manifest(settings=settings))
             disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
         elif not exist_ok:
             raise FirstseenError(f"there is already an index at {root}; open it instead")
+
+
+def make_durable_folder(path: Path) -> None:
+    """Make a folder that survives a power loss, even if an interrupted run began to make it."""
+    # Folders are made and synced from the top down, so only the deepest may be unsynced.
+    deepest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not os.path.ismount(deepest):
+        with suppress(PermissionError):
+            disk.sync(deepest.parent)
+    disk.make_folder(path, durable=True)
 
 
 def discard_if_unused(root: Path) -> None:
@@ -151,9 +161,17 @@ class Writer:
             (self.root / SCRATCH).rmdir()
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Check and tidy the index, make `attempt`, and tidy again afterwards."""
+    def working(self, *, dry_run: bool = False) -> Iterator[None]:
+        """Check the index and make `attempt`. All but a dry run tidy up before and after."""
         open_manifest(self.root)
+        if dry_run:
+            with disk.leaving_no_empty(self.attempt.parent):
+                try:
+                    disk.make_folder(self.attempt)
+                    yield
+                finally:
+                    disk.remove(self.attempt)
+            return
         self.clear_attempts()
         self.sweep()
         try:
@@ -195,7 +213,8 @@ def _locked(root: Path, operation: str) -> Iterator[None]:
         yield
     finally:
         try:
-            disk.remove(root / _HOLDER)
+            with suppress(OSError):  # The work is done, and the next writer overwrites it.
+                disk.remove(root / _HOLDER)
         finally:
             lock.release()
 

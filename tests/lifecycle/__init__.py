@@ -1,0 +1,1 @@
+"""Tests of what happens to datasets over the life of an index."""

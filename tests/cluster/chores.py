@@ -1,0 +1,37 @@
+"""Tasks for testing the engine alone."""
+
+import os
+import time
+
+from firstseen import disk
+from firstseen.engine import advance
+
+
+def count(shared, number):
+    advance(1, documents=number)
+    return int(shared["table"][number]), disk.sync_on_close
+
+
+def write_below(log):
+    with open(log, "a") as file:
+        file.write("ran\n")
+    (log / "below").touch()
+
+
+def die_once(mark):
+    advance(5, documents=7)
+    if not mark.exists():
+        mark.touch()
+        while not mark.with_name("shown").exists():
+            time.sleep(0.01)
+        os._exit(1)
+    return "survived"
+
+
+def go_on(stopped):
+    try:
+        while True:
+            advance(documents=1)
+            time.sleep(0.01)
+    finally:
+        stopped.touch()

@@ -20,7 +20,11 @@ from firstseen.settings import Settings
 from firstseen.store import folder
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from firstseen.insight.results import Explanation
     from firstseen.pipeline.request import Location
+    from firstseen.sketch.texts import Texts
 
 
 class Index:
@@ -208,6 +212,57 @@ class Index:
         from firstseen.pipeline.status import status
 
         return status(self.path)
+
+    def lookup(self, texts: Texts) -> pa.Table:
+        """Have we seen these? Each text is matched as if it alone were the next dataset.
+
+        Args:
+            texts: An Arrow string column, or a list of `str` and None.
+
+        Returns:
+            A row per text, or per line for the `paragraph` method: `row` (the text's number),
+            `seen`, and the removal log's `match_...` and `similarity`, null where it is not seen.
+        """
+        from firstseen.insight.lookup import lookup
+
+        return lookup(self.path, texts)
+
+    def explain(
+        self,
+        dataset: str,
+        *,
+        id: str | None = None,
+        file: str | None = None,
+        row: int | None = None,
+        **resources: Unpack[Resources],
+    ) -> Explanation:
+        """Why a document is kept or removed. Name it by `id`, or by `file` and `row`.
+
+        Of several documents with one id, the first is explained and the others are listed.
+        """
+        from firstseen.insight.explain import explain
+
+        return explain(self.path, dataset, id, file, row, resources)
+
+    def removals(self, dataset: str | None = None) -> pa.RecordBatchReader:
+        """The recorded removal log of one dataset or of all, with one more column, `stale`."""
+        from firstseen.insight.removals import removals
+        from firstseen.store.snapshot import Snapshot
+
+        return removals(Snapshot.pinned(self.path), dataset)
+
+    def clusters(
+        self, dataset: str | None = None, **resources: Unpack[Resources]
+    ) -> pa.RecordBatchReader:
+        """A row per kept document of one dataset or of all, with its `copies` in all of them.
+
+        The kept document counts as one. Stale datasets count as they will after `refresh`.
+        """
+        from firstseen.insight.clusters import Clusters
+        from firstseen.insight.view import open_view
+
+        with open_view(self.path, resources) as view:
+            return Clusters(view).copies(dataset)
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"

@@ -1,0 +1,176 @@
+"""The commands that show what an index removed, and why. They only read it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+from typer import BadParameter, Option, Typer
+
+from firstseen.cli import insight_printing as printing
+from firstseen.cli import options
+from firstseen.cli.printing import counted, note, say, say_json, size
+from firstseen.errors import InputError
+from firstseen.index import Index
+
+app = Typer()
+_ROWS_SHOWN = 20
+
+_Replace = Annotated[bool, Option("--overwrite", help="Replace a file that is at --output.")]
+_Top = Annotated[int, Option(metavar="N", min=0, help="Show this many of the largest clusters.")]
+
+
+@app.command()
+def explain(
+    index: options.IndexDir,
+    dataset: Annotated[str | None, Option(metavar="TAG", help="The document's dataset.")] = None,
+    label: Annotated[str | None, Option("--id", metavar="ID", help="The document's id.")] = None,
+    file: Annotated[
+        str | None, Option(metavar="PATH", help="Its input file, as in the removal log.")
+    ] = None,
+    row: Annotated[
+        int | None, Option(metavar="N", min=0, help="Its row in that file, from 0.")
+    ] = None,
+    text: Annotated[
+        str | None,
+        Option("--text", metavar="TEXT", help="Look this text up instead; - for standard input."),
+    ] = None,
+    full: Annotated[bool, Option("--full", help="Show the whole diff, not excerpts.")] = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show why a document was removed, or if a text has been seen.
+
+    Name a document with --dataset, and either --id or --file and --row. Without those, the text
+    comes from --text or from standard input.
+    """
+    resources = options.resources(workers, memory, None)
+    if (dataset, label, file, row) == (None, None, None, None):
+        from firstseen.insight.explain import explain_text
+
+        if text is None and sys.stdin.isatty():
+            raise BadParameter("name a document with --dataset and --id, or give --text")
+        root = Index.open(index).path
+        sighting = explain_text(root, _given_text(text), resources)
+        return say_json(sighting) if as_json else printing.say_sighting(sighting, full)
+    if text is not None:
+        raise BadParameter("--text is looked up in all datasets; omit the options that name one")
+    if dataset is None or (label is None) == (row is None) or None not in (label, file):
+        raise BadParameter("name a document with --dataset, and either --id or --file and --row")
+    result = Index(index).explain(dataset, id=label, file=file, row=row, **resources)
+    return say_json(result) if as_json else printing.say_explanation(result, full)
+
+
+@app.command()
+def removals(
+    index: options.IndexDir,
+    dataset: Annotated[
+        str | None, Option(metavar="TAG", help="Only this dataset's removals.")
+    ] = None,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="Write all rows to a .parquet or .jsonl file.")
+    ] = None,
+    limit: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help=f"Rows to print (default: {_ROWS_SHOWN}; all for --json)."),
+    ] = None,
+    overwrite: _Replace = False,
+    as_json: options.Json = False,
+) -> None:
+    """List what was removed, and what each removal matched."""
+    from firstseen.insight import removals as log
+    from firstseen.insight import saving
+    from firstseen.store.snapshot import Snapshot
+
+    if output is not None and limit is not None:
+        raise BadParameter("--output gets every row; omit --limit")
+    snapshot = Snapshot.pinned(Index(index).path)
+    rows, count = log.removals(snapshot, dataset), log.count_removals(snapshot, dataset)
+    stale = [each.tag for each in log.chosen(snapshot.manifest, dataset) if each.stale]
+    if stale:
+        note(
+            f"warning: stale until `firstseen refresh`: {', '.join(stale)}; these are the recorded "
+            "removals, and a match that was withdrawn or replaced is left empty"
+        )
+    if output is not None:
+        output = saving.destination(snapshot, output, saving.TABLE_SUFFIXES, overwrite)
+        saving.save_table(rows, output)
+    summary = {"dataset": dataset, "removals": count, "stale": stale, "output": output}
+    if output is not None:
+        say_json(summary) if as_json else say(f"{output}: {counted(count, 'removal')}")
+    elif as_json:
+        printing.say_json_with_rows(summary, printing.first_rows(rows, limit))
+    else:
+        shown = printing.first_rows(rows, _ROWS_SHOWN if limit is None else limit)
+        printing.say_removals(list(shown), count)
+
+
+@app.command()
+def clusters(
+    index: options.IndexDir,
+    dataset: Annotated[
+        str | None, Option(metavar="TAG", help="Show where this dataset's documents went.")
+    ] = None,
+    top: _Top = 10,
+    output: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write each kept document's copies, as .parquet or .jsonl."),
+    ] = None,
+    overwrite: _Replace = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count each kept document's copies, and show the largest clusters."""
+    from firstseen.insight import saving
+    from firstseen.insight.clusters import Clusters
+    from firstseen.insight.removals import chosen
+    from firstseen.insight.view import open_view
+
+    with open_view(Index(index).path, options.resources(workers, memory, None)) as view:
+        chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
+        if output is not None:
+            output = saving.destination(view.snapshot, output, saving.TABLE_SUFFIXES, overwrite)
+        found = Clusters(view)
+        if output is not None:
+            saving.save_table(found.copies(dataset), output)
+        summary = found.summary(dataset, top, output)
+    say_json(summary) if as_json else printing.say_clusters(summary)
+
+
+@app.command()
+def report(
+    index: options.IndexDir,
+    output: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
+    top: _Top = 10,
+    pairs: Annotated[
+        int, Option(metavar="N", min=0, help="Show this many weakest matches, and as many others.")
+    ] = 10,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a file at --output that is not a report.")
+    ] = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one offline page of charts, clusters and sample matches."""
+    from firstseen.insight.page import write_report
+
+    resources = options.resources(workers, memory, None)
+    written = write_report(Index(index).path, output, top, pairs, overwrite, resources)
+    if as_json:
+        return say_json(written)
+    say(f"{written.output}: {counted(written.datasets, 'dataset')}, {size(written.bytes)}")
+
+
+def _given_text(option: str | None) -> str:
+    if option not in (None, "-"):
+        return str(option)
+    try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("standard input is not UTF-8; convert it, as with iconv") from None
+    if not text:
+        raise InputError("standard input is empty; give --text, or --dataset and --id")
+    return text

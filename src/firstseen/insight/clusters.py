@@ -1,0 +1,176 @@
+"""Clusters: every live unit traced to the kept one at the end of its chain, and counted there."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen.arrays import Ints
+from firstseen.insight.diffs import shortened
+from firstseen.insight.removals import chosen
+from firstseen.insight.results import Cluster, ClustersReport
+from firstseen.insight.sources import read_texts
+from firstseen.insight.view import View, windows
+from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
+
+_SAMPLED_COPIES = 3
+_EXCERPT_CHARS = 250
+
+
+class Clusters:
+    """The clusters of the live history, whether or not it has been refreshed.
+
+    Units are *numbered* through all datasets in order. Two arrays have an entry for each: its root,
+    and the size of the cluster that it is the root of. They go to scratch files if they are large.
+    """
+
+    def __init__(self, view: View) -> None:
+        self._view, datasets = view, view.recorded.datasets
+        self._workspace = view.run.room.workspace()
+        self._serials = np.array([dataset.serial for dataset in datasets], np.int64)
+        self._firsts = np.array(list(accumulate((d.units for d in datasets), initial=0)))
+        self._first_of_serial = np.zeros(view.recorded.next_serial, np.int64)
+        self._first_of_serial[self._serials] = self._firsts[:-1]
+        self._roots = self._workspace.array("roots", int(self._firsts[-1]), np.int64)
+        for dataset in datasets:
+            self._trace(dataset)
+        self._copies = self._count("copies", datasets)
+
+    def copies(self, tag: str | None) -> pa.RecordBatchReader:
+        """A row for each kept unit of one dataset or all, with the size of its cluster."""
+        datasets, names = chosen(self._view.recorded, tag), self._view.names
+        schema = pa.schema([*names.schema, ("copies", pa.int64()), ("stale", pa.bool_())])
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for dataset in datasets:
+                copies = self._copies[self._span(dataset)]
+                for window in windows(dataset.units):
+                    units = window.start + np.flatnonzero(copies[window])
+                    more = [copies[units], pa.repeat(dataset.stale, units.size)]
+                    yield pa.record_batch(names.of_units(dataset, units).columns + more, schema)
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
+
+    def summary(self, tag: str | None, top: int, output: str | None = None) -> ClustersReport:
+        """The figures of one dataset or all, with the clusters that have most of their units."""
+        view, datasets = self._view, chosen(self._view.recorded, tag)
+        shares = self._copies if tag is None else self._count("shares", datasets)
+        matches = sum((Counter(matches_by_dataset(view, d)) for d in datasets), Counter[str]())
+        kept = sum(int(np.count_nonzero(self._copies[self._span(d)])) for d in datasets)
+        return ClustersReport(
+            dataset=tag,
+            unit=view.unit,
+            units=kept + matches.total(),
+            kept=kept,
+            matches=dict(matches.most_common()),
+            largest=self._described(self._largest(shares, top), tag),
+            stale=view.recorded.stale_tags(),
+            output=output,
+        )
+
+    def sizes(self) -> list[int]:
+        """How many clusters have 1 unit, 2, up to 4, up to 8, and so on to the largest."""
+        counts = np.zeros(UNIT_BITS + 1, np.int64)
+        for window in windows(self._copies.size):
+            copies = self._copies[window]
+            counts += np.bincount(np.frexp(copies[copies > 0] - 1)[1], minlength=counts.size)
+        return list(np.trim_zeros(counts, "b").tolist())
+
+    def _span(self, dataset: Dataset) -> slice:
+        first = int(self._first_of_serial[dataset.serial])
+        return slice(first, first + dataset.units)
+
+    def _names(self, numbers: Ints) -> Ints:
+        at = self._firsts.searchsorted(numbers, "right") - 1
+        return np.asarray(self._serials[at] << UNIT_BITS | (numbers - self._firsts[at]))
+
+    def _trace(self, dataset: Dataset) -> None:
+        """Find the roots of a dataset's units, given those of all earlier datasets."""
+        span, decisions = self._span(dataset), self._view.decisions(dataset)
+        roots, removed = self._roots[span], decisions.removed
+        for window in windows(dataset.units):
+            roots[window] = span.start + np.arange(window.start, window.stop)
+        for window in windows(removed.size):
+            matches = decisions.removals["match"][window]
+            firsts = self._first_of_serial[matches >> UNIT_BITS]
+            roots[removed[window]] = firsts + (matches & UNIT_MASK)
+        # Each pass at least halves every chain, whichever way `--keep-by` makes it run.
+        is_moving = True
+        while is_moving:
+            is_moving = False
+            for window in windows(removed.size):
+                before = roots[removed[window]]
+                roots[removed[window]] = after = self._roots[before]
+                is_moving |= not np.array_equal(before, after)
+
+    def _count(self, name: str, datasets: tuple[Dataset, ...]) -> Ints:
+        """For each root, how many units of some datasets it has. A bad record is in no cluster."""
+        counts = self._workspace.array(name, self._roots.size, np.int64)
+        counts[:] = 0
+        for dataset in datasets:
+            span = self._span(dataset)
+            for window in windows(dataset.units):
+                np.add.at(counts, self._roots[span][window], 1)
+            if self._view.unit == "document":
+                counts[span][self._view.decisions(dataset).skipped] = 0
+        return counts
+
+    def _largest(self, shares: Ints, top: int) -> Ints:
+        """The roots that have copies, by descending share, then descending size, then number."""
+        best = np.empty(0, np.int64)
+        for window in windows(shares.size):
+            has_copies = (shares[window] > 0) & (self._copies[window] > 1)
+            best = np.concatenate([best, window.start + np.flatnonzero(has_copies)])
+            best = best[np.lexsort((-self._copies[best], -shares[best]))[:top]]
+        return best
+
+    def _described(self, roots: Ints, tag: str | None) -> tuple[Cluster, ...]:
+        view = self._view
+        spread: dict[int, Counter[str]] = defaultdict(Counter)
+        samples: dict[int, list[int]] = defaultdict(list)
+        for dataset in view.recorded.datasets:
+            for root, members in self._members(dataset, roots):
+                spread[root][dataset.tag] += members.size
+                if tag in (None, dataset.tag):
+                    room = _SAMPLED_COPIES - len(samples[root])
+                    samples[root] += members[members != root][:room].tolist()
+        places = view.places(self._names(roots))
+        texts = read_texts(view.snapshot, places)
+        excerpts = {
+            place: shortened(" ".join(text.split(maxsplit=_EXCERPT_CHARS)), _EXCERPT_CHARS)
+            for place, text in texts.items()
+            if isinstance(text, str)
+        }
+        return tuple(
+            Cluster(
+                kept=place,
+                copies=int(self._copies[root]),
+                datasets=dict(spread[root]),
+                excerpt=excerpts.get(place),
+                sample=view.places(self._names(np.array(samples[root], np.int64))),
+            )
+            for root, place in zip(roots.tolist(), places, strict=True)
+        )
+
+    def _members(self, dataset: Dataset, wanted: Ints) -> Iterator[tuple[int, Ints]]:
+        """Groups of a dataset's units that have one of the wanted roots, each with that root."""
+        span = self._span(dataset)
+        for window in windows(dataset.units):
+            roots = self._roots[span][window]
+            found = np.flatnonzero(np.isin(roots, wanted))
+            found = found[np.argsort(roots[found], kind="stable")]
+            for group in np.split(found, np.flatnonzero(np.diff(roots[found], prepend=-1)))[1:]:
+                yield int(roots[group[0]]), span.start + window.start + group
+
+
+def matches_by_dataset(view: View, dataset: Dataset) -> dict[str, int]:
+    """How many of a dataset's current removals have their match in each dataset."""
+    matches = view.decisions(dataset).removals["match"]
+    counts = np.zeros(view.recorded.next_serial, np.int64)
+    for window in windows(matches.size):
+        counts += np.bincount(matches[window] >> UNIT_BITS, minlength=counts.size)
+    return {d.tag: int(counts[d.serial]) for d in view.recorded.datasets if counts[d.serial]}

@@ -1,0 +1,132 @@
+"""Why one document was removed or kept, and what a given text would match."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from firstseen import corpus
+from firstseen.arrays import Array, Ints
+from firstseen.engine import Resources
+from firstseen.errors import SettingsError
+from firstseen.insight.diffs import word_diff
+from firstseen.insight.finding import Finder
+from firstseen.insight.lookup import find, rounded
+from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Place, Sighting
+from firstseen.insight.sources import Unreadable, exact_similarity, read_texts
+from firstseen.insight.view import View, open_view
+from firstseen.pipeline.decisions import Decisions
+from firstseen.sketch.texts import text_chunks
+from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
+
+#: So many links of a chain, lines and namesakes are listed. All of them are counted.
+LISTED = 100
+
+
+def explain(
+    root: Path, tag: str, label: str | None, file: str | None, row: int | None, resources: Resources
+) -> Explanation:
+    """Explain the first document with an id, or the one at a row of a file."""
+    if (label is None) == (row is None) or (label is not None and file is not None):
+        raise SettingsError("name the document either by id, or by file and row")
+    with open_view(root, resources) as view:
+        dataset = view.recorded.require(tag)
+        finder, others, count = Finder(view.snapshot, dataset), list[int](), 1
+        if row is None:
+            (row, *others), count = finder.with_id(str(label), LISTED + 1)
+        else:
+            row = finder.at(file, row)
+        document, decisions = finder.place(row), view.decisions(dataset)
+        own = slice(*decisions.fates(row, 1)[0].tolist())
+        matches = decisions.removals["match"][own]
+        if not matches.size:
+            evidence = Evidence()
+        elif view.unit == "line":
+            evidence = _about_lines(view, document, decisions.spans(own), matches)
+        else:
+            similarity = rounded(decisions.removals["similarity"][own]).item()
+            evidence = _about_match(view, document, matches.item(), similarity)
+        return Explanation(
+            **vars(evidence),
+            document=document,
+            outcome=_outcome(decisions, row),
+            recorded_outcome=_outcome(Decisions(view.snapshot, dataset), row),
+            stale=dataset.stale,
+            namesakes=tuple(map(finder.place, others)),
+            namesake_count=count - 1,
+        )
+
+
+def explain_text(root: Path, text: str, resources: Resources) -> Sighting:
+    """What a text matches, without ingesting it."""
+    with open_view(root, resources) as view:
+        (texts,) = text_chunks([text])
+        found, text = find(view.snapshot, texts), texts[0].as_py()
+        if not found.units.size:
+            return Sighting(seen=False)
+        if view.unit == "line":
+            evidence = _about_lines(view, text, found.sketch.spans[found.units], found.matches)
+        else:
+            evidence = _about_match(view, text, found.matches.item(), found.similarities.item())
+        return Sighting(**vars(evidence), seen=True)
+
+
+def _outcome(decisions: Decisions, row: int) -> Outcome:
+    if row in decisions.skipped:
+        return "skipped"
+    bounds, dropped = decisions.fates(row, 1)
+    return "removed" if dropped[0] else "cut" if bounds[1] > bounds[0] else "kept"
+
+
+def _about_match(view: View, document: Place | str, match: int, similarity: float) -> Evidence:
+    chain, length = _chain(view, match)
+    evidence = Evidence(match=chain[0], chain=chain, chain_length=length)
+    if view.settings.method == "keys":
+        return evidence
+    (text, other), unreadable = _texts(view, document, chain[0])
+    evidence = replace(evidence, similarity=similarity, unreadable=unreadable)
+    if text is None or other is None:
+        return evidence
+    exact = exact_similarity(text, other, view.settings)
+    return replace(evidence, exact_similarity=exact, diff=word_diff(other, text))
+
+
+def _about_lines(view: View, document: Place | str, spans: Array, matches: Ints) -> Evidence:
+    (text,), unreadable = _texts(view, document)
+    data, listed = (text or "").encode(), view.places(matches[:LISTED])
+    lines = (
+        Line(start=start, end=end, text=data[start:end].decode() if text else None, match=match)
+        for (start, end), match in zip(spans[:LISTED].tolist(), listed, strict=True)
+    )
+    return Evidence(lines=tuple(lines), removed_lines=matches.size, unreadable=unreadable)
+
+
+def _chain(view: View, name: int) -> tuple[tuple[Place, ...], int]:
+    """The first links and the last of the chain that starts at a unit, and its length."""
+    datasets = {dataset.serial: dataset for dataset in view.recorded.datasets}
+    links, length, serial = list[int](), 0, None
+    while True:
+        links[LISTED - 1 :], length = [name], length + 1
+        if name >> UNIT_BITS != serial:
+            serial = name >> UNIT_BITS
+            decisions = view.decisions(datasets[serial])
+            matches = decisions.removals["match"]
+        unit = name & UNIT_MASK
+        if not (match := matches[decisions.between(unit, unit + 1)]).size:
+            return view.places(np.array(links)), length
+        name = match.item()
+
+
+def _texts(view: View, *documents: Place | str) -> tuple[list[str | None], tuple[str, ...]]:
+    """The texts of documents that are named or given, and the causes of any that are None."""
+    read = read_texts(view.snapshot, [each for each in documents if isinstance(each, Place)])
+    causes = {}
+    for place, text in read.items():
+        if isinstance(text, Unreadable):
+            root = view.recorded.require(place.dataset).source_root
+            causes[corpus.join(root or "", place.file or "")] = text.cause
+    texts = [read[each] if isinstance(each, Place) else each for each in documents]
+    unreadable = tuple(f"{url} {cause}" for url, cause in causes.items())
+    return [text if isinstance(text, str) else None for text in texts], unreadable

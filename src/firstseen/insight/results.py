@@ -1,0 +1,121 @@
+"""What `explain` and `clusters` give back. With `--json`, the command line prints these fields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+#: `cut` is a document that loses some of its lines, and `skipped` is a bad record.
+Outcome: TypeAlias = Literal["kept", "removed", "cut", "skipped"]
+Side: TypeAlias = Literal["both", "match", "document"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """Where a document is, or one line of it. Bare keys have no file."""
+
+    dataset: str
+    file: str | None
+    row: int
+    id: str | None
+    #: A line's span, in bytes of its document's UTF-8.
+    start: int | None = None
+    end: int | None = None
+
+    def __str__(self) -> str:
+        parts = [self.dataset, self.file, f"row {self.row}"]
+        parts.append(None if self.start is None else f"bytes {self.start} to {self.end}")
+        parts.append(None if self.id is None else f"id {self.id}")
+        return ", ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A stretch of a diff. Without one side's passages, the rest spell the other side's text."""
+
+    side: Side
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """A line that the `paragraph` method removes. Its text is None if the source is unreadable."""
+
+    start: int
+    end: int
+    text: str | None
+    match: Place
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What a text matches among the live datasets. The `paragraph` method fills only `lines`."""
+
+    match: Place | None = None
+    #: Estimated from the two fingerprints.
+    similarity: float | None = None
+    #: The Jaccard similarity of the two texts' shingles, where both can be read.
+    exact_similarity: float | None = None
+    #: The match, its match, and so on to the kept document. A long chain loses its middle.
+    chain: tuple[Place, ...] = ()
+    chain_length: int = 0
+    diff: tuple[Passage, ...] = ()
+    #: The first of the `removed_lines`.
+    lines: tuple[Line, ...] = ()
+    removed_lines: int = 0
+    #: Why a text that belongs here is absent.
+    unreadable: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Evidence):
+    """The result of `explain`."""
+
+    document: Place
+    #: Under the live history, as is all the evidence.
+    outcome: Outcome
+    #: What the dataset's output follows. It can differ from `outcome` only while `stale`.
+    recorded_outcome: Outcome
+    stale: bool
+    #: The first of the dataset's other documents with the id that was asked for.
+    namesakes: tuple[Place, ...] = ()
+    namesake_count: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting(Evidence):
+    """The result of `explain` for a text that is given instead of named."""
+
+    seen: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """A kept unit, and all that lead to it by their matches."""
+
+    kept: Place
+    #: In all live datasets, the kept one included.
+    copies: int
+    #: How many of those each dataset has.
+    datasets: dict[str, int]
+    #: The start of the kept text on one line, if its source can be read.
+    excerpt: str | None
+    #: A few of the removed copies.
+    sample: tuple[Place, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClustersReport:
+    """The result of `clusters`, for one dataset or for all."""
+
+    dataset: str | None
+    unit: Literal["document", "line"]
+    units: int
+    kept: int
+    #: How many of the removed units have their match in each dataset.
+    matches: dict[str, int]
+    #: By their share of `units`.
+    largest: tuple[Cluster, ...]
+    #: Datasets that are counted as they will be after `refresh`.
+    stale: tuple[str, ...]
+    output: str | None

@@ -1,0 +1,124 @@
+"""Reading a few documents back from the files that they were ingested from."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen import corpus, sketch
+from firstseen.corpus import Columns, Piece, Source
+from firstseen.corpus.formats import format_of
+from firstseen.corpus.parquet.scanning import decoding, opened
+from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
+from firstseen.errors import InputError
+from firstseen.insight.results import Place
+from firstseen.pipeline.decisions import Decisions
+from firstseen.pipeline.records import Sources, load_sources
+from firstseen.settings import Settings
+from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
+
+#: A file up to this size must have its old digest. In a larger one, only wanted rows are tested.
+DIGESTED_BYTES = 64 << 20
+_CHANGED = "has changed since it was ingested"
+_MARKS_TO_LINE_FEEDS = bytes.maketrans(NEXT_ITEM + NEXT_FIELD, b"\n\n")
+
+
+class Unreadable(NamedTuple):
+    """Why there is no text, as the end of a sentence about the source file."""
+
+    cause: str
+
+
+def read_texts(snapshot: Snapshot, places: Iterable[Place]) -> dict[Place, str | Unreadable]:
+    """The text at each place, reading each file once. Bare keys have none, and get no entry."""
+    wanted: dict[str, dict[str, list[Place]]] = defaultdict(lambda: defaultdict(list))
+    for place in places:
+        if place.file is not None:
+            wanted[place.dataset][place.file].append(place)
+    texts: dict[Place, str | Unreadable] = {}
+    for tag, files in wanted.items():
+        dataset = snapshot.manifest.require(tag)
+        sources = load_sources(snapshot, dataset)
+        for number, record in enumerate(sources.files):
+            if record.path in files:
+                texts |= _read_file(snapshot, dataset, sources, number, files[record.path])
+    return texts
+
+
+def exact_similarity(text: str, other: str, settings: Settings) -> float:
+    """What the estimate from two fingerprints stands for."""
+    if settings.method != "fuzzy":
+        return float(text == other)
+    return round(sketch.exact_similarity(text, other, settings), 6)
+
+
+def _read_file(
+    snapshot: Snapshot, dataset: Dataset, sources: Sources, number: int, places: list[Place]
+) -> dict[Place, str | Unreadable]:
+    assert dataset.source_root
+    record, first_row = sources.files[number], sources.first_rows()[number]
+    try:
+        source = corpus.locate(dataset.source_root, record.path)
+        is_intact = source.size == record.size and (
+            source.size > DIGESTED_BYTES or corpus.digest(source.url) == record.digest
+        )
+    except InputError:
+        return dict.fromkeys(places, Unreadable("is missing or cannot be read"))
+    texts: dict[Place, str | Unreadable] = dict.fromkeys(places, Unreadable(_CHANGED))
+    if not is_intact:
+        return texts
+    columns = sources.reading.columns(snapshot.settings.method)
+    with suppress(InputError):  # It could be parsed when it was ingested, so it has changed.
+        for row, label, text in _rows(source, columns, sorted({place.row for place in places})):
+            if _has_fingerprints(snapshot, dataset, first_row + row, text):
+                data = text.cast(pa.large_binary())[0].as_py() or b""
+                here = (place for place in places if (place.row, place.id) == (row, label))
+                texts |= {place: _decoded(data[place.start : place.end]) for place in here}
+    return texts
+
+
+def _rows(
+    source: Source, columns: Columns, rows: list[int]
+) -> Iterator[tuple[int, str | None, pa.Array]]:
+    """Each of some ascending rows, with its id and an array of its one text."""
+    for piece, first, waiting in _pieces(source, rows):
+        for batch in corpus.read(piece, columns):
+            while waiting and waiting[0] < first + len(batch.texts):
+                at = waiting.pop(0) - first
+                yield first + at, batch.ids[at].as_py(), batch.texts[at : at + 1]
+            if not waiting:
+                break
+            first += len(batch.texts)
+
+
+def _pieces(source: Source, rows: list[int]) -> list[tuple[Piece, int, list[int]]]:
+    """The least parts of a file that hold some rows, each with its first row and those rows."""
+    if format_of(source.url).kind == "jsonl":
+        return [(Piece(source, 0, 0, source.size), 0, rows)]
+    with opened(source.url) as file, decoding(source.url):
+        counts = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    firsts, groups = list(accumulate(counts, initial=0)), defaultdict(list)
+    for row in rows:
+        groups[bisect_right(firsts, row) - 1].append(row)
+    return [(Piece(source, n, n, 0), firsts[n], held) for n, held in groups.items()]
+
+
+def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.Array) -> bool:
+    """Whether a text gives the fingerprints that the index holds for a row."""
+    assert dataset.units_file
+    first, end = Decisions(snapshot, dataset).first_units(np.array([row, row + 1]))
+    held = snapshot.map(dataset.units_file)["fingerprints"][first:end]
+    return np.array_equal(sketch.sketch_texts(text, snapshot.settings).fingerprints, held)
+
+
+def _decoded(data: bytes) -> str:
+    """Text, with line feeds for the marks that the `exact` method puts between its parts."""
+    return data.translate(_MARKS_TO_LINE_FEEDS, LIST_START + LIST_END).decode(errors="replace")

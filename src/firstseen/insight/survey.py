@@ -1,0 +1,137 @@
+"""The figures and samples that the report shows, all under the live history."""
+
+from __future__ import annotations
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.arrays import Ints
+from firstseen.insight.clusters import Clusters, matches_by_dataset
+from firstseen.insight.diffs import Excerpt, excerpt, word_diff
+from firstseen.insight.lookup import rounded
+from firstseen.insight.results import ClustersReport, Place
+from firstseen.insight.sources import Unreadable, exact_similarity, read_texts
+from firstseen.insight.view import View, windows
+from firstseen.store.manifest import UNIT_BITS, Dataset
+
+_DIFF_CHARS = 1200
+_SEED = 0
+
+
+class Pair(NamedTuple):
+    """A removal and its match. Without both texts, there is no exact similarity and no diff."""
+
+    document: Place
+    match: Place
+    similarity: float | None
+    exact_similarity: float | None
+    diff: Excerpt | None
+    unreadable: list[str]
+
+
+class Survey(NamedTuple):
+    """All that the report needs to know of the datasets."""
+
+    datasets: list[Dataset]
+    #: For each dataset, how many of its removals have their match in each dataset.
+    matches: list[dict[str, int]]
+    #: The number of removals at each estimated similarity.
+    similarities: dict[float, int]
+    cluster_sizes: list[int]
+    clusters: ClustersReport
+    weakest: list[Pair]
+    sampled: list[Pair]
+
+
+class _Removal(NamedTuple):
+    similarity: float
+    name: int
+    match: int
+
+
+def survey(view: View, top: int, pairs: int) -> Survey:
+    """Go through every removal, and read back the texts of a few."""
+    clusters = Clusters(view)
+    datasets = [view.current(dataset) for dataset in view.recorded.datasets]
+    weakest = _weakest(view, datasets, pairs)
+    sampled = sorted(set(_sampled(view, datasets, pairs)) - set(weakest))
+    shown = _pairs(view, weakest + sampled)
+    return Survey(
+        datasets=datasets,
+        matches=[matches_by_dataset(view, dataset) for dataset in datasets],
+        similarities=_similarities(view, datasets),
+        cluster_sizes=clusters.sizes(),
+        clusters=clusters.summary(None, top),
+        weakest=sorted(shown[: len(weakest)], key=_strength),
+        sampled=sorted(shown[len(weakest) :], key=_strength),
+    )
+
+
+def _strength(pair: Pair) -> tuple[float, float]:
+    return pair.similarity or 0, pair.exact_similarity or 0
+
+
+def _similarities(view: View, datasets: list[Dataset]) -> dict[float, int]:
+    """An estimate has one value for each count of agreeing slots, so there are few."""
+    totals: dict[float, int] = {}
+    for dataset in datasets:
+        estimates = view.decisions(dataset).removals["similarity"]
+        for window in windows(estimates.size):
+            values, counts = np.unique(estimates[window], return_counts=True)
+            for value, count in zip(rounded(values).tolist(), counts.tolist(), strict=True):
+                totals[value] = totals.get(value, 0) + count
+    return totals
+
+
+def _weakest(view: View, datasets: list[Dataset], count: int) -> list[_Removal]:
+    """The least similar removals. Chance breaks ties, so that no one file supplies them all."""
+    if view.settings.method != "fuzzy":
+        return []
+    found, chance = list[_Removal](), random.Random(_SEED)
+    for dataset in datasets:
+        estimates = view.decisions(dataset).removals["similarity"]
+        for window in windows(estimates.size):
+            shuffled = np.random.default_rng(_SEED).permutation(window.stop - window.start)
+            least = shuffled[np.argsort(estimates[window][shuffled], kind="stable")[:count]]
+            found += _removals(view, dataset, window.start + least)
+            found = sorted(found, key=lambda each: (each.similarity, chance.random()))[:count]
+    return found
+
+
+def _sampled(view: View, datasets: list[Dataset], count: int) -> list[_Removal]:
+    """Removals drawn evenly from all, and the same ones every time."""
+    sizes = [view.decisions(dataset).removed.size for dataset in datasets]
+    drawn = np.array(random.Random(_SEED).sample(range(sum(sizes)), min(count, sum(sizes))), int)
+    found = []
+    for dataset, size in zip(datasets, sizes, strict=True):
+        found += _removals(view, dataset, drawn[(drawn >= 0) & (drawn < size)])
+        drawn -= size
+    return found
+
+
+def _removals(view: View, dataset: Dataset, at: Ints) -> list[_Removal]:
+    arrays = view.decisions(dataset).removals
+    names = dataset.serial << UNIT_BITS | arrays["unit"][at]
+    columns = rounded(arrays["similarity"][at]), names, arrays["match"][at]
+    return list(map(_Removal, *(column.tolist() for column in columns)))
+
+
+def _pairs(view: View, removals: list[_Removal]) -> list[Pair]:
+    names = [name for removal in removals for name in (removal.name, removal.match)]
+    places = view.places(np.array(names, np.int64))
+    texts, pairs = read_texts(view.snapshot, places), []
+    for removal, document, match in zip(removals, places[::2], places[1::2], strict=True):
+        text, other, exact, diff = texts.get(document), texts.get(match), None, None
+        if isinstance(text, str) and isinstance(other, str):
+            exact = exact_similarity(text, other, view.settings)
+            diff = excerpt(word_diff(other, text), _DIFF_CHARS)
+        unreadable = [
+            f"The source of the {role} {found.cause}."
+            for role, found in (("match", other), (f"removed {view.unit}", text))
+            if isinstance(found, Unreadable)
+        ]
+        estimate = None if view.settings.method == "keys" else removal.similarity
+        pairs.append(Pair(document, match, estimate, exact, diff, unreadable))
+    return pairs

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass, replace
 
 import pytest
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -105,6 +105,12 @@ class Life(RuleBasedStateMachine):
         report = self._ingest(self.site, tag, release, replace=True)
         self.live[tag] = release
         assert report.outcome == ("replaced" if is_new else "unchanged")
+
+    @has_datasets
+    @rule(pick=picks, lazy=st.booleans(), purge=st.booleans())
+    def withdraw_and_refresh(self, pick, lazy, purge):
+        self.withdraw(pick, lazy, purge)
+        self.refresh()
 
     @has_datasets
     @rule(pick=picks, lazy=st.booleans(), purge=st.booleans())
@@ -245,6 +251,6 @@ def _check_output(output, release, kept):
 @pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
 def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, method):
     run_state_machine_as_test(
-        lambda: Life(tmp_path_factory.mktemp(method), method),
+        seed(method)(lambda: Life(tmp_path_factory.mktemp(method), method)),
         settings=settings(max_examples=8, stateful_step_count=16),
     )

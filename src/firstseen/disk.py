@@ -93,6 +93,16 @@ def make_folder(path: Path, *, durable: bool = False) -> None:
             sync(path.parent)
 
 
+def make_durable_folder(path: Path) -> None:
+    """Make a folder that survives a power loss, even if an interrupted run began to make it."""
+    # Folders are made and synced from the top down, so only the deepest may be unsynced.
+    deepest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not os.path.ismount(deepest):
+        with suppress(PermissionError):
+            sync(deepest.parent)
+    make_folder(path, durable=True)
+
+
 @contextmanager
 def leaving_no_empty(path: Path) -> Iterator[None]:
     """Afterwards, delete a folder and its parents if they are new and have stayed empty."""

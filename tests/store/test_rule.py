@@ -155,3 +155,13 @@ def test_kernels_stay_in_bounds(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     result = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+def test_a_dry_run_of_keys_changes_no_file(tmp_path):
+    index = Index.create(tmp_path, Settings.for_keys(1))
+    index.ingest_keys([[1]], "a")
+    index.ingest_keys([[2]], "b")
+    index.withdraw("a", lazy=True)
+    before = tree(tmp_path)
+    assert index.ingest_keys([[1], [2]], "c", dry_run=True).keep.tolist() == [True, False]
+    assert tree(tmp_path) == before

@@ -11,7 +11,6 @@ import xxhash
 
 from firstseen import corpus, disk
 from firstseen.errors import FirstseenError, OutputError
-from firstseen.store.folder import make_durable_folder
 
 #: The start of the names that firstseen uses in an output folder while it works.
 WORK_PREFIX = ".firstseen-"
@@ -45,7 +44,7 @@ class LocalFolder:
 
     def create(self, path: str = "") -> None:
         """Make the folder, or one inside it."""
-        make_durable_folder(self._path)
+        disk.make_durable_folder(self._path)
         disk.make_folder(self._path / path)
 
     def work_names(self) -> list[str]:

@@ -42,7 +42,7 @@ def ingest_keys(
             digest.update(array.reshape(-1).data)
         is_retry = admission.is_retry(old, digest.hexdigest(), replace)
 
-        with open_engine(resources) as engine, writer.working():
+        with open_engine(resources) as engine, writer.working(dry_run=dry_run):
             run, after = Run(engine, root, writer.attempt), Snapshot(root, writer.manifest)
             if not is_retry:
                 run.prepare()

@@ -53,23 +53,13 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
     ours = {_LOCK, _HOLDER, _MANIFEST_DRAFT, "lost+found"}
     if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
         raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
-    make_durable_folder(root)
+    disk.make_durable_folder(root)
     with _locked(root, "create"):
         if not exists(root):
             data = manifests.encode(Manifest(settings=settings))
             disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
         elif not exist_ok:
             raise FirstseenError(f"there is already an index at {root}; open it instead")
-
-
-def make_durable_folder(path: Path) -> None:
-    """Make a folder that survives a power loss, even if an interrupted run began to make it."""
-    # Folders are made and synced from the top down, so only the deepest may be unsynced.
-    deepest = next(folder for folder in (path, *path.parents) if folder.exists())
-    if not os.path.ismount(deepest):
-        with suppress(PermissionError):
-            disk.sync(deepest.parent)
-    disk.make_folder(path, durable=True)
 
 
 def discard_if_unused(root: Path) -> None:

@@ -130,8 +130,9 @@ def chromium(profile):
         try:
             yield DevTools(process)
         finally:
+            process.terminate()
+            process.wait()
             watchdog.cancel()
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")

@@ -41,7 +41,7 @@ def say_explanation(result: Explanation, full: bool) -> None:
             "and the output follows the record until `firstseen refresh`"
         )
     if result.outcome == "kept":
-        say("it matches nothing earlier")
+        say("it has no match among earlier documents")
     elif result.outcome == "skipped":
         say("it is a bad record, which --on-error skip passed over")
     _say_evidence(result, full)

@@ -83,8 +83,7 @@ def _releases(axes: Axes, survey: Survey, labels: list[str]) -> None:
         axes.barh(rows, share, 0.68 if is_few else 0.85, end - share, color=colour, label=kind)
     for row, removed in enumerate(shares[:, :2].sum(1) if is_few else ()):
         axes.text(1.15, row, f"{removed:.1%}", ha="right", va="center", fontweight="bold")
-    margin = max(3 - len(labels), 0) / 2 + 0.5
-    axes.set(xlim=(0, 1), ylim=(len(labels) - 1 + margin, -margin), xlabel="share of documents")
+    axes.set(xlim=(0, 1), ylim=_limits(labels)[::-1], xlabel="share of documents")
     axes.set_yticks(*_ticks(labels))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderpad=0, handlelength=0.9)
@@ -118,7 +117,7 @@ def _matches(axes: Axes, survey: Survey, labels: list[str]) -> None:
         assert bar.solids
         bar.solids.set_rasterized(False)  # A bitmap would be a resource to load.
         bar.solids.set_edgecolor("face")
-    axes.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(labels) - 0.5, -0.5))
+    axes.set(xlim=_limits(labels), ylim=_limits(labels)[::-1])
     grouped = f" ({step} datasets to a cell)" if step > 1 else ""
     axes.set(xlabel=f"matched in{grouped}", ylabel="removed from")
     axes.set_yticks(*_ticks(labels))
@@ -168,6 +167,12 @@ def _count_axis(axes: Axes, noun: str, counts: Sequence[float]) -> None:
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.grid(axis="y")
+
+
+def _limits(labels: list[str]) -> tuple[float, float]:
+    """The ends of an axis of datasets. It has room for three, so that one does not fill it."""
+    margin = max(3 - len(labels), 0) / 2 + 0.5
+    return -margin, len(labels) - 1 + margin
 
 
 def _ticks(labels: list[str]) -> tuple[range, list[str]]:

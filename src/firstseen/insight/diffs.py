@@ -14,14 +14,14 @@ from firstseen.insight.results import Passage, Side
 
 #: Thai, Lao, Burmese, Khmer, kana and Han are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
-_WORD = re.compile(rf"(?:[^\s!-/:-@\[-^`{{-~{_UNSPACED}]+|\S)\s*|\s+")
+_WORD = re.compile(rf"(?:[^\s!-/:-@\[-^`{{-~{_UNSPACED}]+|\S)[^\S\n]*|\s+")
 #: Whatever follows this many characters is compared as one word.
 _SPLIT_CHARS = 2_000_000
 #: difflib is quadratic at best, so it gets only stretches with at most this many pairs of words.
 _SMALL_PAIRS = 10_000
 _ANCHOR_WORDS = 4
-#: How many times over the words may be visited. What is unaligned by then shows as changed.
-_PASSES = 8
+#: How often the words may be visited, each and in all. What is unaligned by then shows as changed.
+_PASSES, _MOST_VISITS = 8, 1_200_000
 _CONTEXT_CHARS = 120
 _CHANGE_CHARS = 400
 _LINE_BREAK_CHARS = 40
@@ -92,14 +92,14 @@ def _room(text: str) -> int:
 
 
 def _words(text: str) -> list[str]:
-    """Words and punctuation marks, each with the white space that follows it."""
+    """Words and punctuation marks with the spaces after them, and line breaks with their indent."""
     rest = [text[_SPLIT_CHARS:]] if len(text) > _SPLIT_CHARS else []
     return [*_WORD.findall(text, 0, _SPLIT_CHARS), *rest]
 
 
 def _shared_runs(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
     """Where each run of common words starts in either text, and its length. No two runs cross."""
-    budget = _PASSES * (len(old) + len(new)) + _SMALL_PAIRS
+    budget = min(_PASSES * (len(old) + len(new)) + _SMALL_PAIRS, _MOST_VISITS)
     waiting = [(0, len(old), 0, len(new))]
     for first_old, end_old, first_new, end_new in waiting:
         left, right = old[first_old:end_old], new[first_new:end_new]

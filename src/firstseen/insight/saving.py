@@ -36,6 +36,10 @@ def destination(snapshot: Snapshot, output: str, suffixes: tuple[str, ...], over
         corpus.file_system(url, writing=True)
     elif os.path.isdir(url):
         raise OutputError(f"{url} is a folder; give the name of a file")
+    else:
+        holder = next(parent for parent in Path(url).parents if parent.exists())
+        if not holder.is_dir() or not os.access(holder, os.W_OK):
+            raise OutputError(f"{holder} is not a writable folder; choose another place")
     if not overwrite and entry_at(url):
         raise OutputError(f"{url} exists; choose another name, or give --overwrite")
     return url

@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from sketch import twin
 
 from firstseen.errors import InputError, SettingsError
 from firstseen.settings import Settings
 from firstseen.sketch import band_keys
+from sketch import twin
 
 TEXTS = ["red kite", None, "blue heron", "", "???", "red kite"]
 

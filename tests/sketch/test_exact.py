@@ -4,11 +4,11 @@ import random
 
 import pyarrow as pa
 import pytest
-from sketch import twin
-from sketch.samples import mixed_texts, with_a_null_over_bytes
 
 from firstseen.settings import Settings
 from firstseen.sketch import digests, sketch_texts
+from sketch import twin
+from sketch.samples import mixed_texts, with_a_null_over_bytes
 
 
 @pytest.fixture(autouse=True, params=["exported function", "python"])

@@ -6,8 +6,6 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 import pytest
-from sketch import twin
-from sketch.samples import ALPHABETS, PRESETS, mixed_texts, with_a_null_over_bytes
 
 from firstseen.settings import Settings, fingerprint_words
 from firstseen.sketch import (
@@ -18,6 +16,8 @@ from firstseen.sketch import (
     sketch_texts,
 )
 from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
+from sketch import twin
+from sketch.samples import ALPHABETS, PRESETS, mixed_texts, with_a_null_over_bytes
 
 each_preset = pytest.mark.parametrize("preset", PRESETS)
 each_kind = pytest.mark.parametrize("kind", ["word", "char"])

@@ -10,8 +10,6 @@ import pyarrow as pa
 import pytest
 import xxhash
 from blake3 import blake3
-from sketch import twin
-from sketch.samples import mixed_texts, with_a_null_over_bytes
 
 from firstseen import transforms
 from firstseen.errors import InputError, SettingsError
@@ -28,6 +26,8 @@ from firstseen.transforms import (
     Transformation,
     transform,
 )
+from sketch import twin
+from sketch.samples import mixed_texts, with_a_null_over_bytes
 
 RECORDED = Path(__file__).with_name("dupekit_vectors.jsonl").read_bytes()
 VECTORS = [json.loads(line) for line in RECORDED.splitlines()]

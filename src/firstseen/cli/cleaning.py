@@ -9,7 +9,8 @@ from typer import Argument, Option, Typer
 
 from firstseen import functions
 from firstseen.cli import options
-from firstseen.cli.printing import counted, note, say, say_json
+from firstseen.cli.printing import note, say, say_json
+from firstseen.phrases import counted
 from firstseen.reports import IngestReport
 from firstseen.settings import Settings
 from firstseen.store.folder import local_path

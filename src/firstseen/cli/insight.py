@@ -9,9 +9,10 @@ from typer import BadParameter, Option, Typer
 
 from firstseen.cli import insight_printing as printing
 from firstseen.cli import options
-from firstseen.cli.printing import counted, note, say, say_json, size
+from firstseen.cli.printing import note, say, say_json
 from firstseen.errors import InputError
 from firstseen.index import Index
+from firstseen.phrases import counted, size
 
 app = Typer()
 _ROWS_SHOWN = 20

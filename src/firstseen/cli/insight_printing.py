@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from firstseen.cli.printing import counted, plain, say, say_table
+from firstseen.cli.printing import say, say_table
 from firstseen.insight.diffs import Excerpt, excerpt, shortened
 from firstseen.insight.results import (
     ClustersReport,
@@ -18,6 +18,7 @@ from firstseen.insight.results import (
     Place,
     Sighting,
 )
+from firstseen.phrases import counted, plain
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,9 +7,10 @@ from typing import Annotated
 from typer import Option, Typer
 
 from firstseen.cli import options
-from firstseen.cli.printing import counted, note, say, say_json, say_table, size
+from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
+from firstseen.phrases import counted, size
 from firstseen.reports import Refreshed, Status
 from firstseen.settings import Settings
 

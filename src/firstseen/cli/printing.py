@@ -4,25 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import msgspec
 
-_BIDI_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-
-
-def plain(text: str) -> str:
-    """Text with every character that a terminal would act on spelt out, as in `\\x1b`."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(character)[1:-1]
-        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(character) in _BIDI_CONTROLS
-        else character
-        for character in text
-    )
+from firstseen.phrases import plain
 
 
 def say(text: str = "") -> None:
@@ -55,18 +41,6 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
             padding = " " * (width - cell_len(cell))
             cells.append(padding + cell if right else cell + padding)
         say("  ".join(cells).rstrip())
-
-
-def counted(number: int, noun: str) -> str:
-    """Such as `1 file` or `2,048 files`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(count: int) -> str:
-    """Such as `1.2 MB`."""
-    from rich.filesize import decimal
-
-    return decimal(count)
 
 
 def _cell(value: object) -> str:

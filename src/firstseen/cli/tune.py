@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from firstseen.cli import options
-from firstseen.cli.printing import counted, say, say_json, say_table
+from firstseen.cli.printing import say, say_json, say_table
+from firstseen.phrases import counted
 from firstseen.settings import Settings
 
 if TYPE_CHECKING:

@@ -14,15 +14,15 @@ from firstseen.errors import SettingsError
 from firstseen.pipeline.naming import Names
 from firstseen.settings import fingerprint_slots, slots_to_agree, stored_bands
 from firstseen.sketch import Sketch
+from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
 from firstseen.sketch.texts import Texts, text_chunks
 from firstseen.store.building import mixed
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, damaged
 from firstseen.store.screen_kernels import NOBODY
-from firstseen.store.screening import find_earliest
+from firstseen.store.screening import Holders
 from firstseen.store.snapshot import Snapshot
 
 _KEYS_AT_ONCE = 1 << 19
-_LOW_BIT_OF_EACH_SLOT = np.uint64(0x5555555555555555)
 
 
 class Found(NamedTuple):
@@ -64,9 +64,7 @@ def find(snapshot: Snapshot, texts: pa.Array) -> Found:
     names, agreements = _weigh(snapshot, holders, sketched.fingerprints[units])
     passing = np.flatnonzero(agreements >= slots_to_agree(settings))
     earliest = passing[np.diff(units[passing], prepend=-1) > 0]
-    slots = fingerprint_slots(settings)
-    # Unrelated 2-bit slots agree a quarter of the time.
-    estimates = np.maximum((4 * agreements[earliest] - slots) / (3 * slots), 0)
+    estimates = estimated_similarity(agreements[earliest], fingerprint_slots(settings))
     return Found(sketched, units[earliest], names[earliest], rounded(estimates.astype(np.float32)))
 
 
@@ -78,11 +76,10 @@ def rounded(similarities: Array) -> Array:
 def _candidates(snapshot: Snapshot, keys: Words) -> tuple[Ints, Ints]:
     """Distinct pairs of a row of keys and a holder, in ascending order of both."""
     holders, earliest = np.empty(keys.shape, np.int64), np.empty(len(keys), np.int64)
+    history = Holders(snapshot, snapshot.manifest.next_serial)
     for band, column in enumerate(mixed(keys)):
         queries, asked = np.unique(column, return_inverse=True)
-        find_earliest(
-            snapshot, snapshot.manifest.next_serial, band, queries, earliest[: queries.size]
-        )
+        history.find_earliest(band, queries, earliest[: queries.size])
         holders[:, band] = earliest[asked]
     holders.sort(axis=1)
     is_candidate = (holders != NOBODY) & (np.diff(holders, prepend=-1) > 0)
@@ -102,12 +99,13 @@ def _weigh(snapshot: Snapshot, holders: Ints, fingerprints: Words) -> tuple[Ints
         arrays, units = snapshot.map(dataset.units_file), holders[group] & UNIT_MASK
         try:
             units = arrays["order"][units] if "order" in arrays else units
-            differing = arrays["fingerprints"][units] ^ fingerprints[group]
+            held = arrays["fingerprints"][units]
         except IndexError:
             raise damaged(arrays.path, "it lacks a unit that a segment names") from None
-        unequal = np.bitwise_count((differing | differing >> 1) & _LOW_BIT_OF_EACH_SLOT)
         names[group] = dataset.serial << UNIT_BITS | units
-        agreements[group] = fingerprint_slots(snapshot.settings) - unequal.sum(1, np.int64)
+        agreements[group] = agreeing_slots(
+            held, fingerprints[group], fingerprint_slots(snapshot.settings)
+        )
     return names, agreements
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from firstseen.cli.printing import counted, plain, size
 from firstseen.corpus.stored import StoredFile
 from firstseen.engine import Resources
 from firstseen.errors import InputError
 from firstseen.insight import charts, saving
 from firstseen.insight.survey import survey
 from firstseen.insight.view import View, open_view
+from firstseen.phrases import counted, plain, size
 from firstseen.pipeline.request import location
 from firstseen.store import history
 from firstseen.version import __version__

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from firstseen.arrays import Ints, Words
+from firstseen.arrays import Ints
 from firstseen.corpus import Columns
 from firstseen.errors import InputError, SettingsError
 from firstseen.insight.tune_sample import draw_sample
@@ -23,12 +23,12 @@ from firstseen.settings import (
     slots_to_agree,
 )
 from firstseen.sketch import exact_similarity, signature_keys, sketch_texts
+from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
 
 SIMILARITIES = (0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
 THRESHOLDS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
 #: Bounds the sample's keys, of which a document has at most one per slot.
 _MAX_SAMPLE_SLOTS = 1 << 25
-_LOW_BITS = np.uint64(0x5555_5555_5555_5555)
 _EXCERPT_CHARS, _CHARS_BEFORE_DIFFERENCE = 160, 40
 
 
@@ -208,17 +208,11 @@ def _closest(texts: pa.ChunkedArray, settings: Settings) -> Closest:
         _, firsts, groups = np.unique(band, return_index=True, return_inverse=True)
         holders = keyed[firsts[groups]]
         later, earlier = keyed[holders != keyed], holders[holders != keyed]
-        agreements = settings.num_perms - _differing(fingerprints[later] ^ fingerprints[earlier])
+        agreements = agreeing_slots(fingerprints[later], fingerprints[earlier], settings.num_perms)
         better = agreements > closest.agreements[later]
         closest.candidates[later[better]] = earlier[better]
         closest.agreements[later[better]] = agreements[better]
     return closest
-
-
-def _differing(words: Words) -> Ints:
-    """How many two-bit slots of each row are not zero."""
-    counts: Ints = np.bitwise_count((words | words >> np.uint64(1)) & _LOW_BITS).sum(1, np.int64)
-    return counts
 
 
 def _near_the_line(
@@ -237,7 +231,7 @@ def _near_the_line(
         pairs.append(
             Pair(
                 passes=bool(agreements[row] >= slots_to_agree(settings)),
-                estimated=(4 * int(agreements[row]) - slots) / (3 * slots),
+                estimated=float(estimated_similarity(agreements[row], slots)),
                 exact=exact_similarity(*texts, settings),
                 earlier=Excerpt(earlier["file"], earlier["id"], _cut(earlier["text"], start)),
                 later=Excerpt(later["file"], later["id"], _cut(later["text"], start)),

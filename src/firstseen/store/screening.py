@@ -49,13 +49,6 @@ class Holders:
         advance()
 
 
-def find_earliest(
-    snapshot: Snapshot, below_rank: int, band: int, queries: Words, earliest: Ints
-) -> None:
-    """`Holders.find_earliest`, for a single question."""
-    Holders(snapshot, below_rank).find_earliest(band, queries, earliest)
-
-
 def screen_spans(
     room: Room,
     snapshot: Snapshot,

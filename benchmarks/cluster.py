@@ -86,6 +86,13 @@ def write_short_texts(folder: Path, documents: int) -> Path:
     return folder
 
 
+def joined(releases: list[Path], folder: Path) -> Path:
+    """All these releases as one."""
+    for release in releases:
+        shutil.copytree(release, folder / release.parent.name / release.name)
+    return folder
+
+
 def compare(loads: dict[str, list[Path]], work: Path, address: str, rounds: int) -> None:
     print(f"| Ingest, median of {rounds} | Local | Ray | Ratio |\n|---|---|---|---|")
 
@@ -176,6 +183,9 @@ def main() -> None:
         folder, work = Path(name), Path(name) / "work"
         made = {n: write_short_texts(folder / str(n), n) for n in (small, 10 * small)}
         loads[f"{small:,} short texts"] = [made[small]]
+        loads["prose and code as one release"] = [
+            joined(loads["prose"] + loads["code"], folder / "all")
+        ]
         ray.init("local", num_cpus=usable_cpus(), include_dashboard=False, log_to_driver=False)
         try:
             address = ray.get_runtime_context().gcs_address

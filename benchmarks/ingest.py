@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks import corpora, gil
@@ -32,11 +33,18 @@ def run(bench: Bench) -> None:
     bench.report("ingest", f"Ingests on {workers} threads, with Parquet unless noted", rows)
     bench.report("workers", "Two workers against one, on prose", _workers(bench))
 
+    # On one worker, so that the sampler has a CPU of its own.
     works = {
-        f"`ingest`, {name}": _ingesting(corpora.releases_of(bench, name), workers)
+        f"`ingest`, {name}": _ingesting(corpora.releases_of(bench, name), 1)
         for name in corpora.NAMES
     }
-    if rows := gil.shares(bench, works):
+    with bench.scratch() as inputs:
+        shards = _as_large_files(corpora.releases_of(bench, "prose"), inputs, bench.size(4, 2))
+        works[f"`ingest`, one release of {len(shards)} files, each all of prose"] = _ingesting(
+            [shards], 1
+        )
+        rows = gil.shares(bench, works)
+    if rows:
         bench.report("gil", "Time with the GIL held, as a share of CPU time", rows)
 
 
@@ -122,6 +130,17 @@ def _copy(releases: Releases, workers: int, synced: bool, folder: Path) -> None:
             list(pool.map(copy_file, files, [output / file.name for file in files]))
             if synced:
                 sync(output)
+
+
+def _as_large_files(releases: Releases, folder: Path, count: int) -> list[Path]:
+    """Shards of a usual size. Each has its own letter for `e`, so they do not repeat each other."""
+    table = corpora.read(corpora.files_of(releases), ["id", "text"])
+    paths = [folder / f"{number}.parquet" for number in range(count)]
+    for path, letter in zip(paths, "eqxz", strict=False):
+        texts = pc.replace_substring(table["text"], "e", letter)
+        pq.write_table(table.set_column(1, "text", texts), path, 10_000, compression="zstd")
+        sync(path)
+    return paths
 
 
 def _as_jsonl(releases: Releases, folder: Path) -> Releases:

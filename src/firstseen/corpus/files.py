@@ -29,8 +29,8 @@ def load_kernels(sources: Iterable[Source]) -> None:
         importlib.import_module(f"firstseen.corpus.{kind}.writing")
 
 
-def plan(source: Source, columns: Columns) -> list[Piece]:
-    """Cut a file into one or more pieces, by its data alone, and check its schema if it has one."""
+def plan(source: Source, columns: Columns, piece_bytes: int = 8 << 20) -> list[Piece]:
+    """Cut a file into pieces of about `piece_bytes` decoded, and check its schema if it has one."""
     if not columns.text:
         raise InputError("no text column given; name one with --text-column")
     if columns.mode == "plain" and len(columns.text) > 1:
@@ -42,7 +42,7 @@ def plan(source: Source, columns: Columns) -> list[Piece]:
         return [Piece(source, 0, 0, source.size)]
     from firstseen.corpus.parquet.reading import plan_parquet
 
-    return plan_parquet(source, columns)
+    return plan_parquet(source, columns, piece_bytes)
 
 
 def read(
@@ -74,12 +74,12 @@ def rewrite(
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
 
-    The bytes written depend on the data and the edits alone. `edit`, `on_bytes` and `sink` are
-    called on this thread only, and their exceptions pass through unchanged.
+    The bytes written depend on the data and the edits alone. The exceptions of `edit`, `on_bytes`
+    and `sink` pass through unchanged.
 
     Args:
         edit: Called for consecutive ranges of rows. It must not keep a bad record.
-        read_ahead: Decode on one more thread while this one encodes.
+        read_ahead: Decode and edit on one more thread while this one encodes.
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
     """

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -22,11 +23,15 @@ def prefetched(items: Generator[T, None, None], depth: int) -> Iterator[Iterator
             yield items
             return
         pool = ThreadPoolExecutor(1, "firstseen-read-ahead")
+        context = copy_context()
+
+        def make_next() -> Future[T | None]:
+            return pool.submit(lambda: context.run(lambda: next(items, None)))
 
         def ahead() -> Iterator[T]:
-            pending = deque(pool.submit(next, items, None) for _ in range(depth))
+            pending = deque(make_next() for _ in range(depth))
             while (item := pending.popleft().result()) is not None:
-                pending.append(pool.submit(next, items, None))
+                pending.append(make_next())
                 yield item
 
         try:

@@ -13,7 +13,7 @@ import numpy as np
 from firstseen.index import Index
 from firstseen.settings import Settings
 from firstseen.store.folder import read_manifest
-from firstseen.store.screening import find_earliest
+from firstseen.store.screening import Holders
 from firstseen.store.snapshot import Snapshot
 
 #: Six releases leave segments of four, one and one. The first merge also loads the kernels.
@@ -38,10 +38,11 @@ def measure_costs() -> Costs:
 
         snapshot = Snapshot(index.path, read_manifest(index.path))
         queries = np.sort(chance.integers(2**64, size=_DOCUMENTS, dtype=np.uint64))
+        holders = Holders(snapshot, _RELEASES)
         earliest, probes = np.empty(_DOCUMENTS, np.int64), []
         for band in range(_BANDS):
             started = time.perf_counter_ns()
-            find_earliest(snapshot, _RELEASES, band, queries, earliest)
+            holders.find_earliest(band, queries, earliest)
             probes.append(time.perf_counter_ns() - started)
         comparisons = _DOCUMENTS * sum(math.log2(s.units) for s in snapshot.manifest.segments)
 

@@ -28,7 +28,9 @@ def about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | N
     removed = counts.documents - counts.kept
     if removed >= _LEAST_REMOVALS and 2 * removed > counts.documents:
         causes.append(f"{removed / counts.documents:.0%} of its documents were removed")
-    share = run.one("clusters", _largest_cluster_share, snapshot, dataset)
+    removals = counts.counters.get("dedup/exact/paragraph/dups", removed)
+    could_be_large = removals >= max(_LEAST_REMOVALS, _LARGE_CLUSTER_SHARE * dataset.units)
+    share = run.one("clusters", _largest_cluster_share, snapshot, dataset) if could_be_large else 0
     if share >= _LARGE_CLUSTER_SHARE:
         unit = "lines" if snapshot.settings.method == "paragraph" else "documents"
         causes.append(f"one cluster holds about {share:.0%} of its {unit}")
@@ -54,8 +56,6 @@ def about_staleness(manifest: Manifest) -> list[str]:
 def _largest_cluster_share(snapshot: Snapshot, dataset: Dataset) -> float:
     """Estimated from evenly spaced removals, so that the cost does not grow with the dataset."""
     matches = Decisions(snapshot, dataset).removals["match"]
-    if matches.size < max(_LEAST_REMOVALS, _LARGE_CLUSTER_SHARE * dataset.units):
-        return 0.0
     roots = matches[:: -(-matches.size // _SAMPLED_REMOVALS)]
     for _ in range(_LONGEST_CHAIN):
         roots, before = follow(snapshot, roots), roots

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen import corpus
-from firstseen.corpus import Piece
 from firstseen.corpus.formats import format_of
 from firstseen.engine import Resources, advance
 from firstseen.errors import InputError, OutputError, SettingsError
@@ -25,9 +24,9 @@ from firstseen.pipeline.records import load_sources
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.screen import screen_release
-from firstseen.pipeline.sketching import Release
+from firstseen.pipeline.sketching import Release, Survey
 from firstseen.pipeline.throwaway import throwaway
-from firstseen.reports import Artifact, AttributesReport, FileRecord
+from firstseen.reports import Artifact, AttributesReport
 from firstseen.settings import KEY_SCHEME, Settings
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -75,15 +74,14 @@ def attributes(
 
     with throwaway(request.output, scratch, resources) as (run, cache):
         release = Release(listing, request.reading, settings, cache)
-        sketching.prepare(run, release)
-        plans = sketching.plan_release(run, release)
+        survey = sketching.survey_release(run, release)
         identity: dict[str, Any] = {
             "schema_version": artifacts.SCHEMA_VERSION,
             "key_scheme": KEY_SCHEME,
             "kind": kind,
             "parameters": artifacts.parameters_of(settings, request.reading),
             "source_key": listing.root,
-            "inputs": sketching.digest_release(run, release),
+            "inputs": survey.files,
         }
         is_current = old and all(getattr(old, name) == value for name, value in identity.items())
         outcome: Any = "unchanged"
@@ -91,7 +89,7 @@ def attributes(
             artifact = old
         else:
             compute = _signatures if kind == "minhash" else _duplicates
-            contents, counters = compute(run, release, plans, identity["inputs"])
+            contents, counters = compute(run, release, survey)
             schema = _SCHEMAS[kind].with_metadata(_metadata(kind))
             with output.staging():
                 tasks = [
@@ -126,10 +124,10 @@ def _metadata(kind: str) -> dict[str, str]:
 
 
 def _signatures(
-    run: Run, release: Release, plans: list[list[Piece]], files: tuple[FileRecord, ...]
+    run: Run, release: Release, survey: Survey
 ) -> tuple[list[_Content], dict[str, int]]:
-    sketches = sketching.sketch_release(run, release, plans)
-    paths, truncated = [list[Path]() for _ in files], [0] * len(files)
+    sketches = sketching.sketch_release(run, release, survey)
+    paths, truncated = [list[Path]() for _ in survey.files], [0] * len(survey.files)
     for source, path, summary in sketches:
         paths[source].append(path)
         truncated[source] += summary.truncated
@@ -141,15 +139,15 @@ def _signatures(
 
 
 def _duplicates(
-    run: Run, release: Release, plans: list[list[Piece]], files: tuple[FileRecord, ...]
+    run: Run, release: Release, survey: Survey
 ) -> tuple[list[_Content], dict[str, int]]:
     empty = Manifest(settings=release.settings)
-    snapshot = screen_release(run, empty, "attributes", release, plans, files)
+    snapshot = screen_release(run, empty, "attributes", release, survey)
     (dataset,) = snapshot.manifest.datasets
     first_rows = load_sources(snapshot, dataset).first_rows()
     contents: list[_Content] = [
         ({}, _duplicate_batches, (snapshot, dataset, range(*first_rows[number : number + 2])))
-        for number in range(len(files))
+        for number in range(len(survey.files))
     ]
     return contents, dataset.counts.counters
 

@@ -22,6 +22,8 @@ class Collected(NamedTuple):
     """A release as arrays. `keys` and `positions` are scratch files."""
 
     units: int
+    #: How many of them have keys.
+    keyed: int
     units_file: File
     keys: Path
     positions: Path | None
@@ -80,9 +82,9 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
 
         positions, descending = run.new_path("positions"), release.reading.descending
         run.one("order", order_units, run.room, keys.path, descending, units, positions)
-    return Collected(
-        total.units, run.one("collect", seal, run.root, units.path), keys.path, positions
-    )
+    keyed = sum(file.summary.keyed for file in sketches)
+    units_file = run.one("collect", seal, run.root, units.path)
+    return Collected(total.units, keyed, units_file, keys.path, positions)
 
 
 def _collect_file(path: Path, start: _Offsets, units: Blank, keys: Blank, verify: bool) -> None:

@@ -34,12 +34,10 @@ def dedup(
     with throwaway(request.output, scratch, resources) as (run, cache):
         release = sketching.Release(listing, request.reading, settings, cache, bool(output))
         artifact = request.signatures and signatures.open_artifact(request.signatures, release)
-        sketching.prepare(run, release)
-        plans = sketching.plan_release(run, release)
-        files = sketching.digest_release(run, release)
-        stored = artifact.sketches_of(run, files) if artifact else None
+        survey = sketching.survey_release(run, release)
+        stored = artifact.sketches_of(run, survey.files) if artifact else None
         empty = Manifest(settings=settings)
-        after = screen_release(run, empty, request.tag, release, plans, files, stored)
+        after = screen_release(run, empty, request.tag, release, survey, stored)
         dataset = after.manifest.require(request.tag)
         if output:
             with output.staging():

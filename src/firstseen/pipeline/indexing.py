@@ -19,27 +19,32 @@ from firstseen.store.snapshot import Snapshot
 
 
 def build_segment(
-    run: Run, member: Member, bands: int, keys: building.KeySource, positions: Path | None = None
+    run: Run,
+    member: Member,
+    bands: int,
+    keyed: int,
+    keys: building.KeySource,
+    positions: Path | None = None,
 ) -> Segment:
-    """Sort a new dataset's keys into a segment, numbering units by `positions` if given."""
-    range_bits = Geometry.for_units(member.units).range_bits
-    build = _build_by_range if range_bits else _build_directly
-    builder, checksums = build(run, member, bands, keys, positions)
+    """Sort the keys of a new dataset's `keyed` units, numbering them by `positions` if given."""
+    if Geometry.for_units(member.units).range_bits:
+        builder, checksums = _build_by_range(run, member, bands, keys, positions)
+    else:
+        builder = SegmentBuilder(run.new_path("segment"), (member,), np.full((bands, 1), keyed))
+        checksums = _build_directly(run, builder, bands, keys, positions)
     return Segment(builder.finish(run.root, checksums), 0, (member,))
 
 
 def _build_directly(
-    run: Run, member: Member, bands: int, keys: building.KeySource, positions: Path | None
-) -> tuple[SegmentBuilder, list[list[int]]]:
-    counts = np.full((bands, 1), run.one("sort", building.count_keyed, keys))
-    builder = SegmentBuilder(run.new_path("segment"), (member,), counts)
+    run: Run, builder: SegmentBuilder, bands: int, keys: building.KeySource, positions: Path | None
+) -> list[list[int]]:
     step = min(building.BANDS_PER_PASS, -(-bands // run.engine.workers))
     shared = run.room, builder, keys, positions
     tasks = [
         Task(building.build_from_keys, *shared, range(first, min(first + step, bands)))
         for first in range(0, bands, step)
     ]
-    return builder, run.engine.run("sort", tasks)
+    return run.engine.run("sort", tasks)
 
 
 def _build_by_range(

@@ -99,10 +99,10 @@ class _Ingest:
         )
         artifact = request.signatures and signatures.open_artifact(request.signatures, release)
         with sketching.caching(cache):
-            sketching.prepare(run, release)
-            plans = sketching.plan_release(run, release)
-            files = sketching.digest_release(run, release)
-            is_retry = admission.is_retry(old, request.reading.content(files), request.replace)
+            survey = sketching.survey_release(run, release)
+            is_retry = admission.is_retry(
+                old, request.reading.content(survey.files), request.replace
+            )
             is_elsewhere = self.output and not self.is_recorded_output and not request.dry_run
             if old and is_retry and not (is_elsewhere and request.replace):
                 outcome = "unchanged"
@@ -110,10 +110,8 @@ class _Ingest:
             else:
                 if self.output and old:
                     self.output.check_free(request.overwrite)
-                stored = artifact.sketches_of(run, files) if artifact else None
-                after = screen_release(
-                    run, writer.manifest, request.tag, release, plans, files, stored
-                )
+                stored = artifact.sketches_of(run, survey.files) if artifact else None
+                after = screen_release(run, writer.manifest, request.tag, release, survey, stored)
                 self._deliver(run, after)
                 if request.dry_run:
                     return request.report(run, after, self.listing, "screened", None)

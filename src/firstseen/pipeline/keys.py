@@ -46,8 +46,11 @@ def ingest_keys(
             run, after = Run(engine, root, writer.attempt), Snapshot(root, writer.manifest)
             if not is_retry:
                 run.prepare()
+                keyed_count = int(np.count_nonzero(arrays["keyed"]))
                 new = admission.draft(writer.manifest, tag, len(arrays["keys"]), digest.hexdigest())
-                segment = indexing.build_segment(run, new.member, settings.bands, arrays)
+                segment = indexing.build_segment(
+                    run, new.member, settings.bands, keyed_count, arrays
+                )
                 after = decided(run, writer.manifest.ingested(new, segment), new)
             dataset = after.manifest.require(tag)
             for file in dataset.files():

@@ -99,7 +99,7 @@ def _deliver(
     with output.staging() if output else nullcontext():
         staged = []
         if output:
-            sketching.prepare_reading(run, list(files.values()))
+            sketching.prepare(run, None, list(files.values()))
             staged = stage_cleaned(run, after, new, output, files)
         log = removal_log.stage(run, after, new) if new.removal_log else None
         if output:

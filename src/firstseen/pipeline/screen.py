@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from firstseen import disk
-from firstseen.corpus import Piece
 from firstseen.pipeline import admission, indexing, sketching
 from firstseen.pipeline.collecting import collect
 from firstseen.pipeline.decisions import tally
 from firstseen.pipeline.records import save_record
 from firstseen.pipeline.run import Run
-from firstseen.pipeline.sketching import Release, Stored
-from firstseen.reports import FileRecord
+from firstseen.pipeline.sketching import Release, Stored, Survey
 from firstseen.settings import stored_bands
 from firstseen.store.manifest import Counts, Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -25,16 +23,15 @@ def screen_release(
     manifest: Manifest,
     tag: str,
     release: Release,
-    plans: list[list[Piece]],
-    files: tuple[FileRecord, ...],
+    survey: Survey,
     stored: Sequence[Stored] | None = None,
 ) -> Snapshot:
     """The state that the index would have with the release in it, under this tag."""
-    sketches = sketching.sketch_release(run, release, plans, stored)
+    sketches = sketching.sketch_release(run, release, survey, stored)
     collected = collect(run, release, sketches)
-    sources = sketching.sources_of(release, files, sketches)
+    sources = sketching.sources_of(release, survey.files, sketches)
     dataset = replace(
-        admission.draft(manifest, tag, collected.units, release.reading.content(files)),
+        admission.draft(manifest, tag, collected.units, release.reading.content(survey.files)),
         counts=Counts(counters=sketching.counters_of(release.settings, sketches)),
         units_file=collected.units_file,
         sources_file=save_record(run.root, run.new_path("sources"), sources),
@@ -42,7 +39,7 @@ def screen_release(
     )
     bands = stored_bands(release.settings)
     segment = indexing.build_segment(
-        run, dataset.member, bands, collected.keys, collected.positions
+        run, dataset.member, bands, collected.keyed, collected.keys, collected.positions
     )
     disk.remove(collected.keys)
     return decided(run, manifest.ingested(dataset, segment), dataset)

@@ -31,6 +31,7 @@ class Summary(msgspec.Struct):
 
     rows: int = 0
     units: int = 0
+    keyed: int = 0
     ids: int = 0
     id_bytes: int = 0
     sort_key_bytes: int = 0
@@ -51,6 +52,7 @@ class Summary(msgspec.Struct):
             has_text = sketch.spared | (np.diff(sketch.unit_starts) > 0)
         self.rows += len(batch.ids)
         self.units += len(sketch.keys)
+        self.keyed += int(np.count_nonzero(sketch.keyed))
         self.ids += len(batch.ids) - batch.ids.null_count
         self.id_bytes += flatten(batch.ids)[1].size
         self.sort_key_bytes += 0 if batch.sort_keys is None else flatten(batch.sort_keys)[1].size

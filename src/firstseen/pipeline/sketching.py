@@ -32,6 +32,8 @@ from firstseen.version import __version__
 
 #: After bad input, sketches below this size are not worth leaving behind for the retry.
 _WORTH_KEEPING_BYTES = 16 << 20
+_PIECES_WANTED = 32
+_LEAST_PIECE_BITS, _MOST_PIECE_BITS = 23, 27
 
 
 class Stored(Protocol):
@@ -85,39 +87,40 @@ def caching(cache: Path) -> Iterator[None]:
         disk.remove(cache)
 
 
-def prepare(run: Run, release: Release) -> None:
-    """Have every worker ready to read and sketch this release."""
-    run.prepare(functools.partial(sketch.load_kernels, release.settings))
-    prepare_reading(run, release.listing.sources)
+class Survey(NamedTuple):
+    """The record of each input file, and its pieces."""
+
+    files: tuple[FileRecord, ...]
+    plans: tuple[list[Piece], ...]
 
 
-def prepare_reading(run: Run, sources: Sequence[Source]) -> None:
-    """Have every worker ready to read and rewrite these files."""
+def prepare(run: Run, settings: Settings | None, sources: Sequence[Source]) -> None:
+    """Have every worker ready to read and rewrite these files, and with `settings`, to sketch."""
     one_of_each = {format_of(source.url).kind: source for source in sources}
-    run.prepare(functools.partial(corpus.load_kernels, list(one_of_each.values())))
+    run.prepare(functools.partial(_load_kernels, settings, list(one_of_each.values())))
 
 
-def digest_release(run: Run, release: Release) -> tuple[FileRecord, ...]:
-    """The record of each input file."""
-    tasks = [
-        Task(_digest, release.cache, source, size=source.size) for source in release.listing.sources
-    ]
-    return tuple(run.engine.run("checksum", tasks, in_bytes=True))
-
-
-def plan_release(run: Run, release: Release) -> list[list[Piece]]:
-    """The pieces of each file. A wrong Parquet column is refused here, before any long work."""
-    columns = release.columns
-    return run.engine.run("plan", [Task(corpus.plan, s, columns) for s in release.listing.sources])
+def survey_release(run: Run, release: Release) -> Survey:
+    """Plan and digest every file. A wrong Parquet column is refused here, before any hashing."""
+    columns, sources = release.columns, release.listing.sources
+    prepare(run, release.settings, sources)
+    # A large release has work for everyone with larger pieces, and each piece costs some Python.
+    # The size ignores the workers, so that a retry with other workers finds the same sketch files.
+    share = sum(source.size for source in sources) // _PIECES_WANTED
+    piece_bytes = 1 << min(max(share.bit_length(), _LEAST_PIECE_BITS), _MOST_PIECE_BITS)
+    shared = release.cache, columns, piece_bytes
+    tasks = [Task(_survey, *shared, source, size=source.size) for source in sources]
+    plans, files = zip(*run.engine.run("checksum", tasks, in_bytes=True), strict=True)
+    return Survey(files, plans)
 
 
 def sketch_release(
-    run: Run, release: Release, plans: list[list[Piece]], stored: Sequence[Stored] | None = None
+    run: Run, release: Release, survey: Survey, stored: Sequence[Stored] | None = None
 ) -> list[SketchFile]:
     """Sketch every piece that has no sketch file yet. With `stored`, no text is hashed."""
     columns, settings = release.columns, replace(release.settings, fanout=Settings.fanout)
     places, tasks, shelf = [], [], run.shelf if release.is_rewritten else None
-    for number, plan in enumerate(plans):
+    for number, plan in enumerate(survey.plans):
         for pieces in [plan] if stored else [[piece] for piece in plan]:
             path = release.cache / f"{_name_for(pieces, columns, settings)}.sketch"
             arguments = pieces, columns, settings, stored[number] if stored else None, shelf, path
@@ -166,6 +169,18 @@ def check_unchanged(source: Source) -> None:
 def changed(source: Source) -> InputError:
     """The error for a file that changed during a run."""
     return InputError(f"{source.url} changed while it was being read; run the command again")
+
+
+def _load_kernels(settings: Settings | None, sources: list[Source]) -> None:
+    if settings:
+        sketch.load_kernels(settings)
+    corpus.load_kernels(sources)
+
+
+def _survey(
+    cache: Path, columns: Columns, piece_bytes: int, source: Source
+) -> tuple[list[Piece], FileRecord]:
+    return corpus.plan(source, columns, piece_bytes), _digest(cache, source)
 
 
 def _name_for(*parts: Any) -> str:

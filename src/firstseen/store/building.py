@@ -96,11 +96,6 @@ def build_from_keys(
     ]
 
 
-def count_keyed(source: KeySource) -> int:
-    """How many units have keys."""
-    return int(np.count_nonzero(_opened(source)["keyed"]))
-
-
 def build_from_spills(
     room: Room,
     builder: SegmentBuilder,

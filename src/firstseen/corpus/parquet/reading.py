@@ -22,12 +22,11 @@ from firstseen.corpus.parquet.scanning import decoding, opened, scan, working_sc
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.texts import decoded, join_fields, text_at, value_at
 
-_PIECE_BYTES = 8 << 20
 #: Every piece parses the footer again, and a huge file has a large one.
 _MAX_PIECES = 256
 
 
-def plan_parquet(source: Source, columns: Columns) -> list[Piece]:
+def plan_parquet(source: Source, columns: Columns, piece_bytes: int) -> list[Piece]:
     """Check the schema, and cut the file into ranges of row groups."""
     with opened(source.url) as file, decoding(source.url):
         footer = file.metadata
@@ -38,7 +37,7 @@ def plan_parquet(source: Source, columns: Columns) -> list[Piece]:
         sizes = [footer.row_group(group).total_byte_size for group in range(footer.num_row_groups)]
     before = [0, *accumulate(sizes)]
     total = max(1, before[-1])
-    target = max(_PIECE_BYTES, total // _MAX_PIECES)
+    target = max(piece_bytes, total // _MAX_PIECES)
     firsts = [0]
     for group in range(1, len(sizes)):
         # Half a piece is too little to stand alone at the end, but enough if the next is large.

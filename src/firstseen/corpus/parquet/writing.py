@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -30,10 +30,8 @@ from firstseen.corpus.texts import decoded
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
-#: A row group is encoded in one go, so the reader needs room for a good part of the next.
-_TABLES_AHEAD = 2
-#: Smaller writes, such as page headers, are joined before they reach Python.
-_WRITE_BYTES = 64 << 10
+#: Pages are joined before they reach Python, as each write there takes the GIL.
+_WRITE_BYTES = 4 << 20
 _LF = 10
 
 
@@ -58,13 +56,21 @@ def rewrite_parquet(
             footer, schema = file.metadata, working_schema(file.schema_arrow)
             options = writer_options(footer, schema)
         groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, footer.metadata)))
-        tables = scan(url, file, range(footer.num_row_groups), None, columns.batch_bytes, shelf)
+        path = steps_of(columns.text[0], schema)
+
+        def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
+            seen, everything = 0, range(footer.num_row_groups)
+            for table in scan(url, file, everything, None, columns.batch_bytes, shelf):
+                change = edit(seen, len(table))
+                seen += len(table)
+                with decoding(url):
+                    table = _edited(table, change, path)
+                yield table, seen
+
         done = reported = 0
-        for table in stack.enter_context(prefetched(tables, _TABLES_AHEAD * read_ahead)):
-            change = edit(done, len(table))
-            done += len(table)
-            with decoding(url):
-                table = _edited(table, change, steps_of(columns.text[0], schema))
+        # A row group is encoded in one go, so the reader needs room for all of the next.
+        ahead = _GROUP_BYTES // columns.batch_bytes if read_ahead else 0
+        for table, done in stack.enter_context(prefetched(edited_tables(), ahead)):
             groups.add(table)
             reached = source.size * done // max(done, footer.num_rows)
             on_bytes(reached - reported)

@@ -207,7 +207,11 @@ def test_narrow_dictionaries_that_differ_between_row_groups(tmp_path):
     assert after["text"].to_pylist() == column.to_pylist()[1:]
 
 
-@pytest.mark.parametrize("table", [{}, {"text": pa.array([], pa.string())}, {"other": []}], ids=str)
+@pytest.mark.parametrize(
+    "table",
+    [{}, {"text": pa.array([], pa.string())}, {"other": []}],
+    ids=["no columns", "a text column", "another column"],
+)
 def test_a_file_without_rows(tmp_path, table):
     path = save(tmp_path / "a.parquet", parquet(table))
     assert batches(path) == []

@@ -119,20 +119,28 @@ def test_a_parquet_text_past_the_limit(tmp_path):
     assert problems(path) == {1: "row 1: the text is larger than 256 MiB"}
 
 
-def nested_parquet(tmp_path, depth):
+NESTINGS = {
+    "structs": lambda values: pa.StructArray.from_arrays([values], ["a"]),
+    "lists": lambda values: pa.ListArray.from_arrays([0, 1, 2], values),
+}
+
+
+def nested_parquet(tmp_path, depth, nesting):
     values = pa.array([1, 2])
     for _ in range(depth - 1):
-        values = pa.StructArray.from_arrays([values], ["a"])
+        values = NESTINGS[nesting](values)
     data = parquet({"text": ["a", "b"], "deep": values}, store_schema=False)
     return save(tmp_path / "a.parquet", data)
 
 
-def test_parquet_nested_200_deep(tmp_path):
-    path = nested_parquet(tmp_path, 200)
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_parquet_nested_200_deep(tmp_path, nesting):
+    path = nested_parquet(tmp_path, 200, nesting)
     assert texts(save(tmp_path / "b.parquet", rewritten(path, [0]))) == ["b"]
 
 
+@pytest.mark.parametrize("nesting", NESTINGS)
 @pytest.mark.parametrize("depth", [201, 900])
-def test_parquet_nested_deeper(tmp_path, depth):
+def test_parquet_nested_deeper(tmp_path, depth, nesting):
     with pytest.raises(InputError, match=r"a\.parquet: .*nest more than 200 deep"):
-        texts(nested_parquet(tmp_path, depth))
+        texts(nested_parquet(tmp_path, depth, nesting))

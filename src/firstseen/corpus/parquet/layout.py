@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen.corpus.model import BATCH_BYTES
-from firstseen.corpus.parquet.scanning import scan
+from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
 from firstseen.corpus.texts import decoded, is_list
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
@@ -89,7 +89,8 @@ def _written_paths(schema: pa.Schema, options: dict[str, Any]) -> list[str]:
     """The writer's names for the leaf columns. Other writers name the levels of lists otherwise."""
     empty = pa.BufferOutputStream()
     pq.ParquetWriter(empty, schema, **options).close()
-    return [leaf.path for leaf in _leaves(pq.read_metadata(pa.BufferReader(empty.getvalue())))]
+    footer = pq.ParquetFile(pa.BufferReader(empty.getvalue()), **DEPTH_OPTION).metadata
+    return [leaf.path for leaf in _leaves(footer)]
 
 
 def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:

@@ -18,7 +18,7 @@ from firstseen.corpus.model import (
     Piece,
     Source,
 )
-from firstseen.corpus.parquet.scanning import decoding, opened, scan, working_schema
+from firstseen.corpus.parquet.scanning import TOO_DEEP, decoding, opened, scan, working_schema
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.texts import decoded, join_fields, text_at, value_at
 
@@ -87,7 +87,7 @@ def _check_depth(schema: pa.Schema) -> None:
     while level := [kind.field(index).type for kind in level for index in range(kind.num_fields)]:
         depth += 1
     if depth > MAX_DEPTH:
-        raise ColumnError(f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them")
+        raise ColumnError(TOO_DEEP)
 
 
 def _needed(schema: pa.Schema, columns: Columns) -> list[str]:

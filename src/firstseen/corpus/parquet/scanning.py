@@ -11,11 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen.corpus.locations import is_local, reaching
-from firstseen.corpus.model import MAX_BATCH_ROWS, ColumnError
+from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_DEPTH, ColumnError
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import StoredFile
 from firstseen.corpus.texts import is_list, is_string
 from firstseen.errors import InputError
+
+TOO_DEEP = f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them"
+#: From version 26, PyArrow stops at 100 levels unless told otherwise. To it, a list is two levels.
+DEPTH_OPTION = {"schema_depth_limit": 2 * MAX_DEPTH} if pa.cpp_version_info.major >= 26 else {}
 
 _COLUMN_BUFFER_BYTES = 256 << 10
 #: Arrow decodes a number of rows, whatever their size. A step aims at this many bytes.
@@ -41,6 +45,8 @@ def decoding(url: str) -> Iterator[None]:
     except pa.ArrowNotImplementedError as cause:
         raise InputError(f"{url}: PyArrow does not support this Parquet file: {cause}") from cause
     except (pa.ArrowException, OSError, UnicodeDecodeError) as cause:
+        if "schema too deeply nested" in str(cause):
+            raise InputError(f"{url}: {TOO_DEEP}") from cause
         raise InputError(
             f"{url}: truncated, damaged or not Parquet ({' '.join(str(cause).split())}); "
             "fetch or write the file again"
@@ -61,6 +67,7 @@ def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
                 buffer_size=_COLUMN_BUFFER_BYTES,
                 coerce_int96_timestamp_unit=int96_unit,
                 page_checksum_verification=True,
+                **DEPTH_OPTION,
             )
         yield file
 

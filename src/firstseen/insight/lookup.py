@@ -76,7 +76,7 @@ def rounded(similarities: Array) -> Array:
 def _candidates(snapshot: Snapshot, keys: Words) -> tuple[Ints, Ints]:
     """Distinct pairs of a row of keys and a holder, in ascending order of both."""
     holders, earliest = np.empty(keys.shape, np.int64), np.empty(len(keys), np.int64)
-    history = Holders(snapshot, snapshot.manifest.next_serial)
+    history = Holders(snapshot, snapshot.manifest.next_serial, len(keys))
     for band, column in enumerate(mixed(keys)):
         queries, asked = np.unique(column, return_inverse=True)
         history.find_earliest(band, queries, earliest[: queries.size])

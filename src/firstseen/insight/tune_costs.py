@@ -38,7 +38,7 @@ def measure_costs() -> Costs:
 
         snapshot = Snapshot(index.path, read_manifest(index.path))
         queries = np.sort(chance.integers(2**64, size=_DOCUMENTS, dtype=np.uint64))
-        holders = Holders(snapshot, _RELEASES)
+        holders = Holders(snapshot, _RELEASES, _DOCUMENTS)
         earliest, probes = np.empty(_DOCUMENTS, np.int64), []
         for band in range(_BANDS):
             started = time.perf_counter_ns()

@@ -73,7 +73,8 @@ def decide(run: Run, snapshot: Snapshot, dataset: Dataset) -> File:
     """Apply the rule to a dataset of the snapshot, from the index alone. Gives its removals."""
     chunk_bits, chunks = run.chunks(dataset.units)
     shared = run.room, snapshot, dataset, chunk_bits
-    groups = run.span_groups(dataset.units, stored_bands(snapshot.settings))
+    earlier = sum(d.units for d in snapshot.manifest.datasets if d.rank < dataset.rank)
+    groups = run.span_groups(dataset.units, stored_bands(snapshot.settings), earlier)
     candidates = [run.new_path("candidates") for _ in groups]
     screens = [
         Task(screening.screen_spans, *shared, spans, path)

@@ -21,6 +21,8 @@ _BYTES_PER_ITEM = 96
 _LEAST_WORTHWHILE = 1 << 17
 #: Past this many, a task gains nothing from its size, and holds up the end of its stage.
 _MOST_WORTHWHILE = 1 << 21
+#: Paging in a history of this many postings is work for a task, however few keys are looked up.
+_HISTORY_PER_TASK = 1 << 24
 
 
 def _load(load_kernels: Callable[[], None]) -> None:
@@ -65,10 +67,12 @@ class Run:
         bits = min(max(parts - 1, 0).bit_length(), most_bits)
         return [(band, KeySpan(part, bits)) for band in range(bands) for part in range(1 << bits)]
 
-    def span_groups(self, units: int, bands: int) -> list[list[tuple[int, KeySpan]]]:
-        """The same spans, several to a task where they are small."""
+    def span_groups(self, units: int, bands: int, history: int) -> list[list[tuple[int, KeySpan]]]:
+        """The same spans, several to a task where they and the `history` in units are small."""
         spans = self.spans(units, bands)
-        tasks = min(max(-(-units * bands // self._items_per_task(units * bands)), 1), len(spans))
+        for_units = -(-units * bands // self._items_per_task(units * bands))
+        for_history = min(history * bands // _HISTORY_PER_TASK, self.engine.workers)
+        tasks = min(max(for_units, for_history, 1), len(spans))
         return [spans[first::tasks] for first in range(tasks)]
 
     def _items_per_task(self, items: int) -> int:

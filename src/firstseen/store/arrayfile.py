@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import mmap
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,6 +26,8 @@ _ALIGNMENT = 64
 _CHECKSUM_STEP_BYTES = 64 << 20
 #: A segment's blocks carry checksums of their own, so the file's checksum stops before them.
 SELF_CHECKED = "blocks"
+_madvise = ctypes.CDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 #: For each array, its NumPy type and shape.
 Shapes = Mapping[str, tuple[Any, tuple[int, ...]]]
@@ -114,6 +118,11 @@ class Mapped:
             raise damaged(self.path, f"it has no array {name!r}")
         section, start, end = self._places[name]
         return self._bytes[start:end].view(section.dtype).reshape(section.shape)
+
+    def read_ahead(self, wanted: bool) -> None:
+        """Say whether a page that comes from the disk should bring its neighbours, as it would."""
+        advice = mmap.MADV_NORMAL if wanted else mmap.MADV_RANDOM
+        _madvise(self._bytes.ctypes.data, self.size, advice)
 
     def checksum(self) -> str:
         """The checksum that the manifest records."""

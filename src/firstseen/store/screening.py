@@ -21,12 +21,15 @@ from firstseen.store.snapshot import Snapshot, seal
 #: The arrays of a removals file, in the order that `list_removals` fills them.
 REMOVAL_TYPES = {"unit": np.int64, "match": np.int64, "similarity": np.float32, "within": np.bool_}
 _NO_ORDER = np.empty(0, np.int64)
+#: With more postings than this between two lookups, reading ahead costs more than it saves.
+_FAR_APART = 1 << 16
 
 
 class Holders:
     """The live datasets before a rank, ready to be asked who first held a key."""
 
-    def __init__(self, snapshot: Snapshot, below_rank: int) -> None:
+    def __init__(self, snapshot: Snapshot, below_rank: int, askers: int) -> None:
+        """`askers` is the number of units whose keys will be looked up."""
         ranks = {d.serial: d.rank for d in snapshot.manifest.datasets if d.rank < below_rank}
         self._segments = []
         for segment in snapshot.manifest.segments:
@@ -37,6 +40,10 @@ class Holders:
                     Renumbering.of(segment.members, firsts),
                 )
                 self._segments.append((reader, holders, min(firsts.values())))
+                # The segment that holds the asking dataset is also read from end to end.
+                holds_askers = any(m.rank == below_rank for m in segment.members)
+                is_dense = segment.units <= askers * _FAR_APART
+                snapshot.map(segment.file).read_ahead(holds_askers or is_dense)
 
     def find_earliest(self, band: int, queries: Words, earliest: Ints) -> None:
         """Set `earliest` to each query's first holder, as a rank and position, or to NOBODY.
@@ -58,7 +65,7 @@ def screen_spans(
     path: Path,
 ) -> None:
     """Write the candidates that each band and key span gives, grouped by chunk of units."""
-    workspace, holders = room.workspace(), Holders(snapshot, dataset.rank)
+    workspace, holders = room.workspace(), Holders(snapshot, dataset.rank, dataset.units)
     reader = SegmentReader(snapshot, snapshot.manifest.segment_of(dataset))
     own = Renumbering.of(reader.members, {dataset.serial: 0})
     units = snapshot.map(dataset.units_file) if dataset.units_file else None

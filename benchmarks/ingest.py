@@ -3,7 +3,8 @@
 An ingest reads, sketches, screens, writes the kept rows, syncs its output and index, and compacts.
 The copy has PyArrow read each file whole and write all of its rows with the same codec, a file per
 thread, release by release. The plain copy does not sync; the other syncs each file and its folder.
-Inputs are in the page cache. Speeds are in MB of text, whatever the format.
+Inputs are in the page cache. Speeds are in MB of text, whatever the format. "Large shards" are one
+release of four files, each all of prose with a letter changed.
 """
 
 from __future__ import annotations
@@ -23,45 +24,41 @@ from firstseen import Settings
 from firstseen.engine.resources import usable_cpus
 
 COPY, INGEST, JSONL = "PyArrow copy", "`ingest`", "`ingest`, plain JSONL"
+SHARDS = "large shards"
 ROWS_PER_GROUP = 500
 
 
 def run(bench: Bench) -> None:
     """Measure formats and methods, then workers, then the GIL."""
     workers = usable_cpus()
-    rows = [row for name in corpora.NAMES for row in _beside_copy(bench, name, workers)]
-    bench.report("ingest", f"Ingests on {workers} threads, with Parquet unless noted", rows)
-    bench.report("workers", "Two workers against one, on prose", _workers(bench))
+    inputs = {name: corpora.releases_of(bench, name) for name in corpora.NAMES}
+    with bench.scratch() as folder:
+        inputs[SHARDS] = [_as_large_files(inputs["prose"], folder, bench.size(4, 2))]
+        rows = [row for entry in inputs.items() for row in _beside_copy(bench, *entry, workers)]
+        bench.report("ingest", f"Ingests on {workers} threads, with Parquet unless noted", rows)
+        bench.report("workers", "Two workers against one", _workers(bench, inputs))
 
-    # On one worker, so that the sampler has a CPU of its own.
-    works = {
-        f"`ingest`, {name}": _ingesting(corpora.releases_of(bench, name), 1)
-        for name in corpora.NAMES
-    }
-    with bench.scratch() as inputs:
-        shards = _as_large_files(corpora.releases_of(bench, "prose"), inputs, bench.size(4, 2))
-        works[f"`ingest`, one release of {len(shards)} files, each all of prose"] = _ingesting(
-            [shards], 1
-        )
-        rows = gil.shares(bench, works)
-    if rows:
-        bench.report("gil", "Time with the GIL held, as a share of CPU time", rows)
+        # On one worker, so that the sampler has a CPU of its own.
+        works = {f"`ingest`, {name}": _ingesting(files, 1) for name, files in inputs.items()}
+        if rows := gil.shares(bench, works):
+            bench.report("gil", "Time with the GIL held, as a share of CPU time", rows)
 
 
-def _beside_copy(bench: Bench, name: str, workers: int) -> list[Row]:
-    releases = corpora.releases_of(bench, name)
+def _beside_copy(bench: Bench, name: str, releases: Releases, workers: int) -> list[Row]:
     size = sum(corpora.megabytes(corpora.read(files)["text"]) for files in releases)
     with bench.scratch() as inputs:
         contenders = {
             COPY: partial(_copy, releases, workers, False),
             f"{COPY}, synced": partial(_copy, releases, workers, True),
             INGEST: _ingesting(releases, workers),
-            JSONL: _ingesting(_as_jsonl(releases, inputs), workers),
-            "`--method exact`": _ingesting(releases, workers, "exact"),
-            "`--method paragraph`": _ingesting(releases, workers, "paragraph"),
         }
-        times = bench.race(contenders, rounds=3)
-    _require_same(times[INGEST], times[JSONL])
+        if name != SHARDS:
+            contenders[JSONL] = _ingesting(_as_jsonl(releases, inputs), workers)
+            for method in ("exact", "paragraph"):
+                contenders[f"`--method {method}`"] = _ingesting(releases, workers, method)
+        times = bench.race(contenders)
+    if JSONL in times:
+        _require_same(times[INGEST], times[JSONL])
     return [
         {
             "Corpus": name,
@@ -78,18 +75,19 @@ def _beside_copy(bench: Bench, name: str, workers: int) -> list[Row]:
     ]
 
 
-def _workers(bench: Bench) -> list[Row]:
-    releases, rows = corpora.releases_of(bench, "prose"), []
-    with bench.scratch() as inputs:
-        file = inputs / "whole.parquet"
+def _workers(bench: Bench, inputs: dict[str, Releases]) -> list[Row]:
+    releases, rows = inputs["prose"], []
+    with bench.scratch() as folder:
+        file = folder / "whole.parquet"
         table = corpora.read(corpora.files_of(releases), ["id", "text", "source"])
         pq.write_table(table, file, ROWS_PER_GROUP, compression="zstd")
         layouts = {
-            f"{len(corpora.files_of(releases))} files in {len(releases)} releases": releases,
-            f"one file of {pq.read_metadata(file).num_row_groups} row groups": [[file]],
+            "prose": releases,
+            f"prose as one file of {pq.read_metadata(file).num_row_groups} row groups": [[file]],
+            SHARDS: inputs[SHARDS],
         }
         for layout, files in layouts.items():
-            one, two = bench.race({str(n): _ingesting(files, n) for n in (1, 2)}, 3).values()
+            one, two = bench.race({str(n): _ingesting(files, n) for n in (1, 2)}).values()
             _require_same(one, two)
             rows.append(
                 {

@@ -19,7 +19,7 @@ lint: $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# `make bench BENCH="ingest index"` runs only those. docs/performance.md lists the names.
+# `make bench BENCH="ingest index"` runs only those. BENCH=--help lists the names.
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks $(BENCH)
 

@@ -123,7 +123,7 @@ def clusters(
     memory: options.Memory = None,
     as_json: options.Json = False,
 ) -> None:
-    """Count each kept document's copies, and show the largest clusters."""
+    """Show the largest clusters, or count each document's copies."""
     from firstseen.insight import saving
     from firstseen.insight.clusters import Clusters
     from firstseen.insight.removals import chosen

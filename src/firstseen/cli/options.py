@@ -11,7 +11,7 @@ from firstseen.settings import Overrides
 
 Inputs = Annotated[
     list[str],
-    Argument(metavar="INPUT...", help="Parquet or JSONL files, folders, globs or URLs."),
+    Argument(metavar="INPUT", help="Parquet or JSONL files, folders, globs or URLs."),
 ]
 Tag = Annotated[str, Argument(metavar="TAG", help="The dataset's tag.")]
 IndexDir = Annotated[str, Option("--index", metavar="DIR", help="The index's folder.")]

@@ -107,7 +107,8 @@ class Cluster:
         until(holds)
 
     def _start(self, name, arguments, cpus, prefix=(), path=()):
-        command = [*prefix, sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
+        command = [*prefix, "setpriv", "--pdeathsig=TERM"]  # No node outlives a crash of the tests.
+        command += [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
         command += [*arguments, f"--num-cpus={cpus}", f"--node-name={name}"]
         command += [f"--memory={200 << 20}", f"--object-store-memory={100 << 20}"]
         command += ["--min-worker-port=0", "--max-worker-port=0", "--disable-usage-stats"]

@@ -121,6 +121,14 @@ def test_an_os_error_is_raised_as_itself_and_not_retried(cluster, tmp_path):
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
+def test_the_driver_outlives_tasks_that_fail_together(cluster):
+    # Cancelling these as they end would make Ray abort this process.
+    with open_cluster("auto", None, None, lambda _: None) as engine:
+        for _ in range(300):
+            with pytest.raises(ValueError, match="invalid literal"):
+                engine.run("x", [Task(int, "one"), Task(int, "two")])
+
+
 def test_ctrl_c_stops_running_tasks(cluster, tmp_path):
     def interrupt(stage):
         if stage.documents:

@@ -23,6 +23,7 @@ _VERSIONS = (
     ("PyArrow", "pyarrow", "__version__"),
 )
 _REDRAW_SECONDS = 0.1
+_GRACE_SECONDS = 1.0
 _CANCEL_SECONDS = 30
 #: How often a task may be lost with its worker before it is taken to be the cause.
 ATTEMPTS = 5
@@ -99,11 +100,21 @@ def with_news(calls: Collection[Call]) -> list[Call]:
 
 def cancel(calls: Collection[Call]) -> None:
     """Stop calls, and wait for them, so that nothing writes into folders about to be deleted."""
-    if calls:
-        for call in calls:
-            ray.cancel(call.stream)
-        ends = [call.stream.completed() for call in calls]
-        ray.wait(ends, num_returns=len(ends), timeout=_CANCEL_SECONDS)
+    # Ray (2.61) aborts the driver if a cancellation meets the call's own end. After a failure that
+    # is likely: the failed call is ending, and so may be those sent with it. So let them end first.
+    running = _still_running(calls, _GRACE_SECONDS)
+    for call in running:
+        ray.cancel(call.stream)
+    _still_running(running, _CANCEL_SECONDS)
+
+
+def _still_running(calls: Collection[Call], seconds: float) -> list[Call]:
+    """Wait for calls to end, and give those that have not."""
+    by_end = {call.stream.completed(): call for call in calls}
+    if not by_end:
+        return []
+    _, pending = ray.wait(list(by_end), num_returns=len(by_end), timeout=seconds)
+    return [by_end[end] for end in pending]
 
 
 def unseen(node_id: str, what: object) -> FirstseenError:

@@ -11,8 +11,9 @@ demo: $(VENV)/has-package
 	rm -rf demo-output
 	$(BIN)/python examples/demo.py demo-output
 
+# In the order of the files, so that the cluster's tests, which take longest, start first.
 test: lint
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .

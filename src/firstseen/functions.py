@@ -12,7 +12,7 @@ from firstseen.store.folder import local_path
 
 if TYPE_CHECKING:
     from firstseen.arrays import Words
-    from firstseen.pipeline.request import Location
+    from firstseen.operations.request import Location
     from firstseen.sketch.texts import Texts
 
 
@@ -55,9 +55,9 @@ def dedup(
 
     The other arguments are those of `Index.ingest`.
     """
-    from firstseen.pipeline.dedup import dedup
-    from firstseen.pipeline.records import Reading
-    from firstseen.pipeline.request import Request, location, locations, optional
+    from firstseen.corpus import Reading
+    from firstseen.operations.dedup import dedup
+    from firstseen.operations.request import Request, location, locations, optional
 
     request = Request(
         inputs=locations(inputs),
@@ -95,9 +95,9 @@ def attributes(
 
     The other arguments are those of `dedup`.
     """
-    from firstseen.pipeline import attributes as step
-    from firstseen.pipeline.records import Reading
-    from firstseen.pipeline.request import Request, location, locations
+    from firstseen.corpus import Reading
+    from firstseen.operations import attributes as step
+    from firstseen.operations.request import Request, location, locations
 
     settings = step.settings_for(kind, settings)
     order = None if kind == "minhash" else keep_by or f"{id_column or 'id'}:asc"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from firstseen.insight.results import Explanation
-    from firstseen.pipeline.request import Location
+    from firstseen.operations.request import Location
     from firstseen.sketch.texts import Texts
 
 
@@ -96,9 +96,9 @@ class Index:
             protect: Keep the dataset in a segment of its own.
             overwrite: Delete whatever else is in `output` or at `removals`.
         """
-        from firstseen.pipeline.ingest import ingest
-        from firstseen.pipeline.records import Reading
-        from firstseen.pipeline.request import Request, locations, optional
+        from firstseen.corpus import Reading
+        from firstseen.operations.ingest import ingest
+        from firstseen.operations.request import Request, locations, optional
 
         request = Request(
             inputs=locations(inputs),
@@ -131,7 +131,7 @@ class Index:
             keys: Integers of shape (documents, bands). Every 64-bit value is a key, zero too.
             keyed: One bool per document. Those that are False have no keys, and are kept.
         """
-        from firstseen.pipeline.keys import ingest_keys
+        from firstseen.operations.keys import ingest_keys
 
         flags = {"dry_run": dry_run, "replace": replace, "protect": protect}
         return ingest_keys(self.path, keys, keyed, dataset, resources, **flags)
@@ -150,7 +150,7 @@ class Index:
             lazy: Leave reclaiming its space to `compact`.
             purge_output: Delete its output files, if they are still the ones that it wrote.
         """
-        from firstseen.pipeline.withdraw import withdraw
+        from firstseen.operations.withdraw import withdraw
 
         return withdraw(self.path, dataset, lazy, purge_output, resources)
 
@@ -171,20 +171,20 @@ class Index:
             sources: Folders to which datasets' sources have moved, or the parents of those.
             listed: How many changes to list for each dataset. All are counted.
         """
-        from firstseen.pipeline.refresh import refresh
-        from firstseen.pipeline.request import locations
+        from firstseen.operations.refresh import refresh
+        from firstseen.operations.request import locations
 
         return refresh(self.path, dry_run, locations(sources), listed, resources)
 
     def protect(self, dataset: str, **resources: Unpack[Resources]) -> None:
         """Keep a dataset in a segment of its own, so that withdrawing it rewrites nothing."""
-        from firstseen.pipeline.upkeep import set_protected
+        from firstseen.operations.upkeep import set_protected
 
         set_protected(self.path, dataset, True, resources)
 
     def unprotect(self, dataset: str) -> None:
         """Let later merges take a dataset in."""
-        from firstseen.pipeline.upkeep import set_protected
+        from firstseen.operations.upkeep import set_protected
 
         set_protected(self.path, dataset, False, {})
 
@@ -197,19 +197,19 @@ class Index:
             full: Merge everything that is not protected into one segment.
             fanout: From now on, merge this many segments at a time.
         """
-        from firstseen.pipeline.upkeep import compact
+        from firstseen.operations.upkeep import compact
 
         return compact(self.path, full, fanout, resources)
 
     def verify(self, **resources: Unpack[Resources]) -> VerifyReport:
         """Read the whole index. Damage is named in the report, not raised."""
-        from firstseen.pipeline.verify import verify
+        from firstseen.operations.verify import verify
 
         return verify(self.path, resources)
 
     def status(self) -> Status:
         """The datasets, segments and history."""
-        from firstseen.pipeline.status import status
+        from firstseen.operations.status import status
 
         return status(self.path)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen import corpus
-from firstseen.corpus import Columns, Edit
+from firstseen.corpus import Edit, Reading
 from firstseen.corpus.jsonl.compression import zstd
 
 #: By file name suffix, modules with `compress` and `decompress`.
@@ -42,7 +42,7 @@ def source_of(path):
 
 
 def batches(path, batch_bytes=4 << 20, **options):
-    columns = Columns(**options)
+    columns = Reading(**options)
     pieces = corpus.plan(source_of(path), columns)
     return [batch for piece in pieces for batch in corpus.read(piece, columns, batch_bytes)]
 
@@ -82,7 +82,7 @@ def editor(drop=(), cuts=()):
 def rewritten(path, drop=(), cuts=(), read_ahead=False, **options):
     sink = io.BytesIO()
     edit = editor(drop, cuts)
-    corpus.rewrite(source_of(path), sink, edit, Columns(**options), read_ahead=read_ahead)
+    corpus.rewrite(source_of(path), sink, edit, Reading(**options), read_ahead=read_ahead)
     return sink.getvalue()
 
 

@@ -64,14 +64,14 @@ TEXT_COLUMNS = {
 @pytest.mark.parametrize("name", TEXT_COLUMNS)
 def test_text_columns(write, name):
     text, records, expected = TEXT_COLUMNS[name]
-    assert texts(write(records), text=tuple(text)) == expected
+    assert texts(write(records), text_columns=tuple(text)) == expected
 
 
 def test_exact_texts_keep_fields_and_items_apart(write):
     pairs = [("ab", "c"), ("a", "bc"), ("a\nb", "c"), ("a", "b\nc"), ("abc", None), (None, "abc")]
     path = write([{"q": q, "a": a, "both": [q, a]} for q, a in pairs * 2])
     for text in (("q", "a"), ("both",)):
-        found = texts(path, text=text, mode="exact")
+        found = texts(path, text_columns=text, mode="exact")
         assert len(set(found)) == len(pairs)
         assert found[: len(pairs)] == found[len(pairs) :]
 
@@ -84,7 +84,7 @@ def test_the_exact_text_of_one_string_is_its_bytes(write):
 def test_paragraphs_need_one_plain_string(write, text):
     path = write([{"q": "a", "a": "b", "items": ["a"]}])
     with pytest.raises(InputError, match="paragraph cutting needs one plain string column"):
-        texts(path, text=text, mode="plain", skip_bad=True)
+        texts(path, text_columns=text, mode="plain", skip_bad=True)
 
 
 @pytest.mark.parametrize("value", [3, True, {"a": "b"}, [1], [{"words": "a"}]], ids=str)
@@ -95,7 +95,11 @@ def test_a_column_that_is_not_text(write, value):
 
 @pytest.mark.parametrize(
     ("options", "flag"),
-    [({"text": ("x",)}, "text-column"), ({"id": "x"}, "id-column"), ({"keep_by": "x"}, "keep-by")],
+    [
+        ({"text_columns": ("x",)}, "text-column"),
+        ({"id_column": "x"}, "id-column"),
+        ({"keep_by": "x"}, "keep-by"),
+    ],
 )
 def test_a_missing_column(tmp_path, options, flag):
     records = [{"text": "a", "meta": {"url": "u"}}]
@@ -116,7 +120,7 @@ def test_a_null_text_field_is_still_a_field(write):
 def test_ids(write):
     path = write([{"text": "a", "id": 7, "meta": {"url": "u"}}, {"text": "b"}])
     assert ids(path) == ["7", None]
-    assert ids(path, id="meta.url") == ["u", None]
+    assert ids(path, id_column="meta.url") == ["u", None]
     assert ids(write([{"text": "a"}])) == [None]
 
 
@@ -202,7 +206,7 @@ VALUES = st.recursive(
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(
     records=st.lists(st.fixed_dictionaries({"a": VALUES, "b": SCALARS}), min_size=1, max_size=2),
-    text=st.sampled_from([("a",), ("a.b",), ("a", "b"), ("b",), ("a", "a.b")]),
+    text_columns=st.sampled_from([("a",), ("a.b",), ("a", "b"), ("b",), ("a", "a.b")]),
     label=st.sampled_from([None, "a", "b", "a.b"]),
     mode=st.sampled_from(["joined", "exact"]),
 )

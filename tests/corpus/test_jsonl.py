@@ -255,4 +255,6 @@ def test_cuts_equal_those_on_the_decoded_text(tmp_path_factory, wrap, documents,
         after.append(wrap(left))
     path = tmp_path_factory.getbasetemp() / "cuts.jsonl"
     save(path, jsonl(before, ensure_ascii=ensure_ascii))
-    assert rewritten(path, cuts=cuts, text=("a.b",)) == jsonl(after, ensure_ascii=ensure_ascii)
+    assert rewritten(path, cuts=cuts, text_columns=("a.b",)) == jsonl(
+        after, ensure_ascii=ensure_ascii
+    )

@@ -30,7 +30,7 @@ def status(name):
 
 (source,) = corpus.discover([sys.argv[1]]).sources
 corpus.load_kernels([source])
-columns = corpus.Columns(skip_bad=sys.argv[2] == "True")
+columns = corpus.Reading(skip_bad=sys.argv[2] == "True")
 before, threads = status("VmRSS"), status("Threads")
 result = {"bytes": 0, "problems": []}
 keep = []

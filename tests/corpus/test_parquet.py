@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from firstseen import corpus
-from firstseen.corpus import Columns
+from firstseen.corpus import Reading
 from firstseen.errors import InputError
 
 from .support import (
@@ -109,7 +109,7 @@ def test_cuts_keep_the_type(tmp_path, kind):
 def test_cuts_inside_a_struct_across_row_groups(tmp_path):
     rows = [{"doc": {"n": n, "body": f"head\n{n}"} if n % 3 else None} for n in range(50)]
     path = save(tmp_path / "a.parquet", parquet(pa.Table.from_pylist(rows), row_group_size=7))
-    data = rewritten(path, cuts=[(n, 0, 4) for n in range(50) if n % 3], text=("doc.body",))
+    data = rewritten(path, cuts=[(n, 0, 4) for n in range(50) if n % 3], text_columns=("doc.body",))
     expected = [{"n": n, "body": str(n)} if n % 3 else None for n in range(50)]
     assert pq.read_table(io.BytesIO(data))["doc"].to_pylist() == expected
 
@@ -243,7 +243,7 @@ def large(tmp_path_factory):
 
 
 def test_pieces_cover_a_file_once(large):
-    pieces = corpus.plan(source_of(large), Columns())
+    pieces = corpus.plan(source_of(large), Reading())
     assert len(pieces) > 2
     assert sum(piece.size for piece in pieces) == large.stat().st_size
     assert ids(large) == list(map(str, range(24_000)))
@@ -275,7 +275,7 @@ def test_a_failed_sink_is_the_error_and_gets_no_footer(large, read_ahead):
 
     sink = Full()
     with pytest.raises(OSError, match="No space left"):
-        corpus.rewrite(source_of(large), sink, editor(), Columns(), read_ahead=read_ahead)
+        corpus.rewrite(source_of(large), sink, editor(), Reading(), read_ahead=read_ahead)
     assert not sink.closed
     assert not sink.getvalue()[4:].endswith(b"PAR1")
 

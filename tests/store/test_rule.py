@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import oracle
 from firstseen import Index, InputError, Settings, SettingsError
-from firstseen.pipeline import run
+from firstseen.stages import run
 from firstseen.store import segment
 from kit import tree
 
@@ -150,7 +150,7 @@ def test_kernels_stay_in_bounds(tmp_path):
         "NUMBA_BOUNDSCHECK": "1",
         "NUMBA_CACHE_DIR": str(tmp_path),
     }
-    files = [__file__, Path(__file__).parents[1] / "pipeline" / "test_keep_by.py"]
+    files = [__file__, Path(__file__).parents[1] / "stages" / "test_order.py"]
     chosen = "equal_the_oracle or hot_key or sorted_as_python"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     result = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)

@@ -68,9 +68,9 @@ def ingest(
     interruption, run the same command again.
     """
     overrides, started, root = options.overrides(locals()), time.monotonic(), local_path(index)
-    from firstseen.pipeline.ingest import ingest_creating
-    from firstseen.pipeline.records import Reading
-    from firstseen.pipeline.request import Request, locations, optional
+    from firstseen.corpus import Reading
+    from firstseen.operations.ingest import ingest_creating
+    from firstseen.operations.request import Request, locations, optional
 
     request = Request(
         inputs=locations(inputs),

@@ -81,7 +81,7 @@ def removals(
 ) -> None:
     """List what was removed, and what each removal matched."""
     from firstseen.insight import removals as log
-    from firstseen.insight import saving
+    from firstseen.output import saving
     from firstseen.store.snapshot import Snapshot
 
     if output is not None and limit is not None:
@@ -124,10 +124,10 @@ def clusters(
     as_json: options.Json = False,
 ) -> None:
     """Show the largest clusters, or count each document's copies."""
-    from firstseen.insight import saving
     from firstseen.insight.clusters import Clusters
     from firstseen.insight.removals import chosen
     from firstseen.insight.view import open_view
+    from firstseen.output import saving
 
     with open_view(Index(index).path, options.resources(workers, memory, None)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
@@ -156,7 +156,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write one offline page of charts, clusters and sample matches."""
-    from firstseen.insight.page import write_report
+    from firstseen.insight.report.page import write_report
 
     resources = options.resources(workers, memory, None)
     written = write_report(Index(index).path, output, top, pairs, overwrite, resources)

@@ -12,8 +12,8 @@ from firstseen.phrases import counted
 from firstseen.settings import Settings
 
 if TYPE_CHECKING:
-    from firstseen.insight.tune_fanout import FanoutReport
-    from firstseen.insight.tune_threshold import SampleReport, ThresholdReport
+    from firstseen.tune.fanout import FanoutReport
+    from firstseen.tune.threshold import SampleReport, ThresholdReport
 
 app = Typer(
     name="tune", help="Choose a threshold or a fanout, with evidence.", no_args_is_help=True
@@ -52,10 +52,10 @@ def threshold_command(
     near the line. The settings are those of ingest: a threshold also picks the bands.
     """
     settings = Settings.preset(preset or "default", **options.overrides(locals()))
-    from firstseen.corpus import Columns
-    from firstseen.insight.tune_threshold import tune_threshold
+    from firstseen.corpus import Reading
+    from firstseen.tune.threshold import tune_threshold
 
-    columns = Columns(tuple(text_column or ["text"]), id_column, skip_bad=on_error == "skip")
+    columns = Reading(tuple(text_column or ["text"]), id_column, skip_bad=on_error == "skip")
     report = tune_threshold(
         settings, inputs or (), columns, fixed_bands=bands is not None, sample=sample, pairs=pairs
     )
@@ -86,7 +86,7 @@ def fanout_command(
     as_json: options.Json = False,
 ) -> None:
     """Find the cheapest fanout for a run of equal releases."""
-    from firstseen.insight.tune_fanout import tune_fanout
+    from firstseen.tune.fanout import tune_fanout
 
     report = tune_fanout(releases, documents, novel, read_ns, write_ns)
     if as_json:

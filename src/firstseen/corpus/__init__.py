@@ -3,16 +3,18 @@
 from firstseen.corpus.discovery import discover
 from firstseen.corpus.files import load_kernels, plan, read, rewrite
 from firstseen.corpus.locations import absolute, file_system, is_local, join, locate
-from firstseen.corpus.model import Batch, Columns, Edit, Listing, Piece, Source
+from firstseen.corpus.model import Batch, Edit, Piece
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
+from firstseen.corpus.sources import Listing, Source
 from firstseen.corpus.stored import digest
 
 __all__ = [
     "Batch",
-    "Columns",
     "Edit",
     "Listing",
     "Piece",
+    "Reading",
     "Shelf",
     "Source",
     "absolute",

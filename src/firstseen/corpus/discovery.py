@@ -19,7 +19,7 @@ from firstseen.corpus.locations import (
     missing,
     split,
 )
-from firstseen.corpus.model import Listing, Source
+from firstseen.corpus.sources import Listing, Source
 from firstseen.errors import InputError
 
 _GLOB_SYNTAX = re.compile(r"[*?[]")

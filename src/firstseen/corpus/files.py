@@ -9,16 +9,10 @@ import importlib
 from collections.abc import Iterable, Iterator
 
 from firstseen.corpus.formats import format_of
-from firstseen.corpus.model import (
-    Batch,
-    Columns,
-    Editor,
-    OnBytes,
-    Piece,
-    Sink,
-    Source,
-)
+from firstseen.corpus.model import Batch, Editor, OnBytes, Piece, Sink
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
+from firstseen.corpus.sources import Source
 from firstseen.errors import InputError
 
 
@@ -29,14 +23,14 @@ def load_kernels(sources: Iterable[Source]) -> None:
         importlib.import_module(f"firstseen.corpus.{kind}.writing")
 
 
-def plan(source: Source, columns: Columns, piece_bytes: int = 8 << 20) -> list[Piece]:
+def plan(source: Source, columns: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:
     """Cut a file into pieces of about `piece_bytes` decoded, and check its schema if it has one."""
-    if not columns.text:
+    if not columns.text_columns:
         raise InputError("no text column given; name one with --text-column")
-    if columns.mode == "plain" and len(columns.text) > 1:
+    if columns.mode == "plain" and len(columns.text_columns) > 1:
         raise InputError(
-            f"paragraph cutting needs one plain string column, not {len(columns.text)} columns "
-            f"({', '.join(columns.text)}); give --text-column once"
+            f"paragraph cutting needs one plain string column, not {len(columns.text_columns)} columns "
+            f"({', '.join(columns.text_columns)}); give --text-column once"
         )
     if format_of(source.url).kind == "jsonl":
         return [Piece(source, 0, 0, source.size)]
@@ -46,7 +40,7 @@ def plan(source: Source, columns: Columns, piece_bytes: int = 8 << 20) -> list[P
 
 
 def read(
-    piece: Piece, columns: Columns, batch_bytes: int | None = None, shelf: Shelf | None = None
+    piece: Piece, columns: Reading, batch_bytes: int | None = None, shelf: Shelf | None = None
 ) -> Iterator[Batch]:
     """The rows of a piece in order, in batches of about `batch_bytes`. No batch is empty.
 
@@ -66,7 +60,7 @@ def rewrite(
     source: Source,
     sink: Sink,
     edit: Editor,
-    columns: Columns,
+    columns: Reading,
     *,
     read_ahead: bool = False,
     on_bytes: OnBytes | None = None,

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
-from firstseen.corpus.model import Source
+from firstseen.corpus.sources import Source
 from firstseen.errors import FirstseenError, InputError, OutputError
 
 if TYPE_CHECKING:

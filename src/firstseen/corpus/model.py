@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import msgspec
+
+from firstseen.corpus.sources import Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,63 +18,8 @@ MAX_RECORD_BYTES = 256 << 20
 MAX_DEPTH = 200
 #: Callers allocate per row, so a batch of tiny records ends here whatever its size in bytes.
 MAX_BATCH_ROWS = 1 << 15
-BATCH_BYTES = 8 << 20
-#: For mode `plain`, whose callers also allocate per line.
-_PLAIN_BATCH_BYTES = 2 << 20
 
-Mode: TypeAlias = Literal["joined", "exact", "plain"]
 OnBytes: TypeAlias = Callable[[int], None]
-
-
-class Source(msgspec.Struct, frozen=True):
-    """One input file.
-
-    Attributes:
-        url: An absolute local path, or a URL with a scheme.
-        path: Relative to the listing's root, with `/`.
-        stamp: Changes whenever the file may have.
-    """
-
-    url: str
-    path: str
-    size: int
-    stamp: str
-
-
-class Listing(msgspec.Struct, frozen=True):
-    """The files that some arguments name.
-
-    Attributes:
-        root: The arguments' common folder.
-        sources: Sorted by path as UTF-8 bytes.
-        passed_over: Files that are not inputs. A folder that is not entered counts as one.
-    """
-
-    root: str
-    sources: tuple[Source, ...]
-    passed_over: int
-
-
-class Columns(msgspec.Struct, frozen=True):
-    """What to take from each record. Every name may be a dotted path.
-
-    Attributes:
-        id: None takes `id` where there is one.
-        skip_bad: Report a bad record in `Batch.problems` instead of raising.
-        mode: `joined` puts LF between fields, list items and messages. `exact` marks them with
-            bytes that UTF-8 never holds. `plain` insists on one column of plain strings.
-    """
-
-    text: tuple[str, ...] = ("text",)
-    id: str | None = None
-    keep_by: str | None = None
-    skip_bad: bool = False
-    mode: Mode = "joined"
-
-    @property
-    def batch_bytes(self) -> int:
-        """About how much to read at a time. Larger batches spend less of their time in Python."""
-        return _PLAIN_BATCH_BYTES if self.mode == "plain" else BATCH_BYTES
 
 
 class Piece(msgspec.Struct, frozen=True):

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import lengths_of, offsets_from
-from firstseen.corpus.model import ColumnError, Mode
+from firstseen.corpus.model import ColumnError
+from firstseen.corpus.reading import Mode
 
 #: Where a chat message keeps its words: OpenAI's form, ShareGPT's, and a part of a content list.
 MESSAGE_KEYS = ("content", "value", "text")

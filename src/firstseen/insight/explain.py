@@ -9,15 +9,15 @@ import numpy as np
 
 from firstseen import corpus
 from firstseen.arrays import Array, Ints
+from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.finding import Finder
 from firstseen.engine import Resources
 from firstseen.errors import SettingsError
 from firstseen.insight.diffs import word_diff
-from firstseen.insight.finding import Finder
 from firstseen.insight.lookup import find, rounded
 from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Place, Sighting
 from firstseen.insight.sources import Unreadable, exact_similarity, read_texts
 from firstseen.insight.view import View, open_view
-from firstseen.pipeline.decisions import Decisions
 from firstseen.sketch.texts import text_chunks
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
 

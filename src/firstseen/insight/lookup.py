@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from firstseen import sketch
 from firstseen.arrays import Array, Ints, Words
+from firstseen.datasets.naming import Names
 from firstseen.errors import SettingsError
-from firstseen.pipeline.naming import Names
 from firstseen.settings import fingerprint_slots, slots_to_agree, stored_bands
 from firstseen.sketch import Sketch
 from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
 from firstseen.sketch.texts import Texts, text_chunks
 from firstseen.store.building import mixed
+from firstseen.store.kernels.screen import NOBODY
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, damaged
-from firstseen.store.screen_kernels import NOBODY
 from firstseen.store.screening import Holders
 from firstseen.store.snapshot import Snapshot
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from firstseen.pipeline import removal_log
+from firstseen.datasets import removal_log
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
 

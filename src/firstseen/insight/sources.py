@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from firstseen import corpus, sketch
-from firstseen.corpus import Columns, Piece, Source
+from firstseen.corpus import Piece, Reading, Source
 from firstseen.corpus.formats import format_of
 from firstseen.corpus.parquet.scanning import decoding, opened
 from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
+from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.records import Sources, load_sources, reading_under
 from firstseen.errors import InputError
 from firstseen.insight.results import Place
-from firstseen.pipeline.decisions import Decisions
-from firstseen.pipeline.records import Sources, load_sources
 from firstseen.settings import Settings
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -75,7 +75,7 @@ def _read_file(
     texts: dict[Place, str | Unreadable] = dict.fromkeys(places, Unreadable(_CHANGED))
     if not is_intact:
         return texts
-    columns = sources.reading.columns(snapshot.settings.method)
+    columns = reading_under(snapshot.settings, sources.reading)
     with suppress(InputError):  # It could be parsed when it was ingested, so it has changed.
         for row, label, text in _rows(source, columns, sorted({place.row for place in places})):
             if _has_fingerprints(snapshot, dataset, first_row + row, text):
@@ -86,7 +86,7 @@ def _read_file(
 
 
 def _rows(
-    source: Source, columns: Columns, rows: list[int]
+    source: Source, columns: Reading, rows: list[int]
 ) -> Iterator[tuple[int, str | None, pa.Array]]:
     """Each of some ascending rows, with its id and an array of its one text."""
     for piece, first, waiting in _pieces(source, rows):

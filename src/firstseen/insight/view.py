@@ -11,12 +11,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from firstseen.arrays import Ints
+from firstseen.datasets.decisions import Decisions, tally
+from firstseen.datasets.naming import Names
 from firstseen.engine import Engine, Resources, open_engine
 from firstseen.insight.results import Place
-from firstseen.pipeline import indexing
-from firstseen.pipeline.decisions import Decisions, tally
-from firstseen.pipeline.naming import Names
-from firstseen.pipeline.run import Run
+from firstseen.stages import indexing
+from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 

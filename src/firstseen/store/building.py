@@ -11,8 +11,9 @@ import numpy as np
 
 from firstseen.arrays import Array, Ints, Words
 from firstseen.engine import advance
-from firstseen.store import arrayfile, screen_kernels
+from firstseen.store import arrayfile
 from firstseen.store.arrayfile import Mapped
+from firstseen.store.kernels import screen as screen_kernels
 from firstseen.store.manifest import Member, Segment, damaged
 from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
 from firstseen.store.snapshot import Snapshot

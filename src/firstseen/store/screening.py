@@ -10,11 +10,12 @@ import numpy as np
 from firstseen.arrays import Ints, Words
 from firstseen.engine import advance
 from firstseen.settings import fingerprint_slots, fingerprint_words, slots_to_agree
-from firstseen.store import arrayfile, screen_kernels
+from firstseen.store import arrayfile
 from firstseen.store.arrayfile import Mapped
 from firstseen.store.building import Room
+from firstseen.store.kernels import screen as screen_kernels
+from firstseen.store.kernels.screen import FINGERPRINTS_AT, NOBODY, ORDER_AT, SERIAL, UNITS
 from firstseen.store.manifest import UNIT_BITS, Dataset, File, damaged
-from firstseen.store.screen_kernels import FINGERPRINTS_AT, NOBODY, ORDER_AT, SERIAL, UNITS
 from firstseen.store.segment import KeySpan, Renumbering, SegmentReader
 from firstseen.store.snapshot import Snapshot, seal
 

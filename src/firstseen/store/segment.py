@@ -11,9 +11,10 @@ import xxhash
 
 from firstseen.arrays import Array, Ints, Words
 from firstseen.engine import advance
-from firstseen.store import block_kernels, probe_kernel
 from firstseen.store.arrayfile import Blank
-from firstseen.store.block_kernels import BROKEN, DROPPED, SAMPLE_STEP
+from firstseen.store.kernels import blocks as block_kernels
+from firstseen.store.kernels import probe as probe_kernel
+from firstseen.store.kernels.blocks import BROKEN, DROPPED, SAMPLE_STEP
 from firstseen.store.manifest import File, Member, Segment, damaged
 from firstseen.store.snapshot import Snapshot, seal
 from firstseen.store.workspace import Workspace

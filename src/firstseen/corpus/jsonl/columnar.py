@@ -16,7 +16,8 @@ import pyarrow.json
 from firstseen.corpus.buffers import binary_over
 from firstseen.corpus.jsonl.values import Record
 from firstseen.corpus.labels import ids_of, sort_keys_of
-from firstseen.corpus.model import Batch, ColumnError, Columns
+from firstseen.corpus.model import Batch, ColumnError
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.texts import MESSAGE_KEYS, is_list, join_fields, text_at, value_at
 
 #: The wanted fields of an object, each with those wanted inside it.
@@ -36,10 +37,12 @@ class _UnsureError(Exception):
 class ColumnarParser:
     """Parses runs of ordinary records of one file."""
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Reading) -> None:
         self._columns = columns
         self._wanted: Wanted = {}
-        for name in filter(None, (*columns.text, columns.id or "id", columns.keep_by)):
+        for name in filter(
+            None, (*columns.text_columns, columns.id_column or "id", columns.keep_by)
+        ):
             self._wanted.setdefault(name, {})
             level = self._wanted
             for step in name.split("."):
@@ -68,14 +71,14 @@ class ColumnarParser:
 
     def _batch(self, records: pa.StructArray) -> Batch:
         columns = self._columns
-        fields = {name: self._text(records, name) for name in columns.text}
+        fields = {name: self._text(records, name) for name in columns.text_columns}
         filled = {name for name, texts in fields.items() if texts.null_count < len(texts)}
-        ids = _value(records, columns.id or "id")
+        ids = _value(records, columns.id_column or "id")
         # Only `json` knows a null text from an absent one, and how a float was spelt.
         if not filled or pa.types.is_floating(ids.type) or pa.types.is_nested(ids.type):
             raise _UnsureError
         if ids.null_count < len(ids):
-            filled.add(columns.id or "id")
+            filled.add(columns.id_column or "id")
         keys = None
         if columns.keep_by:
             values = _value(records, columns.keep_by)
@@ -85,7 +88,7 @@ class ColumnarParser:
             keys = sort_keys_of(values, columns.keep_by)
             if values.null_count < len(values):
                 filled.add(columns.keep_by)
-        texts = join_fields([fields[name] for name in columns.text], columns.mode)
+        texts = join_fields([fields[name] for name in columns.text_columns], columns.mode)
         return Batch(texts, ids_of(ids), keys, {}, 0, unfilled=named(columns) - filled)
 
     def _text(self, records: pa.StructArray, name: str) -> pa.Array:
@@ -97,9 +100,9 @@ class ColumnarParser:
         return texts
 
 
-def named(columns: Columns) -> frozenset[str]:
+def named(columns: Reading) -> frozenset[str]:
     """The columns that the options name."""
-    return frozenset(filter(None, (*columns.text, columns.id, columns.keep_by)))
+    return frozenset(filter(None, (*columns.text_columns, columns.id_column, columns.keep_by)))
 
 
 def _steps(records: pa.StructArray, name: str) -> list[str]:

@@ -13,7 +13,9 @@ from firstseen.corpus.jsonl.columnar import ColumnarParser, named
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, outline_records
 from firstseen.corpus.jsonl.lines import Block, bad_record, blocks, too_large
 from firstseen.corpus.labels import NOTHING
-from firstseen.corpus.model import MAX_DEPTH, Batch, ColumnError, Columns, Source
+from firstseen.corpus.model import MAX_DEPTH, Batch, ColumnError
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.sources import Source
 from firstseen.corpus.texts import NotPlainError
 from firstseen.errors import InputError
 
@@ -22,7 +24,7 @@ _SMALL_RUN_BYTES = 128 << 10
 _MAX_FIELDS_SEEN = 50
 
 
-def read_jsonl(source: Source, columns: Columns, batch_bytes: int) -> Iterator[Batch]:
+def read_jsonl(source: Source, columns: Reading, batch_bytes: int) -> Iterator[Batch]:
     """The batches of a file."""
     columnar = ColumnarParser(columns)
     with closing(blocks(source.url, batch_bytes, columns.skip_bad)) as found:
@@ -33,7 +35,7 @@ def read_jsonl(source: Source, columns: Columns, batch_bytes: int) -> Iterator[B
 class _BlockParser:
     """Parses a block: with Arrow where it can, and with `json` elsewhere."""
 
-    def __init__(self, url: str, block: Block, columns: Columns, columnar: ColumnarParser) -> None:
+    def __init__(self, url: str, block: Block, columns: Reading, columnar: ColumnarParser) -> None:
         self._url = url
         self._block = block
         self._columns = columns
@@ -98,7 +100,9 @@ class _BlockParser:
         for index, row in enumerate(range(first, stop)):
             try:
                 record = self._record(row)
-                has_text_field |= any(values.has_field(record, name) for name in columns.text)
+                has_text_field |= any(
+                    values.has_field(record, name) for name in columns.text_columns
+                )
                 fields = values.fields_of(record, columns)
                 if columns.keep_by:
                     value = values.value_of(record, columns.keep_by)
@@ -107,9 +111,11 @@ class _BlockParser:
                 problems[row] = self._problem(row, cause)
                 continue
             texts[index] = values.text_of(fields, columns.mode)
-            ids[index] = values.id_of(values.value_of(record, columns.id or "id"))
-            filled.update(n for n, f in zip(columns.text, fields, strict=True) if f is not None)
-            labels = filter(None, (columns.id or "id", columns.keep_by))
+            ids[index] = values.id_of(values.value_of(record, columns.id_column or "id"))
+            filled.update(
+                n for n, f in zip(columns.text_columns, fields, strict=True) if f is not None
+            )
+            labels = filter(None, (columns.id_column or "id", columns.keep_by))
             filled.update(name for name in labels if values.value_of(record, name) is not None)
         kind = pa.large_binary() if columns.mode == "exact" else pa.large_string()
         return Batch(

@@ -9,7 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 from firstseen.corpus.labels import NOTHING, STRING, not_sortable, number_key
-from firstseen.corpus.model import ColumnError, Columns, Mode
+from firstseen.corpus.model import ColumnError
+from firstseen.corpus.reading import Mode, Reading
 from firstseen.corpus.texts import (
     LIST_END,
     LIST_START,
@@ -62,11 +63,11 @@ def has_field(record: Record, name: str) -> bool:
     return name in record or _reaches(record, name.split("."))
 
 
-def fields_of(record: Record, columns: Columns) -> list[bytes | None]:
+def fields_of(record: Record, columns: Reading) -> list[bytes | None]:
     """The text of each text column."""
     return [
         _text(record, steps_of(name, record), name, columns.mode, in_list=False)
-        for name in columns.text
+        for name in columns.text_columns
     ]
 
 

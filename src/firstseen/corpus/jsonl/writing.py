@@ -12,8 +12,10 @@ from firstseen.corpus.formats import format_of
 from firstseen.corpus.jsonl.compression import compressor
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, enter_members, place_cuts
 from firstseen.corpus.jsonl.lines import Block, blocks
-from firstseen.corpus.model import Columns, Edit, Editor, OnBytes, Sink, Source
+from firstseen.corpus.model import Edit, Editor, OnBytes, Sink
 from firstseen.corpus.prefetch import prefetched
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.sources import Source
 from firstseen.errors import InputError
 
 _BLOCKS_AHEAD = 2
@@ -21,7 +23,7 @@ _QUOTE = ord('"')
 
 
 def rewrite_jsonl(
-    source: Source, sink: Sink, edit: Editor, columns: Columns, read_ahead: bool, on_bytes: OnBytes
+    source: Source, sink: Sink, edit: Editor, columns: Reading, read_ahead: bool, on_bytes: OnBytes
 ) -> int:
     """Write the edited records to `sink`, and return how many were read. Blank lines go."""
     codec = format_of(source.url).codec
@@ -33,7 +35,9 @@ def rewrite_jsonl(
             change = edit(done, len(block.records))
             done += len(block.records)
             if change.keep.any():
-                kept = gather(block.data, _kept_bounds(source.url, block, change, columns.text[0]))
+                kept = gather(
+                    block.data, _kept_bounds(source.url, block, change, columns.text_columns[0])
+                )
                 data = memoryview(kept).cast("B")
                 sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
             on_bytes(block.stored_bytes)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from firstseen.corpus.model import BATCH_BYTES
 from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
+from firstseen.corpus.reading import BATCH_BYTES
 from firstseen.corpus.texts import decoded, is_list
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.

@@ -9,24 +9,18 @@ import pyarrow as pa
 
 from firstseen.corpus.buffers import lengths_of
 from firstseen.corpus.labels import ids_of, sort_keys_of
-from firstseen.corpus.model import (
-    MAX_DEPTH,
-    MAX_RECORD_BYTES,
-    Batch,
-    ColumnError,
-    Columns,
-    Piece,
-    Source,
-)
+from firstseen.corpus.model import MAX_DEPTH, MAX_RECORD_BYTES, Batch, ColumnError, Piece
 from firstseen.corpus.parquet.scanning import TOO_DEEP, decoding, opened, scan, working_schema
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
+from firstseen.corpus.sources import Source
 from firstseen.corpus.texts import decoded, join_fields, text_at, value_at
 
 #: Every piece parses the footer again, and a huge file has a large one.
 _MAX_PIECES = 256
 
 
-def plan_parquet(source: Source, columns: Columns, piece_bytes: int) -> list[Piece]:
+def plan_parquet(source: Source, columns: Reading, piece_bytes: int) -> list[Piece]:
     """Check the schema, and cut the file into ranges of row groups."""
     with opened(source.url) as file, decoding(source.url):
         footer = file.metadata
@@ -53,7 +47,7 @@ def plan_parquet(source: Source, columns: Columns, piece_bytes: int) -> list[Pie
 
 
 def read_parquet(
-    piece: Piece, columns: Columns, batch_bytes: int, shelf: Shelf | None
+    piece: Piece, columns: Reading, batch_bytes: int, shelf: Shelf | None
 ) -> Iterator[Batch]:
     """The batches of a piece."""
     url = piece.source.url
@@ -78,7 +72,7 @@ def steps_of(name: str, schema: pa.Schema) -> list[str]:
     return [name] if name in schema.names else name.split(".")
 
 
-def _check(schema: pa.Schema, columns: Columns) -> None:
+def _check(schema: pa.Schema, columns: Reading) -> None:
     _batch(pa.nulls(0, pa.struct(schema)), schema, columns, 0)
 
 
@@ -90,10 +84,10 @@ def _check_depth(schema: pa.Schema) -> None:
         raise ColumnError(TOO_DEEP)
 
 
-def _needed(schema: pa.Schema, columns: Columns) -> list[str]:
+def _needed(schema: pa.Schema, columns: Reading) -> list[str]:
     """The columns to decode: each wanted path as far as it runs through structs."""
     needed = set()
-    for name in filter(None, (*columns.text, columns.id or "id", columns.keep_by)):
+    for name in filter(None, (*columns.text_columns, columns.id_column or "id", columns.keep_by)):
         kind, path = pa.struct(schema), []
         for step in steps_of(name, schema):
             if not pa.types.is_struct(kind) or not (indexes := kind.get_all_field_indices(step)):
@@ -110,12 +104,12 @@ def _records(table: pa.Table) -> pa.StructArray:
     return pa.StructArray.from_arrays(joined, table.column_names)
 
 
-def _batch(records: pa.Array, schema: pa.Schema, columns: Columns, first_row: int) -> Batch:
+def _batch(records: pa.Array, schema: pa.Schema, columns: Reading, first_row: int) -> Batch:
     problems: dict[int, str] = {}
     texts = _sound_texts(records, schema, columns, first_row, problems)
-    ids = value_at(records, steps_of(columns.id or "id", schema))
-    if ids is None and columns.id:
-        raise _no_column("id", columns.id, "--id-column", schema)
+    ids = value_at(records, steps_of(columns.id_column or "id", schema))
+    if ids is None and columns.id_column:
+        raise _no_column("id", columns.id_column, "--id-column", schema)
     keys = None
     if columns.keep_by:
         values = value_at(records, steps_of(columns.keep_by, schema))
@@ -127,7 +121,7 @@ def _batch(records: pa.Array, schema: pa.Schema, columns: Columns, first_row: in
 
 
 def _sound_texts(
-    records: pa.Array, schema: pa.Schema, columns: Columns, first_row: int, problems: dict[int, str]
+    records: pa.Array, schema: pa.Schema, columns: Reading, first_row: int, problems: dict[int, str]
 ) -> pa.Array:
     """The texts, null for bad records, which are found by halving and noted by row in the file."""
     try:
@@ -148,9 +142,9 @@ def _sound_texts(
     return pa.nulls(1, pa.large_binary() if columns.mode == "exact" else pa.large_string())
 
 
-def _texts(records: pa.Array, schema: pa.Schema, columns: Columns) -> pa.Array:
+def _texts(records: pa.Array, schema: pa.Schema, columns: Reading) -> pa.Array:
     fields = []
-    for name in columns.text:
+    for name in columns.text_columns:
         fields.append(text_at(records, steps_of(name, schema), columns.mode))
         if fields[-1] is None:
             raise _no_column("text", name, "--text-column", schema)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather, offsets_from, offsets_of
-from firstseen.corpus.model import Columns, Edit, Editor, OnBytes, Sink, Source
+from firstseen.corpus.model import Edit, Editor, OnBytes, Sink
 from firstseen.corpus.parquet.layout import int96_unit, writer_options
 from firstseen.corpus.parquet.reading import steps_of
 from firstseen.corpus.parquet.scanning import (
@@ -25,7 +25,9 @@ from firstseen.corpus.parquet.scanning import (
     working_schema,
 )
 from firstseen.corpus.prefetch import prefetched
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
+from firstseen.corpus.sources import Source
 from firstseen.corpus.texts import decoded
 
 _GROUP_BYTES = 32 << 20
@@ -39,7 +41,7 @@ def rewrite_parquet(
     source: Source,
     sink: Sink,
     edit: Editor,
-    columns: Columns,
+    columns: Reading,
     read_ahead: bool,
     on_bytes: OnBytes,
     shelf: Shelf | None,
@@ -56,7 +58,7 @@ def rewrite_parquet(
             footer, schema = file.metadata, working_schema(file.schema_arrow)
             options = writer_options(footer, schema)
         groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, footer.metadata)))
-        path = steps_of(columns.text[0], schema)
+        path = steps_of(columns.text_columns[0], schema)
 
         def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
             seen, everything = 0, range(footer.num_row_groups)

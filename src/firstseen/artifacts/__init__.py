@@ -1,0 +1,1 @@
+"""Cached steps: the record that says what their files were made from."""

@@ -1,0 +1,1 @@
+"""The report on an index, as one offline page."""

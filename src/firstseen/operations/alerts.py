@@ -1,0 +1,65 @@
+"""Warnings at the end of an ingest, for the results that users would not want to miss."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from firstseen.datasets.decisions import Decisions, follow
+from firstseen.stages.run import Run
+from firstseen.store.manifest import Dataset, Manifest
+from firstseen.store.snapshot import Snapshot
+
+#: Shares say little about a handful of documents.
+_LEAST_REMOVALS = 10
+_LARGE_CLUSTER_SHARE = 0.1
+_SAMPLED_REMOVALS = 4096
+_LONGEST_CHAIN = 64
+
+
+def about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | None) -> list[str]:
+    """Warn if most of a dataset was removed, or much of it falls in one cluster.
+
+    `index` is where the dataset can be looked at afterwards, if anywhere.
+    """
+    counts, causes = dataset.counts, []
+    removed = counts.documents - counts.kept
+    if removed >= _LEAST_REMOVALS and 2 * removed > counts.documents:
+        causes.append(f"{removed / counts.documents:.0%} of its documents were removed")
+    removals = counts.counters.get("dedup/exact/paragraph/dups", removed)
+    could_be_large = removals >= max(_LEAST_REMOVALS, _LARGE_CLUSTER_SHARE * dataset.units)
+    share = run.one("clusters", _largest_cluster_share, snapshot, dataset) if could_be_large else 0
+    if share >= _LARGE_CLUSTER_SHARE:
+        unit = "lines" if snapshot.settings.method == "paragraph" else "documents"
+        causes.append(f"one cluster holds about {share:.0%} of its {unit}")
+    if not causes:
+        return []
+    remedy = "the log that --removals writes names each match"
+    if index:
+        command = ["firstseen", "clusters", "--index", str(index), "--dataset", dataset.tag]
+        remedy = f"to see why, run: {shlex.join(command)}"
+    return [f"dataset {dataset.tag!r}: {', and '.join(causes)}; {remedy}"]
+
+
+def about_staleness(manifest: Manifest) -> list[str]:
+    """Warn while some dataset's output follows a history that has changed."""
+    if not (stale := manifest.stale_tags()):
+        return []
+    return [
+        f"stale datasets: {', '.join(map(repr, stale))}; text that they hold may be in no output "
+        "until you run `firstseen refresh`"
+    ]
+
+
+def _largest_cluster_share(snapshot: Snapshot, dataset: Dataset) -> float:
+    """Estimated from evenly spaced removals, so that the cost does not grow with the dataset."""
+    matches = Decisions(snapshot, dataset).removals["match"]
+    roots = matches[:: -(-matches.size // _SAMPLED_REMOVALS)]
+    for _ in range(_LONGEST_CHAIN):
+        roots, before = follow(snapshot, roots), roots
+        if np.array_equal(roots, before):
+            break
+    largest = np.unique(roots, return_counts=True)[1].max() * matches.size / roots.size
+    return float(largest / dataset.units) if largest >= _LEAST_REMOVALS else 0.0

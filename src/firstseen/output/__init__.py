@@ -1,0 +1,1 @@
+"""Everything that is written outside the index, behind one guard."""

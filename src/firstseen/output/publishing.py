@@ -1,0 +1,174 @@
+"""An output folder's life: files are staged out of sight, published, and marked complete.
+
+While files are being published, a claim file names them and their owner. It is how a retry tells
+the leftovers of an interrupted run from someone else's files.
+"""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from firstseen import corpus, disk
+from firstseen.datasets.records import load_outputs
+from firstseen.engine import Engine, Task, advance
+from firstseen.errors import FirstseenError, OutputError
+from firstseen.output.folders import DRAFT, WORK_PREFIX, folder_at
+from firstseen.reports import FileRecord
+from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
+
+SUCCESS = "_SUCCESS"
+_CLAIM = f"{WORK_PREFIX}claim"
+_STAGING = f"{WORK_PREFIX}staging-"
+
+
+class Staged(NamedTuple):
+    """A finished file under a temporary name, and the record that it has once published."""
+
+    name: str
+    record: FileRecord
+
+
+class _Claim(msgspec.Struct):
+    owner: str
+    files: list[FileRecord]
+
+
+class Output:
+    """One run's use of an output folder.
+
+    Args:
+        owner: Who writes here. Only the same owner may take over an interrupted run's files.
+        recorded: The files that the owner is known to have written here before.
+        marker: The file that says that the folder is complete.
+    """
+
+    def __init__(
+        self, url: str, owner: str, recorded: Sequence[FileRecord] = (), marker: str = SUCCESS
+    ) -> None:
+        self.url = url
+        self.folder = folder_at(url)
+        self._owner = owner
+        self._recorded = list(recorded)
+        self._marker = marker
+        self._staging = f"{_STAGING}{uuid.uuid4().hex}"
+
+    def own_files(self) -> list[FileRecord]:
+        """Every version of a file that the owner may have left here."""
+        with suppress(msgspec.DecodeError):
+            claim = msgspec.json.decode(self.folder.read(_CLAIM) or b"", type=_Claim)
+            if claim.owner == self._owner:
+                return self._recorded + claim.files
+        return self._recorded
+
+    def foreign_files(self, known: Collection[str] = ()) -> list[str]:
+        """The files here, `known` ones aside, that the owner did not write at that size."""
+        own = {(file.path, file.size) for file in self.own_files()}
+        foreign = {path for path, size in self.folder.sizes().items() if (path, size) not in own}
+        return sorted(foreign - {self._marker, *known})
+
+    def check_free(self, overwrite: bool, known: Collection[str] = ()) -> None:
+        """Refuse to go on if publishing would delete someone else's files."""
+        if not overwrite and (foreign := self.foreign_files(known)):
+            raise OutputError(
+                f"{self.url} holds other files, such as {foreign[0]}; choose an empty folder, or "
+                "give --overwrite to delete them"
+            )
+
+    @contextmanager
+    def staging(self) -> Iterator[None]:
+        """Make room for `task`'s files. Those that are not published are deleted at the end."""
+        with disk.leaving_no_empty(Path(self.url)) if corpus.is_local(self.url) else nullcontext():
+            self._clear_staging()
+            try:
+                self.folder.create(self._staging)
+                yield
+            finally:
+                with suppress(OSError, FirstseenError):
+                    self._clear_staging()
+
+    def task(
+        self, path: str, write: Callable[..., None], *arguments: Any, size: int
+    ) -> Task[Staged]:
+        """A task that stages the file `path` by calling `write(sink, *arguments)`."""
+        return Task(_stage, self.url, self._staging, path, write, *arguments, size=size)
+
+    def publish(self, staged: Sequence[Staged], keep: Collection[str] | None = ()) -> None:
+        """Give staged files their names, and delete all but those and `keep` (None keeps all)."""
+        records = [file.record for file in staged]
+        claim = _Claim(self._owner, list(dict.fromkeys(self.own_files() + records)))
+        self.folder.put(_CLAIM, msgspec.json.encode(claim))
+        self.folder.remove([self._marker])
+        if keep is not None:
+            self.folder.remove(self.folder.sizes().keys() - {*keep, *(r.path for r in records)})
+        self.folder.move({file.name: file.record.path for file in staged})
+        # An interrupted run may have moved or deleted these without a sync.
+        self.folder.settle({file.path for file in claim.files} - {file.path for file in records})
+
+    def is_finished(self) -> bool:
+        """Whether the folder is marked complete."""
+        return self.folder.read(self._marker) is not None
+
+    def finish(self, marker_bytes: bytes = b"") -> None:
+        """Mark the folder complete."""
+        if self.folder.read(self._marker) != marker_bytes:
+            self.folder.put(self._marker, marker_bytes)
+        self.folder.remove([_CLAIM])
+        self._clear_staging()
+
+    def intact(self, engine: Engine, records: Iterable[FileRecord]) -> set[str]:
+        """The paths at which one of these files still is, byte for byte."""
+        sizes = self.folder.sizes()
+        likely = {record for record in records if sizes.get(record.path) == record.size}
+        paths = sorted({record.path for record in likely})
+        tasks = [Task(_digest, corpus.join(self.url, path), size=sizes[path]) for path in paths]
+        digests = dict(zip(paths, engine.run("checksum", tasks, in_bytes=True), strict=True))
+        return {record.path for record in likely if digests[record.path] == record.digest}
+
+    def purge(self, engine: Engine, spare: Collection[str] = ()) -> tuple[int, list[str]]:
+        """Delete the owner's files if they are unchanged. Gives their count, and the rest."""
+        own = self.own_files()
+        doomed = self.intact(engine, own) - set(spare)
+        others = self.folder.sizes().keys() - doomed - {self._marker}
+        if doomed or not others:  # Otherwise the marker speaks of someone else's files.
+            self.folder.remove([self._marker])
+        self.folder.remove(sorted(doomed))
+        self.folder.settle(file.path for file in own)
+        self.folder.remove([_CLAIM, DRAFT])
+        self._clear_staging()
+        return len(doomed), sorted(others & {file.path for file in own})
+
+    def _clear_staging(self) -> None:
+        self.folder.remove(name for name in self.folder.work_names() if name.startswith(_STAGING))
+
+
+def owner_of(root: Path, tag: str) -> str:
+    """How a claim names a dataset."""
+    return repr((os.path.realpath(root), tag))
+
+
+def output_of(snapshot: Snapshot, dataset: Dataset) -> Output:
+    """A dataset's recorded output folder."""
+    assert dataset.output
+    owner = owner_of(snapshot.root, dataset.tag)
+    return Output(dataset.output, owner, load_outputs(snapshot, dataset))
+
+
+def _stage(
+    url: str, staging: str, path: str, write: Callable[..., None], *arguments: Any
+) -> Staged:
+    name = f"{staging}/{uuid.uuid4().hex}"  # Two runs of one task never share a file.
+    with folder_at(url).writing(name) as sink:
+        write(sink, *arguments)
+    return Staged(name, FileRecord(path, sink.size, sink.digest.hexdigest()))
+
+
+def _digest(url: str) -> str:
+    return corpus.digest(url, advance)

@@ -1,1 +1,0 @@
-"""The operations on an index: the only place that joins sketch, store, corpus and engine."""

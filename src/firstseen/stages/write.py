@@ -1,0 +1,68 @@
+"""The write stage: each input file again, without what was removed from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from firstseen import corpus
+from firstseen.corpus import Edit, Reading, Shelf, Source
+from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.records import load_sources, reading_under
+from firstseen.engine import advance
+from firstseen.output.folders import Sink
+from firstseen.output.publishing import Output, Staged
+from firstseen.stages.run import Run
+from firstseen.stages.sketch import changed, check_unchanged
+from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
+
+
+def stage_cleaned(
+    run: Run, snapshot: Snapshot, dataset: Dataset, output: Output, files: Mapping[int, Source]
+) -> list[Staged]:
+    """Stage the cleaned copies of some of a dataset's files, given by their numbers.
+
+    Each must have had the recorded digest at a time when it had the stamp that it has here.
+    """
+    sources = load_sources(snapshot, dataset)
+    first_rows, columns = sources.first_rows(), reading_under(snapshot.settings, sources.reading)
+    has_idle_workers = 2 * len(files) <= run.engine.workers
+    tasks = [
+        output.task(
+            source.path,
+            _rewrite,
+            *(snapshot, dataset, columns, source, range(*first_rows[number : number + 2])),
+            has_idle_workers,
+            run.shelf,
+            size=source.size,
+        )
+        for number, source in files.items()
+    ]
+    return run.engine.run("write", tasks, in_bytes=True)
+
+
+def _rewrite(
+    sink: Sink,
+    snapshot: Snapshot,
+    dataset: Dataset,
+    columns: Reading,
+    source: Source,
+    rows: range,
+    read_ahead: bool,
+    shelf: Shelf,
+) -> None:
+    decisions = Decisions(snapshot, dataset)
+
+    def edit(first_row: int, count: int) -> Edit:
+        if first_row + count > len(rows):
+            raise changed(source)
+        advance(documents=count)
+        return decisions.edit(rows.start + first_row, count)
+
+    check_unchanged(source)
+    seen = corpus.rewrite(
+        source, sink, edit, columns, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
+    )
+    check_unchanged(source)
+    if seen != len(rows):
+        raise changed(source)

@@ -1,0 +1,1 @@
+"""Helps to choose a threshold or a fanout."""

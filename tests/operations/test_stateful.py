@@ -1,0 +1,256 @@
+"""Random lives of an index, held to the oracle at every step."""
+
+import functools
+import shutil
+from dataclasses import dataclass, replace
+
+import pytest
+from hypothesis import seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+import oracle
+from firstseen import Index
+from firstseen.errors import DatasetError
+from kit import overlapping, rows_in, tree, write
+from operations.support import Site, figures
+
+TAGS = "abcdef"
+PLACE = "dataset", "file", "row"
+
+
+@dataclass(frozen=True)
+class Release:
+    seed: int
+    keep_by: str | None = None
+    has_output: bool = True
+
+    @functools.cached_property
+    def files(self):
+        """Records by path, in the order of the paths. Some files have no records."""
+        counts = [
+            {"a.parquet": 9, "b.jsonl": self.seed % 7},
+            {"a.jsonl": self.seed % 5, "z/b.parquet": 11},
+            {"a.parquet": 1 + self.seed % 8},
+        ][self.seed % 3]
+        return {
+            path: [
+                {"id": f"{self.seed}/{path}/{row}", "text": text, "score": row * 7 % 4}
+                for row, text in enumerate(overlapping(f"{self.seed}{path}", count, pages=7))
+            ]
+            for path, count in counts.items()
+        }
+
+    def documents(self, tag):
+        """Names and texts in the order of the files, and in the order that the rule takes them."""
+        rows = [
+            ((tag, path, number), row)
+            for path, records in self.files.items()
+            for number, row in enumerate(records)
+        ]
+        sign = {None: 0, "score": 1, "score:desc": -1}[self.keep_by]
+        ranked = sorted(rows, key=lambda each: sign * each[1]["score"])
+        return [[(name, row["text"]) for name, row in each] for each in (rows, ranked)]
+
+
+releases = st.builds(
+    Release,
+    st.integers(0, 40),
+    st.sampled_from([None, None, "score", "score:desc"]),
+    st.sampled_from([True, True, True, False]),
+)
+picks = st.integers(0, len(TAGS))
+has_datasets = precondition(lambda self: self.live)
+
+
+class Life(RuleBasedStateMachine):
+    def __init__(self, path, method):
+        super().__init__()
+        self.site, self.method = Site(path).create(method), method
+        self.settings = self.site.index.settings
+        self.live, self.stale, self.protected = {}, set(), set()
+
+    @initialize(fanout=st.integers(2, 3), first=st.lists(releases, min_size=2, max_size=4))
+    def begin(self, fanout, first):
+        self.site.index.compact(fanout=fanout)
+        for release in first:
+            self.ingest(0, release, protect=False)
+
+    @precondition(lambda self: len(self.live) < len(TAGS))
+    @rule(pick=picks, release=releases, protect=st.sampled_from([False, False, True]))
+    def ingest(self, pick, release, protect):
+        tag = chosen([tag for tag in TAGS if tag not in self.live], pick)
+        report = self._ingest(self.site, tag, release, protect=protect, overwrite=True)
+        self.live[tag] = release
+        self.protected |= {tag} if protect else set()
+        assert (report.outcome, set(report.stale)) == ("ingested", self.stale)
+
+    @has_datasets
+    @rule(pick=picks, release=releases)
+    def replace(self, pick, release):
+        tag = chosen(self.live, pick)
+        release = replace(release, has_output=self.live[tag].has_output)
+        is_new = release != self.live[tag]
+        if is_new:
+            with pytest.raises(DatasetError, match="--replace"):
+                self._ingest(self.site, tag, release)
+            self.stale = (self.stale | self._later_than(tag)) - {tag}
+        report = self._ingest(self.site, tag, release, replace=True)
+        self.live[tag] = release
+        assert report.outcome == ("replaced" if is_new else "unchanged")
+
+    @has_datasets
+    @rule(pick=picks, lazy=st.booleans(), purge=st.booleans())
+    def withdraw_and_refresh(self, pick, lazy, purge):
+        self.withdraw(pick, lazy, purge)
+        self.refresh()
+
+    @has_datasets
+    @rule(pick=picks, lazy=st.booleans(), purge=st.booleans())
+    def withdraw(self, pick, lazy, purge):
+        tag = chosen(self.live, pick)
+        report = self.site.index.withdraw(tag, lazy=lazy, purge_output=purge)
+        self.stale = (self.stale | self._later_than(tag)) - {tag}
+        self.protected.discard(tag)
+        if self.live.pop(tag).has_output:
+            assert bool(tree(self.site.output(tag))) != purge
+        assert set(report.stale) == self.stale
+
+    @has_datasets
+    @rule(pick=picks)
+    def protect_or_unprotect(self, pick):
+        tag = chosen(self.live, pick)
+        (self.site.index.unprotect if tag in self.protected else self.site.index.protect)(tag)
+        self.protected ^= {tag}
+
+    @rule(full=st.booleans(), fanout=st.sampled_from([None, 2, 3, 4]))
+    def compact(self, full, fanout):
+        self.site.index.compact(full=full, fanout=fanout)
+        status = self.site.index.status()
+        assert not any(segment.dead_units for segment in status.segments)
+        assert fanout in (None, status.settings.fanout)
+        if full:
+            assert len(status.segments) == len(self.protected) + (
+                len(self.live) > len(self.protected)
+            )
+
+    @precondition(lambda self: self.stale)
+    @rule()
+    def refresh(self):
+        before = tree(self.site.results)
+        foreseen = self.site.index.refresh(dry_run=True)
+        assert tree(self.site.results) == before
+        report = self.site.index.refresh()
+        assert (report.datasets, report.stale) == (foreseen.datasets, ())
+        assert {dataset.dataset for dataset in report.datasets} == self.stale
+        self.stale = set()
+
+        fresh = Site(self.site.path / "fresh").create(self.method)
+        for tag, release in self.live.items():
+            self._ingest(fresh, tag, release)
+            assert self.site.log(tag).read_bytes() == fresh.log(tag).read_bytes()
+            if release.has_output:
+                assert tree(self.site.output(tag)) == tree(fresh.output(tag))
+        shutil.rmtree(fresh.path)
+
+    @rule(pick=picks, release=releases)
+    def reopen_for_a_dry_run(self, pick, release):
+        self.site.index = Index.open(self.site.root)
+        tag, before = chosen(TAGS, pick), tree(self.site.root)
+        places = {"output": self.site.path / "dry", "removals": self.site.path / "dry.parquet"}
+        options = {"dry_run": True, "replace": True, "overwrite": True}
+        report = self._ingest(self.site, tag, release, **places, **options)
+        assert tree(self.site.root) == before
+        if tag not in self.stale or release != replace(
+            self.live[tag], has_output=release.has_output
+        ):
+            self._check(self.live | {tag: release}, {tag: (report, *places.values())})
+
+    @invariant()
+    def agrees_with_the_oracle(self):
+        status = self.site.index.status()
+        assert [dataset.dataset for dataset in status.datasets] == list(self.live)
+        assert set(status.stale) == self.stale
+        assert {d.dataset for d in status.datasets if d.protected} == self.protected
+        assert {(tag,) for tag in self.protected} <= {s.datasets for s in status.segments}
+        assert self.site.index.verify(workers=1).problems == ()
+        current = [dataset for dataset in status.datasets if not dataset.stale]
+        self._check(self.live, {d.dataset: (d, d.output, d.removals) for d in current})
+
+    def teardown(self):
+        if self.stale:
+            self.refresh()
+            self.agrees_with_the_oracle()
+
+    def _later_than(self, tag):
+        return set(list(self.live)[list(self.live).index(tag) + 1 :])
+
+    def _ingest(self, site, tag, release, **options):
+        source = self.site.source(str(release.seed))
+        if not source.exists():
+            for path, records in release.files.items():
+                write(source / path, records)
+        output = site.output(tag) if release.has_output else None
+        options = {"output": output, "removals": site.log(tag)} | options
+        return site.index.ingest(source, tag, keep_by=release.keep_by, **options)
+
+    def _check(self, live, results):
+        removed = decided(tuple(live.items()), self.settings)
+        for tag, (report, output, log) in results.items():
+            documents = live[tag].documents(tag)[0]
+            kept = oracle.survivors(documents, removed, self.settings)
+            own = {name: removal for name, removal in removed.items() if name[0] == tag}
+            _check_figures(report, documents, dict(kept), own)
+            _check_log(rows_in(log), own, live)
+            if output:
+                _check_output(self.site.path / output, live[tag], kept)
+
+
+def chosen(options, pick):
+    return list(options)[pick % len(options)]
+
+
+@functools.lru_cache(4)
+def decided(live, settings):
+    return oracle.decide([release.documents(tag)[1] for tag, release in live], settings)
+
+
+def _check_figures(report, documents, kept, removed):
+    gone = [name for name, _ in documents if name not in kept]
+    crossing = {name[:3] for name, removal in removed.items() if not removal.within}
+    cross = len(crossing.intersection(gone))
+    *counts, _ = figures(report).values()
+    assert counts == [len(documents), len(kept), len(gone) - cross, cross]
+
+
+def _check_log(log, removed, live):
+    def place(row, prefix):
+        names = [prefix + name for name in (*PLACE, "start", "end")]
+        tag, path, number, *_ = found = tuple(row[name] for name in names if name in row)
+        assert row[f"{prefix}id"] == live[tag].files[path][number]["id"]
+        return found
+
+    expected = [(name, removal.match) for name, removal in sorted(removed.items())]
+    assert [(place(row, ""), place(row, "match_")) for row in log] == expected
+
+
+def _check_output(output, release, kept):
+    assert tree(output).keys() == {*release.files, "_SUCCESS"}
+    for path, records in release.files.items():
+        expected = [records[row] | {"text": text} for (_, at, row), text in kept if at == path]
+        assert rows_in(output / path) == expected
+
+
+@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
+def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, method):
+    run_state_machine_as_test(
+        seed(method)(lambda: Life(tmp_path_factory.mktemp(method), method)),
+        settings=settings(max_examples=8, stateful_step_count=16),
+    )

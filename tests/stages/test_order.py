@@ -1,0 +1,74 @@
+"""`--keep-by`: the order within a dataset."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import firstseen
+from firstseen import Index, Settings
+from firstseen.stages.order import order_units
+from firstseen.store import arrayfile
+from firstseen.store.building import Room
+from kit import page, rows_in, write
+
+KEY_BODIES = st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"1234567"]), max_size=4).map(b"".join)
+
+
+@given(keys=st.lists(st.tuples(st.integers(0, 2), KEY_BODIES), max_size=40), down=st.booleans())
+def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, down):
+    folder = tmp_path_factory.mktemp("order")
+    encoded = [bytes([kind]) + body for kind, body in keys]
+    arrays = {
+        "sort_key_starts": np.cumsum([0, *map(len, encoded)]),
+        "sort_key_bytes": np.frombuffer(b"".join(encoded), np.uint8),
+    }
+    arrayfile.save(folder / "keys", arrays)
+    units = arrayfile.Blank(folder / "units", {"order": (np.int64, (len(keys),))})
+    order_units(Room(folder, 300), folder / "keys", down, units, folder / "positions")
+
+    by_value = sorted(range(len(keys)), key=lambda row: keys[row][1], reverse=down)
+    wanted = sorted(by_value, key=lambda row: keys[row][0])
+    assert arrayfile.Mapped(folder / "units")["order"].tolist() == wanted
+    assert (
+        arrayfile.Mapped(folder / "positions")["positions"].tolist() == np.argsort(wanted).tolist()
+    )
+
+
+@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
+@pytest.mark.parametrize(
+    ("keep_by", "values", "survivor"),
+    [
+        ("score", [10, 9, 100], 1),
+        ("score:desc", [10, 9, 100], 2),
+        ("score", [None, "a", 2.5, 3], 2),
+        ("score:desc", [None, "z", 2.5, 3], 3),
+        ("score", [None, "9", "10"], 2),
+        ("score:desc", [None, None, "a"], 2),
+        ("score", [2, 1, 1.0], 1),
+        ("score:desc", [1, 2, 2], 1),
+        ("score", [2**63 + 1, 2**63, -(2**62)], 2),
+        ("score:asc", [2**63 + 1, 2**63], 1),
+    ],
+)
+def test_the_best_copy_survives(tmp_path, method, keep_by, values, survivor):
+    for number, value in enumerate(values):
+        write(tmp_path / f"in/{number}.jsonl", [{"id": number, "text": page(0), "score": value}])
+    firstseen.dedup(
+        tmp_path / "in",
+        output=tmp_path / "out",
+        removals=tmp_path / "log.parquet",
+        keep_by=keep_by,
+        settings=Settings.preset(method=method),
+    )
+    assert [row["id"] for row in rows_in(tmp_path / "out")] == [survivor]
+    assert {row["match_id"] for row in rows_in(tmp_path / "log.parquet")} == {str(survivor)}
+
+
+def test_an_earlier_dataset_still_comes_first_and_is_matched_by_its_best_copy(tmp_path):
+    index = Index.create(tmp_path / "index")
+    for tag, scores in {"a": [1, 5, 3], "b": [9]}.items():
+        rows = [{"id": f"{tag}{score}", "text": page(0), "score": score} for score in scores]
+        index.ingest(write(tmp_path / f"{tag}.parquet", rows), tag, keep_by="score:desc")
+    (removal,) = index.removals("b").read_all().to_pylist()
+    assert (removal["id"], removal["match_id"], removal["match_row"]) == ("b9", "a5", 1)

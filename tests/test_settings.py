@@ -2,7 +2,7 @@ import pytest
 
 from firstseen import Settings, SettingsError
 from firstseen.engine.resources import parse_size, share_out
-from firstseen.settings import reconcile, slots_to_agree
+from firstseen.settings import Choice, slots_to_agree
 
 
 def test_presets():
@@ -61,7 +61,8 @@ def test_bad_settings_are_named(overrides, named):
 )
 def test_repeating_the_first_runs_options_is_no_contradiction(preset, overrides):
     stored = Settings.preset(preset, **overrides)
-    assert reconcile(stored, preset, overrides) == reconcile(stored, None, {}) == stored
+    assert Choice(None, preset, overrides).for_index(stored) == stored
+    assert Choice(None, None, {}).for_index(stored) == stored
 
 
 def test_a_memory_budget_is_shared_out():

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from firstseen.engine import Resources
+from firstseen.corpus import Reading
+from firstseen.errors import SettingsError
+from firstseen.methods import ATTRIBUTE_KINDS, method_of
+from firstseen.operations.common.request import Location, Options, request_for
 from firstseen.reports import AttributesReport, IngestReport
-from firstseen.settings import Settings
-from firstseen.store.folder import local_path
+from firstseen.settings import Choice, Settings
 
 if TYPE_CHECKING:
     from firstseen.arrays import Words
-    from firstseen.operations.request import Location
     from firstseen.sketch.texts import Texts
 
 
@@ -26,9 +27,17 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
     Returns:
         A row per text. That of a text with nothing to compare is all zero.
     """
-    from firstseen import sketch
+    import numpy as np
 
-    return sketch.band_keys(texts, settings or Settings())
+    from firstseen.sketch.texts import text_chunks
+
+    settings = Choice(settings, None, {}).for_new_index()
+    method = method_of(settings)
+    if method.has_spans:
+        raise SettingsError(
+            f"the {method.name} method keys {method.unit}s, not texts; use fuzzy or exact"
+        )
+    return np.concatenate([method.sketch(chunk, settings).keys for chunk in text_chunks(texts)])
 
 
 def dedup(
@@ -44,12 +53,11 @@ def dedup(
     signatures: Location | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
-    **resources: Unpack[Resources],
+    **options: Unpack[Options],
 ) -> IngestReport:
     """Clean files against each other, with a throwaway index. The dataset is called `dedup`.
 
     Args:
-        settings: By default, the `default` preset.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
             local `output`, or else in the user's cache folder.
 
@@ -57,19 +65,20 @@ def dedup(
     """
     from firstseen.corpus import Reading
     from firstseen.operations.dedup import dedup
-    from firstseen.operations.request import Request, location, locations, optional
 
-    request = Request(
-        inputs=locations(inputs),
-        tag="dedup",
-        reading=Reading.parse(text_column, id_column, keep_by, on_error),
-        output=location(output),
-        removals=optional(removals),
-        signatures=optional(signatures),
+    request = request_for(
+        inputs,
+        "dedup",
+        Reading.parse(text_column, id_column, keep_by, on_error),
+        settings,
+        options,
+        output=output,
+        removals=removals,
+        signatures=signatures,
+        scratch=scratch,
         overwrite=overwrite,
     )
-    folder = None if scratch is None else local_path(scratch, "scratch")
-    return dedup(request, settings or Settings(), folder, resources)
+    return dedup(request)
 
 
 def attributes(
@@ -84,7 +93,7 @@ def attributes(
     on_error: str = "fail",
     overwrite: bool = False,
     scratch: Location | None = None,
-    **resources: Unpack[Resources],
+    **options: Unpack[Options],
 ) -> AttributesReport:
     """Write a Parquet side file for each input file, unless those in `output` are up to date.
 
@@ -95,18 +104,29 @@ def attributes(
 
     The other arguments are those of `dedup`.
     """
-    from firstseen.corpus import Reading
-    from firstseen.operations import attributes as step
-    from firstseen.operations.request import Request, location, locations
+    from firstseen.operations.attributes import attributes
 
-    settings = step.settings_for(kind, settings)
-    order = None if kind == "minhash" else keep_by or f"{id_column or 'id'}:asc"
-    request = Request(
-        inputs=locations(inputs),
-        tag=kind,
-        reading=Reading.parse(text_column, id_column, order, on_error),
-        output=location(output),
+    if kind not in ATTRIBUTE_KINDS:
+        raise SettingsError(f"unknown kind {kind!r}; choose from {', '.join(ATTRIBUTE_KINDS)}")
+    method = ATTRIBUTE_KINDS[kind]
+    if settings is None:
+        options["method"] = options.get("method") or method.name
+        options["preset"] = options.get("preset") or method.attribute_preset
+    order = None if method.is_graded else keep_by or f"{id_column or 'id'}:asc"
+    reading = Reading.parse(text_column, id_column, order, on_error)
+    request = request_for(
+        inputs,
+        kind,
+        reading,
+        settings,
+        options,
+        output=output,
+        scratch=scratch,
         overwrite=overwrite,
     )
-    folder = None if scratch is None else local_path(scratch, "scratch")
-    return step.attributes(request, settings, folder, resources)
+    settings = request.choice.for_new_index()
+    if method_of(settings) is not method:
+        raise SettingsError(
+            f"{kind} attributes need the {method.name} method, not {settings.method}"
+        )
+    return attributes(request, settings)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from firstseen.corpus import Reading
 from firstseen.engine import Resources
+from firstseen.operations.common.request import Location, Options, locations, request_for
 from firstseen.reports import (
     CompactReport,
     IngestReport,
@@ -23,12 +25,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from firstseen.insight.results import Explanation
-    from firstseen.operations.request import Location
     from firstseen.sketch.texts import Texts
 
 
 class Index:
-    """What earlier releases held, in a folder on disk. Get one from `create` or `open`.
+    """What earlier releases held, in a folder on disk. The first `ingest` creates it.
 
     The object keeps no state but its path, so it needs no closing and always sees the last commit.
     A method that changes the index raises `IndexBusyError` while another process or thread does.
@@ -75,11 +76,13 @@ class Index:
         replace: bool = False,
         protect: bool = False,
         overwrite: bool = False,
-        **resources: Unpack[Resources],
+        settings: Settings | None = None,
+        **options: Unpack[Options],
     ) -> IngestReport:
         """Clean a release against itself and all earlier ones, and remember it.
 
-        Calling it again with the same arguments is always safe, and finishes an interrupted call.
+        If there is no index yet, this creates it. Calling it again with the same arguments is
+        always safe, and finishes an interrupted call.
 
         Args:
             inputs: Files, folders, globs or URLs of Parquet or JSONL.
@@ -95,24 +98,26 @@ class Index:
             replace: Swap the dataset that has this tag for this content.
             protect: Keep the dataset in a segment of its own.
             overwrite: Delete whatever else is in `output` or at `removals`.
+            settings: Those of a new index. An index that exists must have them already.
+            options: Also `preset` and single settings, such as `threshold=0.8`, in the same way.
         """
-        from firstseen.corpus import Reading
         from firstseen.operations.ingest import ingest
-        from firstseen.operations.request import Request, locations, optional
 
-        request = Request(
-            inputs=locations(inputs),
-            tag=dataset,
-            reading=Reading.parse(text_column, id_column, keep_by, on_error),
-            output=optional(output),
-            removals=optional(removals),
-            signatures=optional(signatures),
+        request = request_for(
+            inputs,
+            dataset,
+            Reading.parse(text_column, id_column, keep_by, on_error),
+            settings,
+            options,
+            output=output,
+            removals=removals,
+            signatures=signatures,
             dry_run=dry_run,
             replace=replace,
             protect=protect,
             overwrite=overwrite,
         )
-        return ingest(self.path, request, resources)
+        return ingest(self.path, request)
 
     def ingest_keys(
         self,
@@ -133,8 +138,16 @@ class Index:
         """
         from firstseen.operations.keys import ingest_keys
 
-        flags = {"dry_run": dry_run, "replace": replace, "protect": protect}
-        return ingest_keys(self.path, keys, keyed, dataset, resources, **flags)
+        return ingest_keys(
+            self.path,
+            keys,
+            keyed,
+            dataset,
+            resources,
+            dry_run=dry_run,
+            replace=replace,
+            protect=protect,
+        )
 
     def withdraw(
         self,
@@ -172,7 +185,6 @@ class Index:
             listed: How many changes to list for each dataset. All are counted.
         """
         from firstseen.operations.refresh import refresh
-        from firstseen.operations.request import locations
 
         return refresh(self.path, dry_run, locations(sources), listed, resources)
 

@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 from firstseen.settings import Settings
 
+#: `unchanged` if the index already had this content; `screened` if nothing is remembered.
+IngestOutcome = Literal["ingested", "replaced", "unchanged", "screened"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
@@ -25,8 +28,7 @@ class Figures:
 class IngestReport(Figures):
     """The result of `ingest` or `dedup`."""
 
-    #: `unchanged` if the index already had this content; `screened` if nothing is remembered.
-    outcome: Literal["ingested", "replaced", "unchanged", "screened"]
+    outcome: IngestOutcome
     files: int = 0
     #: Files beside the inputs that are not corpus files.
     passed_over: int = 0
@@ -202,3 +204,22 @@ class AttributesReport(Artifact):
 
     outcome: Literal["written", "unchanged"]
     output: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """Where a document is, or one line of it. Bare keys have no file."""
+
+    dataset: str
+    file: str | None
+    row: int
+    id: str | None
+    #: A line's span, in bytes of its document's UTF-8.
+    start: int | None = None
+    end: int | None = None
+
+    def __str__(self) -> str:
+        parts = [self.dataset, self.file, f"row {self.row}"]
+        parts.append(None if self.start is None else f"bytes {self.start} to {self.end}")
+        parts.append(None if self.id is None else f"id {self.id}")
+        return ", ".join(filter(None, parts))

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict, Unpack
 
 from firstseen.errors import SettingsError
+from firstseen.methods import METHODS, TEXT_METHODS, method_of
 
 #: Version of the mapping from text to keys and fingerprints. Indexes and artifacts record it.
 KEY_SCHEME = 1
 
 MAX_SLOTS = 4096
 MAX_SHINGLE_SIZE = 1024
-METHODS = ("fuzzy", "exact", "paragraph")
 _CANDIDATE_CHANCE_AT_THRESHOLD = 0.8
 _SLOTS_PER_WORD = 32
 
-_PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "puffer": {"shingle": "char:20", "threshold": None},
     "marin": {
@@ -28,12 +28,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "threshold": None,
         "text_cap_chars": 500_000,
     },
-}
-_OPTIONS_OF_METHOD = {
-    "fuzzy": {"threshold", "verify", "shingle", "num_perms", "bands", "seed", "text_cap_chars"},
-    "exact": set(),
-    "paragraph": {"min_chars"},
-    "keys": {"bands"},
 }
 
 
@@ -80,8 +74,8 @@ class Settings:
     fanout: int = 4
 
     def __post_init__(self) -> None:
-        _check_choice("method", self.method, (*METHODS, "keys"))
-        _check_choice("preset", self.cleaning, tuple(_PRESETS))
+        _check_choice("method", self.method, tuple(METHODS))
+        _check_choice("preset", self.cleaning, tuple(PRESETS))
         if not re.fullmatch(r"(word|char):[1-9][0-9]{0,8}", str(self.shingle)):
             raise SettingsError(f"shingle must look like word:5 or char:20, not {self.shingle!r}")
         check_whole("the shingle size", self.shingle_size, 1, MAX_SHINGLE_SIZE)
@@ -94,7 +88,7 @@ class Settings:
             check_whole("text_cap_chars", self.text_cap_chars, 1)
         if self.threshold is not None and not 0 < self.threshold <= 1:
             raise SettingsError(f"threshold must be above 0 and at most 1, not {self.threshold}")
-        if self.method == "fuzzy" and self.num_perms % self.bands:
+        if method_of(self).is_graded and self.num_perms % self.bands:
             raise SettingsError(
                 f"{self.bands} bands do not divide {self.num_perms} slots (num_perms); "
                 f"choose bands from {', '.join(map(str, _divisors(self.num_perms)))}"
@@ -107,26 +101,8 @@ class Settings:
         With verification, `threshold` or `num_perms` without `bands` also picks the banding.
         A `text_cap_chars` of 0 lifts the preset's cap.
         """
-        _check_choice("preset", name, tuple(_PRESETS))
-        given = _given(overrides)
-        method = given.get("method", "fuzzy")
-        _check_choice("method", method, METHODS)
-        _check_applicable(method, given)
-        if method != "fuzzy":
-            if name != "default":
-                raise SettingsError(f"preset {name} is for the fuzzy method, not {method}; omit it")
-            return cls(bands=1, threshold=None, **given)
-        verify = given.pop("verify", None)
-        values = {"threshold": cls.threshold, "num_perms": cls.num_perms, **_PRESETS[name], **given}
-        if verify is not None:
-            values["threshold"] = (values["threshold"] or cls.threshold) if verify else None
-        if values.get("text_cap_chars") == 0:
-            values["text_cap_chars"] = None
-        picks_banding = "bands" not in given and given.keys() & {"threshold", "num_perms"}
-        if picks_banding and values["threshold"] is not None:
-            checked = cls(**{**values, "bands": 1})
-            values["bands"] = bands_for(values["threshold"], checked.num_perms)
-        return cls(cleaning=name, **values)
+        _check_choice("preset", name, tuple(PRESETS))
+        return _changed(cls(cleaning=name, **PRESETS[name]), overrides)
 
     @classmethod
     def for_keys(cls, bands: int = 16, *, fanout: int = 4) -> Settings:
@@ -136,7 +112,7 @@ class Settings:
     @property
     def verify(self) -> bool:
         """Whether the `fuzzy` method checks candidates against the threshold."""
-        return self.method == "fuzzy" and self.threshold is not None
+        return method_of(self).is_graded and self.threshold is not None
 
     @property
     def shingle_kind(self) -> str:
@@ -149,30 +125,21 @@ class Settings:
         return int(self.shingle.partition(":")[2])
 
 
-def key_bands(settings: Settings) -> int:
-    """Keys that sketching gives each unit."""
-    return settings.bands if settings.method in ("fuzzy", "keys") else 1
-
-
 def stored_bands(settings: Settings) -> int:
     """Keys that the index holds per unit: verification adds one for the whole signature."""
-    return key_bands(settings) + settings.verify
-
-
-def fingerprint_slots(settings: Settings) -> int:
-    """Two-bit slots in a fingerprint. The exact methods' 64-bit half hash counts as 32."""
-    return {"fuzzy": settings.num_perms, "keys": 0}.get(settings.method, _SLOTS_PER_WORD)
+    return method_of(settings).bands(settings) + settings.verify
 
 
 def fingerprint_words(settings: Settings) -> int:
     """64-bit words in a fingerprint."""
-    return math.ceil(fingerprint_slots(settings) / _SLOTS_PER_WORD)
+    return math.ceil(method_of(settings).fingerprint_slots(settings) / _SLOTS_PER_WORD)
 
 
 def slots_to_agree(settings: Settings) -> int:
     """In how many slots a candidate's fingerprint must agree to pass verification."""
-    slots = fingerprint_slots(settings)
-    if settings.method != "fuzzy":
+    method = method_of(settings)
+    slots = method.fingerprint_slots(settings)
+    if not method.is_graded:
         return slots
     if settings.threshold is None:
         return 0
@@ -197,19 +164,44 @@ def bands_for(threshold: float, slots: int) -> int:
     )
 
 
-def reconcile(stored: Settings, preset: str | None, overrides: Overrides) -> Settings:
-    """Hold a later run's options to an index's settings. Only the fanout may change."""
-    given = _given(overrides)
-    fanout = given.pop("fanout", stored.fanout)
-    for name, asked in ({"preset": preset} | given).items():
-        held = stored.cleaning if name == "preset" else getattr(stored, name)
-        if asked is not None and asked != (held or 0 if name == "text_cap_chars" else held):
+@dataclass(frozen=True)
+class Choice:
+    """What a caller has said about settings: whole ones or a preset, and changes to those."""
+
+    settings: Settings | None
+    preset: str | None
+    overrides: Overrides
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.settings, Settings | None):
             raise SettingsError(
-                f"the index uses {name} {_spoken(held)}, this run asks for {_spoken(asked)}; "
-                "omit the option or create a new index"
+                f"settings must come from Settings.preset, not be {self.settings!r}"
             )
-    _check_applicable(stored.method, given)
-    return replace(stored, fanout=fanout)
+        if self.settings and self.preset:
+            raise SettingsError("give either settings or a preset, not both")
+
+    def for_new_index(self) -> Settings:
+        """The settings where there are none yet."""
+        base = self.settings or Settings.preset(self.preset or "default")
+        return _changed(base, self.overrides)
+
+    def for_index(self, stored: Settings) -> Settings:
+        """Hold a later run to an index's settings. Only the fanout may change."""
+        given = _given(self.overrides)
+        if self.settings:
+            asked = asdict(self.for_new_index())
+        else:
+            asked = given | ({"cleaning": self.preset} if self.preset else {})
+        fanout = asked.pop("fanout", stored.fanout)
+        for name, value in asked.items():
+            held = getattr(stored, name)
+            if held != (value or None if name == "text_cap_chars" else value):
+                raise SettingsError(
+                    f"the index uses {'preset' if name == 'cleaning' else name} {_spoken(held)}, "
+                    f"this run asks for {_spoken(value)}; omit the option or create a new index"
+                )
+        _check_applicable(stored.method, given)
+        return replace(stored, fanout=fanout)
 
 
 def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None:
@@ -219,6 +211,29 @@ def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None
         raise SettingsError(f"{name} must be a whole number {limits}, not {value!r}")
 
 
+def _changed(base: Settings, overrides: Overrides) -> Settings:
+    given = _given(overrides)
+    if given.get("method", base.method) != base.method:
+        _check_choice("method", given["method"], TEXT_METHODS)
+        if base.cleaning != "default":
+            raise SettingsError(
+                f"preset {base.cleaning} is for the fuzzy method, not {given['method']}; omit it"
+            )
+        base = Settings(method=given["method"], **METHODS[given["method"]].defaults)
+    _check_applicable(base.method, given)
+    picks_banding = "bands" not in given and given.keys() & {"threshold", "num_perms"}
+    values = asdict(base) | given
+    if (verify := values.pop("verify", None)) is not None:
+        values["threshold"] = (values["threshold"] or Settings.threshold) if verify else None
+    if values["text_cap_chars"] == 0:
+        values["text_cap_chars"] = None
+    if picks_banding and values["threshold"] is not None:
+        values["bands"] = 1  # So that the other values can be checked first.
+        checked = Settings(**values)
+        values["bands"] = bands_for(values["threshold"], checked.num_perms)
+    return Settings(**values)
+
+
 def _given(overrides: Overrides) -> dict[str, Any]:
     if unknown := overrides.keys() - Overrides.__annotations__.keys():
         raise TypeError(f"unknown setting: {', '.join(sorted(unknown))}")
@@ -226,7 +241,7 @@ def _given(overrides: Overrides) -> dict[str, Any]:
 
 
 def _check_applicable(method: str, given: dict[str, Any]) -> None:
-    if foreign := given.keys() - _OPTIONS_OF_METHOD[method] - {"method", "fanout"}:
+    if foreign := given.keys() - {"method", "fanout", *METHODS[method].options}:
         raise SettingsError(f"{min(foreign)} does not apply to the {method} method; omit it")
     if given.get("verify") is False and "threshold" in given:
         raise SettingsError("--threshold needs verification and --no-verify turns it off; omit one")

@@ -3,11 +3,8 @@
 import pytest
 import xxhash
 
-from firstseen.corpus import Reading
 from firstseen.datasets.records import load_outputs
 from firstseen.errors import DatasetError
-from firstseen.operations.ingest import ingest_creating
-from firstseen.operations.request import Request
 from firstseen.store import folder
 from firstseen.store.snapshot import Snapshot
 from kit import texts_in, tree
@@ -30,15 +27,7 @@ def history(site, tags, fanout=2):
 
 def first_ingest(site):
     site.results.mkdir()
-    request = Request(
-        inputs=(str(site.source("a")),),
-        tag="a",
-        reading=Reading(),
-        output=str(site.output("a")),
-        removals=str(site.log("a")),
-        overrides={"method": "exact"},
-    )
-    return lambda: ingest_creating(site.root, request, {"workers": 1})
+    return lambda: site.ingest("a", method="exact")
 
 
 def ingest_with_compaction(site):

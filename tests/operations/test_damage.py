@@ -117,7 +117,7 @@ def test_verify_names_a_file_that_cannot_be_read(site):
 
 def commit(site, **changes):
     """Record something else of the first dataset, with all checksums in order."""
-    with folder.writing(site.root, "test") as writer:
+    with folder.locked(site.root, "test") as writer:
         writer.commit(writer.manifest.updated(replace(writer.manifest.datasets[0], **changes)))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from firstseen.errors import DatasetError, InputError, OutputError
-from firstseen.operations import admission
+from firstseen.operations.common import admission
 from firstseen.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
 from operations.support import figures, interrupted, pages

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from firstseen import Index, Settings
-from firstseen.store.screening import Holders
+from firstseen.store.holders import Holders
 from firstseen.store.snapshot import Snapshot
 
 

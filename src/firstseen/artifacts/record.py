@@ -12,6 +12,7 @@ from firstseen.corpus import Reading
 from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
+from firstseen.methods import method_of
 from firstseen.reports import Artifact
 from firstseen.settings import Settings
 
@@ -27,7 +28,8 @@ class _Version(msgspec.Struct):
 
 def parameters_of(settings: Settings, reading: Reading) -> dict[str, Any]:
     """All that a step's files depend on, besides the inputs."""
-    names = {"fuzzy": KEY_SETTINGS, "exact": (), "paragraph": ("min_chars",)}[settings.method]
+    method = method_of(settings)
+    names = KEY_SETTINGS if method.is_graded else method.options
     chosen = {name: value for name, value in dataclasses.asdict(settings).items() if name in names}
     return chosen | reading.stored()
 
@@ -37,8 +39,17 @@ def encode(artifact: Artifact) -> bytes:
     return msgspec.json.format(msgspec.json.encode(artifact)) + b"\n"
 
 
-def read(folder: str) -> Artifact | None:
-    """The record in a folder, if its step has finished."""
+def read(folder: str, *, overwrite: bool = False) -> Artifact | None:
+    """The record in a folder, if its step has finished. With `overwrite`, a bad one is none."""
+    try:
+        return _read(folder)
+    except InputError:
+        if overwrite:
+            return None
+        raise
+
+
+def _read(folder: str) -> Artifact | None:
     url = corpus.join(folder, RECORD)
     if not entry_at(url):
         return None

@@ -9,19 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen import corpus
 from firstseen.artifacts import record as artifacts
+from firstseen.corpus import Reading
+from firstseen.corpus.buffers import binary_over
 from firstseen.corpus.stored import StoredFile
 from firstseen.engine import Task, advance
 from firstseen.errors import InputError, SettingsError
+from firstseen.methods import method_of
 from firstseen.reports import Artifact, FileRecord
 from firstseen.settings import KEY_SCHEME, Settings, fingerprint_words
 from firstseen.sketch import Sketch
-from firstseen.stages import sketch_files
+from firstseen.sketch.units import of_documents
 from firstseen.stages.run import Run
-from firstseen.stages.sketch import Release
+from firstseen.store.arrayfile import unpacked
 
 SCHEMA = pa.schema(
     {
@@ -33,25 +37,28 @@ SCHEMA = pa.schema(
 )
 #: In a file's metadata: how many of its source's texts were cut by `text_cap_chars`.
 TRUNCATED = "firstseen.text_truncated"
-_ROWS_AT_ONCE = 4096
+_BATCH_ROWS = 4096
 
 
-def attribute_batches(paths: Sequence[Path]) -> Iterator[pa.RecordBatch]:
+def attribute_batches(paths: Sequence[Path], bands: int) -> Iterator[pa.RecordBatch]:
     """A row for each document in one source's sketch files. One without text has no buckets."""
     first_row = 0
-    for ids, _, skipped, sketch in (batch for path in paths for batch in sketch_files.read(path)):
-        counts = np.concatenate([[0], sketch.keyed.cumsum()]).astype(np.int32)
+    for arrays in (arrays for path in paths for arrays in unpacked(path)):
+        keyed, id_starts = arrays["keyed"], np.concatenate([[0], arrays["id_starts"]])
+        ids = binary_over(pa.py_buffer(arrays["id_bytes"]), id_starts)
+        counts = np.concatenate([[0], keyed.cumsum()]).astype(np.int32)
         buckets, fingerprints = (
-            pa.ListArray.from_arrays(counts * values.shape[1], values[sketch.keyed].reshape(-1))
-            for values in (sketch.keys, sketch.fingerprints)
+            pa.ListArray.from_arrays(counts * values.shape[1], values[keyed].reshape(-1))
+            for values in (arrays["keys"][:, :bands], arrays["fingerprints"])
         )
-        rows = pa.array(np.arange(first_row, first_row + len(ids)))
-        batch = pa.record_batch([ids, buckets, rows, fingerprints], names=SCHEMA.names)
-        yield batch.cast(SCHEMA).filter(pa.array(~skipped))
-        first_row += len(ids)
+        rows = np.arange(keyed.size)
+        columns = [pc.if_else(arrays["has_id"], ids, None), buckets, first_row + rows, fingerprints]
+        batch = pa.record_batch(columns, names=SCHEMA.names).cast(SCHEMA)
+        yield batch.take(np.delete(rows, arrays["skipped"]))
+        first_row += keyed.size
 
 
-class StoredSketches(NamedTuple):
+class AttributeFile(NamedTuple):
     """One attribute file, as a stand-in for hashing its source."""
 
     url: str
@@ -69,7 +76,7 @@ class OpenArtifact:
     record: Artifact
     settings: Settings
 
-    def sketches_of(self, run: Run, files: Sequence[FileRecord]) -> list[StoredSketches]:
+    def sketches_of(self, run: Run, files: Sequence[FileRecord]) -> list[AttributeFile]:
         """The stored sketches of each input. The artifact may cover more files than these."""
         made_from = {
             (source.size, source.digest): output
@@ -86,22 +93,24 @@ class OpenArtifact:
         outputs = [made_from[file.size, file.digest] for file in files]
         tasks = [Task(_check_intact, self.url, output, size=output.size) for output in outputs]
         run.engine.run("checksum", tasks, in_bytes=True)
-        return [StoredSketches(corpus.join(self.url, o.path), self.settings) for o in outputs]
+        return [AttributeFile(corpus.join(self.url, o.path), self.settings) for o in outputs]
 
 
-def open_artifact(url: str, release: Release) -> OpenArtifact:
-    """Read an artifact's record, and hold it to the settings and text columns of a release."""
-    record, settings = artifacts.read(url), release.settings
+def open_artifact(url: str | None, settings: Settings, reading: Reading) -> OpenArtifact | None:
+    """Read the record of any artifact, and hold it to a run's settings and text columns."""
+    if url is None:
+        return None
+    record = artifacts.read(url)
     if record is None:
         raise InputError(
             f"{url} has no {artifacts.RECORD}; finish `firstseen attributes minhash` first"
         )
-    if record.kind != "minhash" or settings.method != "fuzzy":
+    if record.kind != "minhash" or not method_of(settings).is_graded:
         raise SettingsError(
             f"--signatures takes a minhash artifact for the fuzzy method; {url} is of kind "
             f"{record.kind}, and the method is {settings.method}"
         )
-    wanted = artifacts.parameters_of(settings, release.reading) | {"key_scheme": KEY_SCHEME}
+    wanted = artifacts.parameters_of(settings, reading) | {"key_scheme": KEY_SCHEME}
     found = record.parameters | {"key_scheme": record.key_scheme}
     differences = [
         f"{'preset' if name == 'cleaning' else name} {found.get(name)}, not {wanted[name]}"
@@ -132,7 +141,7 @@ class _Cursor:
         )
         self._truncated = int(file.schema_arrow.metadata[TRUNCATED.encode()])
         columns = ["row", *self._widths]
-        self._batches = file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False)
+        self._batches = file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
         self._waiting = file.schema_arrow.empty_table().select(columns)
         self._first_row = 0
 
@@ -155,5 +164,4 @@ class _Cursor:
             flat = lists[name].flatten().cast(pa.uint64()).to_numpy()
             values[keyed] = flat.reshape(-1, values.shape[1])
         truncated, self._truncated = self._truncated, 0
-        no_lines = np.empty((0, 2), np.uint32), np.empty(0, np.bool_)
-        return Sketch(np.arange(count + 1), keys, fingerprints, keyed, *no_lines, truncated)
+        return of_documents(keys, fingerprints, keyed, truncated)

@@ -9,18 +9,22 @@ from typer import Argument, Option, Typer
 
 from firstseen import functions
 from firstseen.cli import options
+from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
+from firstseen.index import Index
+from firstseen.methods import ATTRIBUTE_KINDS, METHODS
 from firstseen.phrases import counted
 from firstseen.reports import IngestReport
-from firstseen.settings import Settings
-from firstseen.store.folder import local_path
 
 app = Typer()
 _SKIPPED_SHOWN = 20
+_LABELS = {name: label for method in METHODS.values() for name, label in method.labels.items()}
 
 
 @app.command()
+@with_groups
 def ingest(
+    *,
     inputs: options.Inputs,
     index: Annotated[
         str, Option(metavar="DIR", help="The index's folder. The first ingest creates it.")
@@ -41,25 +45,11 @@ def ingest(
         bool, Option("--protect", help="Keep it in its own segment, for a quick withdrawal.")
     ] = False,
     overwrite: options.Overwrite = False,
-    text_column: options.TextColumn = None,
-    id_column: options.IdColumn = None,
-    keep_by: options.KeepBy = None,
-    on_error: options.OnError = "fail",
+    reading: options.ReadingOptions,
     signatures: options.Signatures = None,
-    preset: options.Preset = None,
-    method: options.Method = None,
-    threshold: options.Threshold = None,
-    no_verify: options.NoVerify = False,
-    shingle: options.Shingle = None,
-    num_perms: options.NumPerms = None,
-    bands: options.Bands = None,
-    seed: options.Seed = None,
-    text_cap_chars: options.TextCapChars = None,
-    min_chars: options.MinChars = None,
-    fanout: options.Fanout = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    signature_settings: options.SignatureSettings,
+    index_settings: options.IndexSettings,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Clean a release against itself and all earlier ones.
@@ -67,108 +57,76 @@ def ingest(
     The first ingest stores the settings, and later ones need not repeat them. After an
     interruption, run the same command again.
     """
-    overrides, started, root = options.overrides(locals()), time.monotonic(), local_path(index)
-    from firstseen.corpus import Reading
-    from firstseen.operations.ingest import ingest_creating
-    from firstseen.operations.request import Request, locations, optional
-
-    request = Request(
-        inputs=locations(inputs),
-        tag=dataset,
-        reading=Reading.parse(text_column or "text", id_column, keep_by, on_error),
-        output=optional(output),
-        removals=optional(removals),
-        signatures=optional(signatures),
-        preset=preset,
-        overrides=overrides,
+    started = time.monotonic()
+    report = Index(index).ingest(
+        inputs,
+        dataset,
+        output=output,
+        removals=removals,
+        signatures=signatures,
         dry_run=dry_run,
         replace=replace,
         protect=protect,
         overwrite=overwrite,
+        **reading,
+        **signature_settings,
+        **index_settings,
+        **resources,
     )
-    report = ingest_creating(root, request, options.resources(workers, memory, ray))
     _summarise(report, started, as_json)
     if dry_run:
         note("dry run: the index is unchanged")
 
 
 @app.command()
+@with_groups
 def dedup(
+    *,
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the cleaned files go.")],
     removals: options.Removals = None,
     overwrite: options.Overwrite = False,
-    text_column: options.TextColumn = None,
-    id_column: options.IdColumn = None,
-    keep_by: options.KeepBy = None,
-    on_error: options.OnError = "fail",
+    reading: options.ReadingOptions,
     signatures: options.Signatures = None,
-    preset: options.Preset = None,
-    method: options.Method = None,
-    threshold: options.Threshold = None,
-    no_verify: options.NoVerify = False,
-    shingle: options.Shingle = None,
-    num_perms: options.NumPerms = None,
-    bands: options.Bands = None,
-    seed: options.Seed = None,
-    text_cap_chars: options.TextCapChars = None,
-    min_chars: options.MinChars = None,
-    fanout: options.Fanout = None,
+    signature_settings: options.SignatureSettings,
+    index_settings: options.IndexSettings,
     scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Clean files against each other, and keep no index."""
-    settings, started = (
-        Settings.preset(preset or "default", **options.overrides(locals())),
-        time.monotonic(),
-    )
+    started = time.monotonic()
     report = functions.dedup(
         inputs,
         output=output,
-        settings=settings,
         removals=removals,
-        text_column=text_column or "text",
-        id_column=id_column,
-        keep_by=keep_by,
-        on_error=on_error,
         signatures=signatures,
         overwrite=overwrite,
         scratch=scratch,
-        **options.resources(workers, memory, ray),
+        **reading,
+        **signature_settings,
+        **index_settings,
+        **resources,
     )
     _summarise(report, started, as_json)
 
 
 @app.command()
+@with_groups
 def attributes(
+    *,
     kind: Annotated[
-        Literal["minhash", "exact", "paragraph"],
+        Literal[*ATTRIBUTE_KINDS],  # type: ignore[valid-type]
         Argument(help="Band keys, marks on exact copies, or the spans of repeated lines."),
     ],
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the side files go.")],
     overwrite: options.Overwrite = False,
-    text_column: options.TextColumn = None,
-    id_column: options.IdColumn = None,
-    keep_by: options.KeepBy = None,
-    on_error: options.OnError = "fail",
-    preset: options.Preset = None,
-    threshold: Annotated[
-        float | None, Option(metavar="J", help="Pick the bands as an ingest with it would.")
-    ] = None,
-    shingle: options.Shingle = None,
-    num_perms: options.NumPerms = None,
-    bands: options.Bands = None,
-    seed: options.Seed = None,
-    text_cap_chars: options.TextCapChars = None,
+    reading: options.ReadingOptions,
+    signature_settings: options.SignatureSettings,
     min_chars: options.MinChars = None,
     scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Write a Parquet side file for each input file.
@@ -176,23 +134,16 @@ def attributes(
     The defaults are Marin's: the marin preset, and the smallest id kept. A step whose inputs and
     parameters are unchanged is skipped.
     """
-    overrides = options.overrides(locals())
-    if kind != "minhash":
-        overrides["method"] = kind
     report = functions.attributes(
         kind,
         inputs,
         output=output,
-        settings=Settings.preset(
-            preset or ("marin" if kind == "minhash" else "default"), **overrides
-        ),
-        text_column=text_column or "text",
-        id_column=id_column,
-        keep_by=keep_by,
-        on_error=on_error,
         overwrite=overwrite,
         scratch=scratch,
-        **options.resources(workers, memory, ray),
+        min_chars=min_chars,
+        **reading,
+        **signature_settings,
+        **resources,
     )
     if as_json:
         return say_json(report)
@@ -227,10 +178,8 @@ def _say_figures(report: IngestReport, seconds: float) -> None:
         "removed, copies of earlier datasets": report.removed_cross,
     }
     extras = {
-        "kept with lines cut": counters.get("dedup/exact/paragraph/documents_cut"),
-        "repeated lines": counters.get("dedup/exact/paragraph/dups"),
+        **{label: counters.get(name) for name, label in _LABELS.items()},
         "kept with no text to compare": counters["input/documents_without_text"],
-        "compared by their start only": counters.get("minhash/text_truncated"),
         "bad records skipped": counters["input/skipped_records"],
         "other files passed over": report.passed_over,
     }

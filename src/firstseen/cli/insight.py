@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import sys
+from itertools import chain, islice
 from typing import Annotated
 
 from typer import BadParameter, Option, Typer
 
 from firstseen.cli import insight_printing as printing
 from firstseen.cli import options
+from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
 from firstseen.errors import InputError
 from firstseen.index import Index
+from firstseen.operations.common.request import location
 from firstseen.phrases import counted, size
 
 app = Typer()
@@ -22,7 +25,9 @@ _Top = Annotated[int, Option(metavar="N", min=0, help="Show this many of the lar
 
 
 @app.command()
+@with_groups
 def explain(
+    *,
     index: options.IndexDir,
     dataset: Annotated[str | None, Option(metavar="TAG", help="The document's dataset.")] = None,
     label: Annotated[str | None, Option("--id", metavar="ID", help="The document's id.")] = None,
@@ -37,8 +42,7 @@ def explain(
         Option("--text", metavar="TEXT", help="Look this text up instead; - for standard input."),
     ] = None,
     full: Annotated[bool, Option("--full", help="Show the whole diff, not excerpts.")] = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
+    resources: options.RunningLocally,
     as_json: options.Json = False,
 ) -> None:
     """Show why a document was removed, or if a text has been seen.
@@ -46,7 +50,6 @@ def explain(
     Name a document with --dataset, and either --id or --file and --row. Without those, the text
     comes from --text or from standard input.
     """
-    resources = options.resources(workers, memory, None)
     if (dataset, label, file, row) == (None, None, None, None):
         from firstseen.insight.explain import explain_text
 
@@ -82,6 +85,7 @@ def removals(
     """List what was removed, and what each removal matched."""
     from firstseen.insight import removals as log
     from firstseen.output import saving
+    from firstseen.output.guard import Guard
     from firstseen.store.snapshot import Snapshot
 
     if output is not None and limit is not None:
@@ -95,20 +99,24 @@ def removals(
             "removals, and a match that was withdrawn or replaced is left empty"
         )
     if output is not None:
-        output = saving.destination(snapshot, output, saving.TABLE_SUFFIXES, overwrite)
+        output = location(output)
+        saving.check_result(Guard(index=snapshot), output, saving.TABLE_SUFFIXES, overwrite)
         saving.save_table(rows, output)
+    records = chain.from_iterable(saving.as_records(rows))
     summary = {"dataset": dataset, "removals": count, "stale": stale, "output": output}
     if output is not None:
         say_json(summary) if as_json else say(f"{output}: {counted(count, 'removal')}")
     elif as_json:
-        printing.say_json_with_rows(summary, printing.first_rows(rows, limit))
+        printing.say_json_with_rows(summary, islice(records, limit))
     else:
-        shown = printing.first_rows(rows, _ROWS_SHOWN if limit is None else limit)
+        shown = islice(records, _ROWS_SHOWN if limit is None else limit)
         printing.say_removals(list(shown), count)
 
 
 @app.command()
+@with_groups
 def clusters(
+    *,
     index: options.IndexDir,
     dataset: Annotated[
         str | None, Option(metavar="TAG", help="Show where this dataset's documents went.")
@@ -119,8 +127,7 @@ def clusters(
         Option(metavar="FILE", help="Write each kept document's copies, as .parquet or .jsonl."),
     ] = None,
     overwrite: _Replace = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
+    resources: options.RunningLocally,
     as_json: options.Json = False,
 ) -> None:
     """Show the largest clusters, or count each document's copies."""
@@ -128,11 +135,15 @@ def clusters(
     from firstseen.insight.removals import chosen
     from firstseen.insight.view import open_view
     from firstseen.output import saving
+    from firstseen.output.guard import Guard
 
-    with open_view(Index(index).path, options.resources(workers, memory, None)) as view:
+    with open_view(Index(index).path, resources) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
         if output is not None:
-            output = saving.destination(view.snapshot, output, saving.TABLE_SUFFIXES, overwrite)
+            output = location(output)
+            saving.check_result(
+                Guard(index=view.snapshot), output, saving.TABLE_SUFFIXES, overwrite
+            )
         found = Clusters(view)
         if output is not None:
             saving.save_table(found.copies(dataset), output)
@@ -141,7 +152,9 @@ def clusters(
 
 
 @app.command()
+@with_groups
 def report(
+    *,
     index: options.IndexDir,
     output: Annotated[str, Option(metavar="FILE.html", help="The page to write.")],
     top: _Top = 10,
@@ -151,14 +164,12 @@ def report(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a file at --output that is not a report.")
     ] = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
+    resources: options.RunningLocally,
     as_json: options.Json = False,
 ) -> None:
     """Write one offline page of charts, clusters and sample matches."""
     from firstseen.insight.report.page import write_report
 
-    resources = options.resources(workers, memory, None)
     written = write_report(Index(index).path, output, top, pairs, overwrite, resources)
     if as_json:
         return say_json(written)

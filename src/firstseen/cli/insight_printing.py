@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from firstseen.cli.printing import say, say_table
 from firstseen.insight.diffs import Excerpt, excerpt, shortened
@@ -15,19 +14,15 @@ from firstseen.insight.results import (
     Evidence,
     Explanation,
     Passage,
-    Place,
     Sighting,
 )
 from firstseen.phrases import counted, plain
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from firstseen.reports import Place
 
 _DIFF_CHARS = 3000
 _LINE_CHARS = 60
 _EXCERPT_CHARS = 160
 _DATASETS_SHOWN = 10
-_ROWS_AT_ONCE = 1024
 _MARGIN = "  | "
 #: For each side, the marks around its passages and their colour.
 _MARKS = {"both": ("", "", ""), "match": ("[-", "-]", "red"), "document": ("{+", "+}", "green")}
@@ -57,12 +52,6 @@ def say_sighting(result: Sighting, full: bool) -> None:
     """Print whether a text has been seen, and where."""
     say("seen before" if result.seen else "not seen: it matches nothing in the live datasets")
     _say_evidence(result, full)
-
-
-def first_rows(rows: pa.RecordBatchReader, limit: int | None) -> Iterator[dict[str, Any]]:
-    """A table's rows up to a limit, few of them in memory at a time."""
-    parts = (b.slice(at, _ROWS_AT_ONCE) for b in rows for at in range(0, len(b), _ROWS_AT_ONCE))
-    return islice((row for part in parts for row in part.to_pylist()), limit)
 
 
 def say_json_with_rows(fields: dict[str, Any], rows: Iterable[dict[str, Any]]) -> None:

@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Option, Typer
 
 from firstseen.cli import options
+from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
+from firstseen.methods import method_of
 from firstseen.phrases import counted, size
 from firstseen.reports import Refreshed, Status
 from firstseen.settings import Settings
@@ -49,20 +51,19 @@ def status(index: options.IndexDir, as_json: options.Json = False) -> None:
 
 
 @app.command()
+@with_groups
 def withdraw(
+    *,
     tag: options.Tag,
     index: options.IndexDir,
     lazy: Annotated[bool, Option("--lazy", help="Leave reclaiming the space to compact.")] = False,
     purge_output: Annotated[
         bool, Option("--purge-output", help="Delete its output files, if they are unchanged.")
     ] = False,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Forget a dataset. Later ones are stale until a refresh."""
-    resources = options.resources(workers, memory, ray)
     report = Index(index).withdraw(tag, lazy=lazy, purge_output=purge_output, **resources)
     for path in report.spared_files:
         note(f"warning: {path} has changed since it was written, so it was not deleted")
@@ -80,7 +81,9 @@ def withdraw(
 
 
 @app.command()
+@with_groups
 def refresh(
+    *,
     index: options.IndexDir,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only list what would return or go.")
@@ -92,13 +95,10 @@ def refresh(
     listed: Annotated[
         int, Option("--list", metavar="N", help="List at most this many changes per dataset.")
     ] = 1000,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Decide stale datasets again, and rewrite what changes."""
-    resources = options.resources(workers, memory, ray)
     report = Index(index).refresh(
         dry_run=dry_run, sources=sources or (), listed=listed, **resources
     )
@@ -116,16 +116,16 @@ def refresh(
 
 
 @app.command()
+@with_groups
 def protect(
+    *,
     tag: options.Tag,
     index: options.IndexDir,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Keep a dataset in its own segment, for a quick withdrawal."""
-    Index(index).protect(tag, **options.resources(workers, memory, ray))
+    Index(index).protect(tag, **resources)
     say_json({"dataset": tag, "protected": True}) if as_json else say(f"{tag}: protected")
 
 
@@ -137,21 +137,19 @@ def unprotect(tag: options.Tag, index: options.IndexDir, as_json: options.Json =
 
 
 @app.command()
+@with_groups
 def compact(
+    *,
     index: options.IndexDir,
     full: Annotated[
         bool, Option("--full", help="Merge all that is not protected into one segment.")
     ] = False,
     fanout: options.Fanout = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Merge segments, and reclaim withdrawn datasets' space."""
-    report = Index(index).compact(
-        full=full, fanout=fanout, **options.resources(workers, memory, ray)
-    )
+    report = Index(index).compact(full=full, fanout=fanout, **resources)
     if as_json:
         return say_json(report)
     say(
@@ -161,15 +159,15 @@ def compact(
 
 
 @app.command()
+@with_groups
 def verify(
+    *,
     index: options.IndexDir,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    ray: options.Ray = None,
+    resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Check every byte of an index, and name what is damaged."""
-    report = Index(index).verify(**options.resources(workers, memory, ray))
+    report = Index(index).verify(**resources)
     if as_json:
         say_json(report)
     elif report.ok:
@@ -181,15 +179,8 @@ def verify(
 
 
 def _described(settings: Settings) -> str:
-    parts = [f"method {settings.method}"]
-    if settings.method == "fuzzy":
-        parts += [f"preset {settings.cleaning}", settings.shingle, f"{settings.num_perms} slots"]
-        parts.append(f"threshold {settings.threshold}" if settings.verify else "no verification")
-    if settings.method in ("fuzzy", "keys"):
-        parts.append(counted(settings.bands, "band"))
-    if settings.method == "paragraph":
-        parts.append(f"min-chars {settings.min_chars}")
-    return ", ".join([*parts, f"fanout {settings.fanout}"])
+    described = method_of(settings).describe(settings)
+    return ", ".join([f"method {settings.method}", *described, f"fanout {settings.fanout}"])
 
 
 def _say_contents(state: Status) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from firstseen.engine import Resources
-from firstseen.settings import Overrides
+from firstseen.methods import TEXT_METHODS
+from firstseen.settings import PRESETS
 
 Inputs = Annotated[
     list[str],
@@ -61,10 +62,11 @@ Ray = Annotated[
 ]
 
 Preset = Annotated[
-    Literal["default", "puffer", "marin"] | None, Option(help="The settings to start from.")
+    Literal[*PRESETS] | None,  # type: ignore[valid-type]
+    Option(help="The settings to start from."),
 ]
 Method = Annotated[
-    Literal["fuzzy", "exact", "paragraph"] | None,
+    Literal[*TEXT_METHODS] | None,  # type: ignore[valid-type]
     Option(help="Remove near copies (the default), exact copies, or repeated lines."),
 ]
 Threshold = Annotated[
@@ -97,14 +99,61 @@ Fanout = Annotated[
 ]
 
 
-def resources(workers: int | None, memory: str | None, ray: str | None) -> Resources:
-    """The options about how to run, with progress shown."""
+def _resources(workers: Workers = None, memory: Memory = None, ray: Ray = None) -> Resources:
     return Resources(workers=workers, memory=memory, ray=ray, progress=True)
 
 
-def overrides(arguments: dict[str, Any]) -> Overrides:
-    """The settings among a command's arguments."""
-    given = {name: arguments[name] for name in Overrides.__annotations__ if name in arguments}
-    if arguments.get("no_verify"):
-        given["verify"] = False
-    return cast(Overrides, given)
+def _local_resources(workers: Workers = None, memory: Memory = None) -> Resources:
+    return _resources(workers, memory)
+
+
+def _reading(
+    text_column: TextColumn = None,
+    id_column: IdColumn = None,
+    keep_by: KeepBy = None,
+    on_error: OnError = "fail",
+) -> dict[str, Any]:
+    return {
+        "text_column": text_column or "text",
+        "id_column": id_column,
+        "keep_by": keep_by,
+        "on_error": on_error,
+    }
+
+
+def _signature_settings(
+    preset: Preset = None,
+    threshold: Threshold = None,
+    shingle: Shingle = None,
+    num_perms: NumPerms = None,
+    bands: Bands = None,
+    seed: Seed = None,
+    text_cap_chars: TextCapChars = None,
+) -> dict[str, Any]:
+    return {
+        "preset": preset,
+        "threshold": threshold,
+        "shingle": shingle,
+        "num_perms": num_perms,
+        "bands": bands,
+        "seed": seed,
+        "text_cap_chars": text_cap_chars,
+    }
+
+
+def _index_settings(
+    method: Method = None,
+    no_verify: NoVerify = False,
+    min_chars: MinChars = None,
+    fanout: Fanout = None,
+) -> dict[str, Any]:
+    verify = False if no_verify else None
+    return {"method": method, "verify": verify, "min_chars": min_chars, "fanout": fanout}
+
+
+# Groups, for `with_groups`. Each gives keywords for the Python twin of a command.
+Running = Annotated[Resources, _resources]
+RunningLocally = Annotated[Resources, _local_resources]
+ReadingOptions = Annotated[dict[str, Any], _reading]
+SignatureSettings = Annotated[dict[str, Any], _signature_settings]
+IndexSettings = Annotated[dict[str, Any], _index_settings]

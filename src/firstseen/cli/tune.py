@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from firstseen.cli import options
+from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import say, say_json, say_table
 from firstseen.phrases import counted
 from firstseen.settings import Settings
@@ -22,7 +23,9 @@ _LAST_FANOUT_SHOWN = 10
 
 
 @app.command("threshold")
+@with_groups
 def threshold_command(
+    *,
     inputs: Annotated[
         list[str] | None,
         Argument(metavar="INPUT", help="Files, folders, globs or URLs to sample."),
@@ -36,14 +39,8 @@ def threshold_command(
     on_error: Annotated[
         Literal["fail", "skip"], Option(help="Stop at a bad record, or take it as having no text.")
     ] = "fail",
-    preset: options.Preset = None,
-    threshold: options.Threshold = None,
+    signature_settings: options.SignatureSettings,
     no_verify: options.NoVerify = False,
-    shingle: options.Shingle = None,
-    num_perms: options.NumPerms = None,
-    bands: options.Bands = None,
-    seed: options.Seed = None,
-    text_cap_chars: options.TextCapChars = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what each threshold would remove.
@@ -51,13 +48,15 @@ def threshold_command(
     It prints the detection curve and, given input, the shares removed from a sample and the pairs
     near the line. The settings are those of ingest: a threshold also picks the bands.
     """
-    settings = Settings.preset(preset or "default", **options.overrides(locals()))
     from firstseen.corpus import Reading
     from firstseen.tune.threshold import tune_threshold
 
-    columns = Reading(tuple(text_column or ["text"]), id_column, skip_bad=on_error == "skip")
+    preset = signature_settings.pop("preset") or "default"
+    settings = Settings.preset(preset, verify=False if no_verify else None, **signature_settings)
+    reading = Reading.parse(text_column or "text", id_column, None, on_error)
+    fixed_bands = signature_settings["bands"] is not None
     report = tune_threshold(
-        settings, inputs or (), columns, fixed_bands=bands is not None, sample=sample, pairs=pairs
+        settings, inputs or (), reading, fixed_bands=fixed_bands, sample=sample, pairs=pairs
     )
     if as_json:
         return say_json(report)

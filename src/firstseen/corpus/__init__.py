@@ -2,7 +2,7 @@
 
 from firstseen.corpus.discovery import discover
 from firstseen.corpus.files import load_kernels, plan, read, rewrite
-from firstseen.corpus.locations import absolute, file_system, is_local, join, locate
+from firstseen.corpus.locations import absolute, file_system, is_local, join, locate, place_of
 from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
@@ -25,6 +25,7 @@ __all__ = [
     "join",
     "load_kernels",
     "locate",
+    "place_of",
     "plan",
     "read",
     "rewrite",

@@ -48,6 +48,11 @@ def absolute(location: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
 
+def place_of(url: str) -> str:
+    """A local path with links followed, or a URL as it is."""
+    return os.path.realpath(url) if is_local(url) else url
+
+
 def is_local(url: str) -> bool:
     """Whether a result of `absolute` is a path on this machine."""
     return not _SCHEME.match(url)

@@ -8,11 +8,10 @@ import numpy as np
 
 from firstseen.arrays import Array, Bools, Ints
 from firstseen.corpus import Edit
-from firstseen.engine import advance
+from firstseen.engine import windows
+from firstseen.methods import method_of
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Counts, Dataset
 from firstseen.store.snapshot import Snapshot
-
-_ROWS_AT_ONCE = 1 << 18
 
 
 class Decisions:
@@ -63,36 +62,25 @@ class Decisions:
             dropped &= ~self._lines["spared"][first_row : first_row + count]
         return bounds, dropped
 
-    def windows(self) -> Iterator[tuple[int, int]]:
-        """All rows, as a first row and a count at a time."""
-        for first_row in range(0, self.rows, _ROWS_AT_ONCE):
-            yield first_row, min(_ROWS_AT_ONCE, self.rows - first_row)
-            advance()
-
 
 def tally(snapshot: Snapshot, dataset: Dataset) -> Counts:
     """A dataset's figures. The counters that its decisions do not affect carry over."""
-    decisions, method = Decisions(snapshot, dataset), snapshot.settings.method
+    decisions, method = Decisions(snapshot, dataset), method_of(snapshot.settings)
     documents, within = decisions.rows - decisions.skipped.size, decisions.removals["within"]
-    removed, removed_within = within.size, int(np.count_nonzero(within))
-    counters = dict(dataset.counts.counters)
-    if method in ("exact", "paragraph"):
-        unit, total = ("document", documents) if method == "exact" else (method, dataset.units)
-        figures = {"total": total, "dups": removed, "unique": total - removed}
-        counters |= {f"dedup/exact/{unit}/{name}": value for name, value in figures.items()}
-    if method == "paragraph":
-        removed, removed_within, cut = _tally_lines(decisions)
-        counters["dedup/exact/paragraph/documents_cut"] = cut
+    units, removed, removed_within, cut = documents, within.size, int(np.count_nonzero(within)), 0
+    if method.has_spans:
+        units, (removed, removed_within, cut) = dataset.units, _tally_spans(decisions)
+    counters = dataset.counts.counters | method.decision_counters(units, within.size, cut)
     return Counts(
         documents, documents - removed, removed_within, removed - removed_within, counters
     )
 
 
-def _tally_lines(decisions: Decisions) -> tuple[int, int, int]:
+def _tally_spans(decisions: Decisions) -> tuple[int, int, int]:
     """Documents that lose every line, those that would in their dataset alone, and those cut."""
     removed = removed_within = cut = 0
-    for window in decisions.windows():
-        bounds, dropped = decisions.fates(*window)
+    for window in windows(decisions.rows):
+        bounds, dropped = decisions.fates(window.start, window.stop - window.start)
         losing = np.flatnonzero(np.diff(bounds))
         within = decisions.removals["within"][: bounds[-1]]
         all_within = np.logical_and.reduceat(within, bounds[losing])
@@ -100,6 +88,11 @@ def _tally_lines(decisions: Decisions) -> tuple[int, int, int]:
         removed_within += int((all_within & dropped[losing]).sum())
         cut += losing.size - int(dropped.sum())
     return removed, removed_within, cut
+
+
+def rounded(similarities: Array) -> Array:
+    """Stored estimates as they are shown. Six digits are all that their 32 bits have."""
+    return similarities.astype(np.float64).round(6)
 
 
 def by_dataset(snapshot: Snapshot, names: Ints) -> Iterator[tuple[Dataset | None, Ints, Ints]]:

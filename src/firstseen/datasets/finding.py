@@ -8,10 +8,9 @@ import numpy as np
 
 from firstseen import corpus
 from firstseen.datasets.records import load_sources
+from firstseen.engine import windows
 from firstseen.errors import InputError
-from firstseen.insight.results import Place
-from firstseen.insight.view import windows
-from firstseen.output.guard import real
+from firstseen.reports import Place
 from firstseen.settings import check_whole
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -79,9 +78,9 @@ class Finder:
         if file in self._paths:
             return self._paths.index(file)
         if file:
-            url = real(corpus.absolute(file))
+            url = corpus.place_of(corpus.absolute(file))
             for number, path in enumerate(self._paths):
-                if real(corpus.join(root, path)) == url:
+                if corpus.place_of(corpus.join(root, path)) == url:
                     return number
         cause = "several files" if file is None else f"no file {file!r}"
         examples = ", ".join(self._paths[:_FILES_NAMED])

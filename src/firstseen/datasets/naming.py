@@ -8,12 +8,13 @@ import pyarrow as pa
 from firstseen.arrays import Ints
 from firstseen.datasets.decisions import by_dataset
 from firstseen.datasets.records import load_sources
+from firstseen.methods import method_of
 from firstseen.store.arrayfile import Mapped
 from firstseen.store.manifest import Dataset, damaged
 from firstseen.store.snapshot import Snapshot
 
 _DOCUMENT = {"dataset": pa.string(), "file": pa.string(), "row": pa.int64(), "id": pa.string()}
-_LINE = {"start": pa.int64(), "end": pa.int64()}
+_SPAN = {"start": pa.int64(), "end": pa.int64()}
 
 
 class Names:
@@ -22,8 +23,8 @@ class Names:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._files: dict[int, tuple[pa.Array, Ints]] = {}
-        has_lines = snapshot.settings.method == "paragraph"
-        self.schema = pa.schema(_DOCUMENT | _LINE if has_lines else _DOCUMENT)
+        has_spans = method_of(snapshot.settings).has_spans
+        self.schema = pa.schema(_DOCUMENT | _SPAN if has_spans else _DOCUMENT)
 
     def of_units(self, dataset: Dataset, units: Ints) -> pa.RecordBatch:
         """A row for each unit of one dataset. Bare keys have a row number and no file or id."""

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
-import xxhash
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from firstseen.corpus import Reading
+from firstseen.methods import method_of
 from firstseen.reports import FileRecord
 from firstseen.settings import Settings
 from firstseen.store import arrayfile
@@ -26,13 +25,7 @@ LISTED_PROBLEMS = 1000
 
 def reading_under(settings: Settings, reading: Reading) -> Reading:
     """A dataset's options, with those that follow from the settings."""
-    mode: Any = {"exact": "exact", "paragraph": "plain"}.get(settings.method, "joined")
-    return replace(reading, mode=mode)
-
-
-def content_of(reading: Reading, files: Sequence[FileRecord]) -> str:
-    """A digest of all that makes one release differ from another."""
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([reading.identity(), files]))
+    return replace(reading, mode=method_of(settings).mode)
 
 
 class Sources(Struct, frozen=True):
@@ -62,7 +55,8 @@ def load_sources(snapshot: Snapshot, dataset: Dataset) -> Sources:
     """A dataset's sources. One of bare keys has no files."""
     if not dataset.sources_file:
         return Sources(Reading(), (), (), ())
-    return msgspec.json.decode(snapshot.checked(dataset.sources_file)["json"].data, type=Sources)
+    sources = msgspec.json.decode(snapshot.checked(dataset.sources_file)["json"].data, type=Sources)
+    return replace(sources, reading=reading_under(snapshot.settings, sources.reading))
 
 
 def load_outputs(snapshot: Snapshot, dataset: Dataset) -> list[FileRecord]:

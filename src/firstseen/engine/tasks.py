@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 Result = TypeVar("Result", covariant=True)
 R = TypeVar("R")
+#: So many rows of a few arrays are small enough to work on in memory.
+WINDOW_ITEMS = 1 << 18
 
 
 class Task(Generic[Result]):
@@ -51,3 +53,11 @@ listener: ContextVar[Callable[[int, int], None]] = ContextVar(
 def advance(size: int = 0, documents: int = 0) -> None:
     """Report progress from inside a task. This is also where a cancelled task stops."""
     listener.get()(size, documents)
+
+
+def windows(count: int, most: int | None = None) -> Iterator[slice]:
+    """Cut `count` items into slices of bounded size. A cancelled task stops between two."""
+    step = min(most or WINDOW_ITEMS, WINDOW_ITEMS)
+    for first in range(0, count, step):
+        yield slice(first, min(first + step, count))
+        advance()

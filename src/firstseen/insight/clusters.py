@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints
+from firstseen.engine import windows
 from firstseen.insight.diffs import shortened
 from firstseen.insight.removals import chosen
 from firstseen.insight.results import Cluster, ClustersReport
 from firstseen.insight.sources import read_texts
-from firstseen.insight.view import View, windows
+from firstseen.insight.view import View
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
+from firstseen.store.workspace import Workspace
 
 _SAMPLED_COPIES = 3
 _EXCERPT_CHARS = 250
@@ -30,15 +32,15 @@ class Clusters:
 
     def __init__(self, view: View) -> None:
         self._view, datasets = view, view.recorded.datasets
-        self._workspace = view.run.room.workspace()
+        self._workspace = Workspace(view.run.room)
         self._serials = np.array([dataset.serial for dataset in datasets], np.int64)
         self._firsts = np.array(list(accumulate((d.units for d in datasets), initial=0)))
         self._first_of_serial = np.zeros(view.recorded.next_serial, np.int64)
         self._first_of_serial[self._serials] = self._firsts[:-1]
-        self._roots = self._workspace.array("roots", int(self._firsts[-1]), np.int64)
+        self._roots = self._workspace.array(int(self._firsts[-1]), np.int64)
         for dataset in datasets:
             self._trace(dataset)
-        self._copies = self._count("copies", datasets)
+        self._copies = self._count(datasets)
 
     def copies(self, tag: str | None) -> pa.RecordBatchReader:
         """A row for each kept unit of one dataset or all, with the size of its cluster."""
@@ -58,12 +60,12 @@ class Clusters:
     def summary(self, tag: str | None, top: int, output: str | None = None) -> ClustersReport:
         """The figures of one dataset or all, with the clusters that have most of their units."""
         view, datasets = self._view, chosen(self._view.recorded, tag)
-        shares = self._copies if tag is None else self._count("shares", datasets)
+        shares = self._copies if tag is None else self._count(datasets)
         matches = sum((Counter(matches_by_dataset(view, d)) for d in datasets), Counter[str]())
         kept = sum(int(np.count_nonzero(self._copies[self._span(d)])) for d in datasets)
         return ClustersReport(
             dataset=tag,
-            unit=view.unit,
+            unit=view.method.unit,
             units=kept + matches.total(),
             kept=kept,
             matches=dict(matches.most_common()),
@@ -107,15 +109,15 @@ class Clusters:
                 roots[removed[window]] = after = self._roots[before]
                 is_moving |= not np.array_equal(before, after)
 
-    def _count(self, name: str, datasets: tuple[Dataset, ...]) -> Ints:
+    def _count(self, datasets: tuple[Dataset, ...]) -> Ints:
         """For each root, how many units of some datasets it has. A bad record is in no cluster."""
-        counts = self._workspace.array(name, self._roots.size, np.int64)
+        counts = self._workspace.array(self._roots.size, np.int64)
         counts[:] = 0
         for dataset in datasets:
             span = self._span(dataset)
             for window in windows(dataset.units):
                 np.add.at(counts, self._roots[span][window], 1)
-            if self._view.unit == "document":
+            if not self._view.method.has_spans:
                 counts[span][self._view.decisions(dataset).skipped] = 0
         return counts
 

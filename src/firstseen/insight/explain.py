@@ -9,15 +9,16 @@ import numpy as np
 
 from firstseen import corpus
 from firstseen.arrays import Array, Ints
-from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.decisions import Decisions, rounded
 from firstseen.datasets.finding import Finder
 from firstseen.engine import Resources
 from firstseen.errors import SettingsError
 from firstseen.insight.diffs import word_diff
-from firstseen.insight.lookup import find, rounded
-from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Place, Sighting
-from firstseen.insight.sources import Unreadable, exact_similarity, read_texts
+from firstseen.insight.lookup import find
+from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Sighting
+from firstseen.insight.sources import Unreadable, read_texts
 from firstseen.insight.view import View, open_view
+from firstseen.reports import Place
 from firstseen.sketch.texts import text_chunks
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
 
@@ -43,7 +44,7 @@ def explain(
         matches = decisions.removals["match"][own]
         if not matches.size:
             evidence = Evidence()
-        elif view.unit == "line":
+        elif view.method.has_spans:
             evidence = _about_lines(view, document, decisions.spans(own), matches)
         else:
             similarity = rounded(decisions.removals["similarity"][own]).item()
@@ -66,7 +67,7 @@ def explain_text(root: Path, text: str, resources: Resources) -> Sighting:
         found, text = find(view.snapshot, texts), texts[0].as_py()
         if not found.units.size:
             return Sighting(seen=False)
-        if view.unit == "line":
+        if view.method.has_spans:
             evidence = _about_lines(view, text, found.sketch.spans[found.units], found.matches)
         else:
             evidence = _about_match(view, text, found.matches.item(), found.similarities.item())
@@ -83,13 +84,13 @@ def _outcome(decisions: Decisions, row: int) -> Outcome:
 def _about_match(view: View, document: Place | str, match: int, similarity: float) -> Evidence:
     chain, length = _chain(view, match)
     evidence = Evidence(match=chain[0], chain=chain, chain_length=length)
-    if view.settings.method == "keys":
+    if not view.method.takes_text:
         return evidence
     (text, other), unreadable = _texts(view, document, chain[0])
     evidence = replace(evidence, similarity=similarity, unreadable=unreadable)
     if text is None or other is None:
         return evidence
-    exact = exact_similarity(text, other, view.settings)
+    exact = view.method.similarity(text, other, view.settings)
     return replace(evidence, exact_similarity=exact, diff=word_diff(other, text))
 
 

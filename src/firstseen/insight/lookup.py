@@ -8,21 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen import sketch
-from firstseen.arrays import Array, Ints, Words
+from firstseen.arrays import Array, Ints
+from firstseen.datasets.decisions import rounded
 from firstseen.datasets.naming import Names
+from firstseen.engine import windows
 from firstseen.errors import SettingsError
-from firstseen.settings import fingerprint_slots, slots_to_agree, stored_bands
+from firstseen.methods import method_of
+from firstseen.rules.weighing import Weighing, table_of
+from firstseen.settings import stored_bands
 from firstseen.sketch import Sketch
-from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
 from firstseen.sketch.texts import Texts, text_chunks
-from firstseen.store.building import mixed
-from firstseen.store.kernels.screen import NOBODY
-from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, damaged
-from firstseen.store.screening import Holders
+from firstseen.store.holders import Holders
 from firstseen.store.snapshot import Snapshot
 
-_KEYS_AT_ONCE = 1 << 19
+_KEYS_PER_WINDOW = 1 << 19
 
 
 class Found(NamedTuple):
@@ -37,76 +36,32 @@ class Found(NamedTuple):
 def lookup(root: Path, texts: Texts) -> pa.Table:
     """A row for each unit of the texts, with its match if it has one."""
     snapshot = Snapshot.pinned(root)
-    names, step = Names(snapshot), _KEYS_AT_ONCE // stored_bands(snapshot.settings)
+    names, step = Names(snapshot), _KEYS_PER_WINDOW // stored_bands(snapshot.settings)
     batches, done = [], 0
     for chunk in text_chunks(texts):
-        for first in range(0, max(len(chunk), 1), step):
-            found = find(snapshot, chunk[first : first + step])
-            batches.append(_batch(names, found, done + first))
+        for rows in windows(max(len(chunk), 1), step):
+            batches.append(_batch(names, find(snapshot, chunk[rows]), done + rows.start))
         done += len(chunk)
     return pa.Table.from_batches(batches)
 
 
 def find(snapshot: Snapshot, texts: pa.Array) -> Found:
     """Match each text as if it alone were the next dataset."""
-    settings = snapshot.settings
-    if settings.method == "keys":
+    settings, datasets = snapshot.settings, snapshot.manifest.datasets
+    if not method_of(settings).takes_text:
         raise SettingsError(
             "this index holds bare keys, not text; look keys up with ingest_keys(dry_run=True)"
         )
-    sketched = sketch.sketch_texts(texts, settings)
-    keyed = np.flatnonzero(sketched.keyed)
-    keys = sketched.keys[keyed]
-    if settings.verify:
-        keys = np.column_stack([keys, sketch.signature_keys(keys)])
-    askers, holders = _candidates(snapshot, keys)
-    units = keyed[askers]
-    names, agreements = _weigh(snapshot, holders, sketched.fingerprints[units])
-    passing = np.flatnonzero(agreements >= slots_to_agree(settings))
-    earliest = passing[np.diff(units[passing], prepend=-1) > 0]
-    estimates = estimated_similarity(agreements[earliest], fingerprint_slots(settings))
-    return Found(sketched, units[earliest], names[earliest], rounded(estimates.astype(np.float32)))
-
-
-def rounded(similarities: Array) -> Array:
-    """Stored estimates as the removal log gives them."""
-    return similarities.astype(np.float64).round(6)
-
-
-def _candidates(snapshot: Snapshot, keys: Words) -> tuple[Ints, Ints]:
-    """Distinct pairs of a row of keys and a holder, in ascending order of both."""
-    holders, earliest = np.empty(keys.shape, np.int64), np.empty(len(keys), np.int64)
-    history = Holders(snapshot, snapshot.manifest.next_serial, len(keys))
-    for band, column in enumerate(mixed(keys)):
-        queries, asked = np.unique(column, return_inverse=True)
-        history.find_earliest(band, queries, earliest[: queries.size])
-        holders[:, band] = earliest[asked]
-    holders.sort(axis=1)
-    is_candidate = (holders != NOBODY) & (np.diff(holders, prepend=-1) > 0)
-    return np.nonzero(is_candidate)[0], holders[is_candidate]
-
-
-def _weigh(snapshot: Snapshot, holders: Ints, fingerprints: Words) -> tuple[Ints, Ints]:
-    """Each holder's name as a match, and in how many slots it agrees with its asker."""
-    names, agreements = np.empty_like(holders), np.empty_like(holders)
-    by_rank = np.argsort(holders)
-    ranks = holders[by_rank] >> UNIT_BITS
-    for dataset in snapshot.manifest.datasets:
-        group = by_rank[slice(*ranks.searchsorted([dataset.rank, dataset.rank + 1]))]
-        if not group.size:
-            continue
-        assert dataset.units_file
-        arrays, units = snapshot.map(dataset.units_file), holders[group] & UNIT_MASK
-        try:
-            units = arrays["order"][units] if "order" in arrays else units
-            held = arrays["fingerprints"][units]
-        except IndexError:
-            raise damaged(arrays.path, "it lacks a unit that a segment names") from None
-        names[group] = dataset.serial << UNIT_BITS | units
-        agreements[group] = agreeing_slots(
-            held, fingerprints[group], fingerprint_slots(snapshot.settings)
-        )
-    return names, agreements
+    sketch = method_of(settings).sketch(texts, settings)
+    keyed = np.flatnonzero(sketch.keyed)
+    pairs = Holders(snapshot, None, keyed.size).candidates(
+        sketch.stored_keys(settings.verify)[keyed]
+    )
+    pairs[:, 0] = keyed[pairs[:, 0]]
+    weighing = Weighing(settings, table_of(snapshot, datasets), len(datasets), sketch.fingerprints)
+    weighing.weigh(pairs)
+    found = weighing.removals()
+    return Found(sketch, found["unit"], found["match"], rounded(found["similarity"]))
 
 
 def _batch(names: Names, found: Found, first_row: int) -> pa.RecordBatch:

@@ -5,28 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from firstseen.reports import Place
+
 #: `cut` is a document that loses some of its lines, and `skipped` is a bad record.
 Outcome: TypeAlias = Literal["kept", "removed", "cut", "skipped"]
 Side: TypeAlias = Literal["both", "match", "document"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Place:
-    """Where a document is, or one line of it. Bare keys have no file."""
-
-    dataset: str
-    file: str | None
-    row: int
-    id: str | None
-    #: A line's span, in bytes of its document's UTF-8.
-    start: int | None = None
-    end: int | None = None
-
-    def __str__(self) -> str:
-        parts = [self.dataset, self.file, f"row {self.row}"]
-        parts.append(None if self.start is None else f"bytes {self.start} to {self.end}")
-        parts.append(None if self.id is None else f"id {self.id}")
-        return ", ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
@@ -109,7 +92,7 @@ class ClustersReport:
     """The result of `clusters`, for one dataset or for all."""
 
     dataset: str | None
-    unit: Literal["document", "line"]
+    unit: str
     units: int
     kept: int
     #: How many of the removed units have their match in each dataset.

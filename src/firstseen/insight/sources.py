@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen import corpus, sketch
+from firstseen import corpus
 from firstseen.corpus import Piece, Reading, Source
 from firstseen.corpus.formats import format_of
 from firstseen.corpus.parquet.scanning import decoding, opened
 from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.datasets.decisions import Decisions
-from firstseen.datasets.records import Sources, load_sources, reading_under
+from firstseen.datasets.records import Sources, load_sources
 from firstseen.errors import InputError
-from firstseen.insight.results import Place
-from firstseen.settings import Settings
+from firstseen.methods import method_of
+from firstseen.reports import Place
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -53,13 +53,6 @@ def read_texts(snapshot: Snapshot, places: Iterable[Place]) -> dict[Place, str |
     return texts
 
 
-def exact_similarity(text: str, other: str, settings: Settings) -> float:
-    """What the estimate from two fingerprints stands for."""
-    if settings.method != "fuzzy":
-        return float(text == other)
-    return round(sketch.exact_similarity(text, other, settings), 6)
-
-
 def _read_file(
     snapshot: Snapshot, dataset: Dataset, sources: Sources, number: int, places: list[Place]
 ) -> dict[Place, str | Unreadable]:
@@ -75,9 +68,10 @@ def _read_file(
     texts: dict[Place, str | Unreadable] = dict.fromkeys(places, Unreadable(_CHANGED))
     if not is_intact:
         return texts
-    columns = reading_under(snapshot.settings, sources.reading)
     with suppress(InputError):  # It could be parsed when it was ingested, so it has changed.
-        for row, label, text in _rows(source, columns, sorted({place.row for place in places})):
+        for row, label, text in _rows(
+            source, sources.reading, sorted({place.row for place in places})
+        ):
             if _has_fingerprints(snapshot, dataset, first_row + row, text):
                 data = text.cast(pa.large_binary())[0].as_py() or b""
                 here = (place for place in places if (place.row, place.id) == (row, label))
@@ -116,7 +110,9 @@ def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.A
     assert dataset.units_file
     first, end = Decisions(snapshot, dataset).first_units(np.array([row, row + 1]))
     held = snapshot.map(dataset.units_file)["fingerprints"][first:end]
-    return np.array_equal(sketch.sketch_texts(text, snapshot.settings).fingerprints, held)
+    return np.array_equal(
+        method_of(snapshot.settings).sketch(text, snapshot.settings).fingerprints, held
+    )
 
 
 def _decoded(data: bytes) -> str:

@@ -6,21 +6,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
 from firstseen.arrays import Ints
-from firstseen.datasets.decisions import Decisions, tally
+from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.naming import Names
 from firstseen.engine import Engine, Resources, open_engine
-from firstseen.insight.results import Place
-from firstseen.stages import indexing
+from firstseen.methods import method_of
+from firstseen.reports import Place
+from firstseen.stages.decide import decided
 from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
-
-_AT_ONCE = 1 << 18
 
 
 class View:
@@ -37,19 +35,14 @@ class View:
         self.recorded = self.snapshot.manifest
         self.settings = self.snapshot.settings
         self.names = Names(self.snapshot)
-        has_lines = self.settings.method == "paragraph"
-        self.unit: Literal["document", "line"] = "line" if has_lines else "document"
+        self.method = method_of(self.settings)
 
     def current(self, dataset: Dataset) -> Dataset:
         """A dataset with the decisions and figures of the live history."""
-        snapshot = self.snapshot
-        dataset = snapshot.manifest.require(dataset.tag)
+        dataset = self.snapshot.manifest.require(dataset.tag)
         if dataset.stale:
-            # Not `screen.decided`, whose new snapshot would lose the hold on the mapped files.
-            dataset = replace(dataset, removals_file=indexing.decide(self.run, snapshot, dataset))
-            dataset = replace(dataset, counts=tally(snapshot, dataset), stale=False)
-            snapshot.manifest = snapshot.manifest.updated(dataset)
-        return dataset
+            self.snapshot = decided(self.run, self.snapshot, replace(dataset, stale=False))
+        return self.snapshot.manifest.require(dataset.tag)
 
     def decisions(self, dataset: Dataset) -> Decisions:
         """A dataset's current decisions. Their checksum vouches that every chain has an end."""
@@ -72,8 +65,3 @@ def open_view(root: Path, resources: Resources) -> Iterator[View]:
         tempfile.TemporaryDirectory(prefix="firstseen-") as scratch,
     ):
         yield View(engine, root, Path(scratch))
-
-
-def windows(count: int) -> Iterator[slice]:
-    """Cut `count` items into slices that are small enough to work on in memory."""
-    return (slice(first, min(first + _AT_ONCE, count)) for first in range(0, count, _AT_ONCE))

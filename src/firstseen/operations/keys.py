@@ -10,14 +10,17 @@ import xxhash
 
 from firstseen.arrays import Array
 from firstseen.datasets.decisions import Decisions
-from firstseen.engine import Resources, open_engine
+from firstseen.engine import Resources
 from firstseen.errors import InputError, SettingsError
-from firstseen.operations import admission, alerts
-from firstseen.reports import KeysReport
+from firstseen.methods import method_of
+from firstseen.operations.common import admission
+from firstseen.operations.common.reporting import about_staleness
+from firstseen.reports import IngestOutcome, KeysReport
 from firstseen.settings import Settings
-from firstseen.stages import indexing
-from firstseen.stages.release import decided
-from firstseen.stages.run import Run
+from firstseen.stages.decide import decided
+from firstseen.stages.merge import merge_segments
+from firstseen.stages.run import open_run
+from firstseen.stages.sort import build_segment
 from firstseen.store import compaction, folder
 from firstseen.store.snapshot import Snapshot
 
@@ -29,51 +32,49 @@ def ingest_keys(
     tag: str,
     resources: Resources,
     *,
-    dry_run: bool,
-    replace: bool,
-    protect: bool,
+    dry_run: bool = False,
+    replace: bool = False,
+    protect: bool = False,
 ) -> KeysReport:
     """Screen rows of keys, and commit them unless this is a dry run."""
     admission.check_tag(tag)
-    with folder.writing(root, f"ingest {tag!r}") as writer:
-        settings, old = writer.manifest.settings, writer.manifest.find(tag)
+    with folder.locked(root, f"ingest {tag!r}") as locked:
+        settings, old = locked.manifest.settings, locked.manifest.find(tag)
         arrays = _checked(keys, keyed, settings)
         digest = xxhash.xxh3_128()
         for array in arrays.values():
             digest.update(array.reshape(-1).data)
         is_retry = admission.is_retry(old, digest.hexdigest(), replace)
 
-        with open_engine(resources) as engine, writer.working(dry_run=dry_run):
-            run, after = Run(engine, root, writer.attempt), Snapshot(root, writer.manifest)
+        with open_run(locked, resources, dry_run) as run:
+            after = Snapshot(root, locked.manifest)
             if not is_retry:
                 run.prepare()
                 keyed_count = int(np.count_nonzero(arrays["keyed"]))
-                new = admission.draft(writer.manifest, tag, len(arrays["keys"]), digest.hexdigest())
-                segment = indexing.build_segment(
-                    run, new.member, settings.bands, keyed_count, arrays
-                )
-                after = decided(run, writer.manifest.ingested(new, segment), new)
+                new = admission.draft(locked.manifest, tag, len(arrays["keys"]), digest.hexdigest())
+                segment = build_segment(run, new.member, settings.bands, keyed_count, arrays)
+                after = decided(run, Snapshot(root, locked.manifest.ingested(new, segment)), new)
             dataset = after.manifest.require(tag)
             for file in dataset.files():
                 after.checked(file)
             keep = np.ones(dataset.units, np.bool_)
             keep[Decisions(after, dataset).removed] = False
             if not dry_run:
-                admission.commit(writer, after.manifest, tag, settings, protect)
-                indexing.compact(run, writer, compaction.tiered)
+                admission.commit(locked, after.manifest, tag, settings, protect)
+                merge_segments(run, locked, compaction.tiered)
 
-    outcome: Any = "screened" if dry_run else "replaced" if old else "ingested"
+    outcome: IngestOutcome = "screened" if dry_run else "replaced" if old else "ingested"
     return KeysReport(
         **admission.figures(dataset),
         outcome="unchanged" if is_retry else outcome,
         stale=after.manifest.stale_tags(),
-        warnings=tuple(alerts.about_staleness(after.manifest)),
+        warnings=tuple(about_staleness(after.manifest)),
         keep=keep,
     )
 
 
 def _checked(keys: Any, keyed: Any, settings: Settings) -> dict[str, Array]:
-    if settings.method != "keys":
+    if method_of(settings).takes_text:
         raise SettingsError(
             "this index is for text; create one with Settings.for_keys for bare keys"
         )

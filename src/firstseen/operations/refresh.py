@@ -14,26 +14,26 @@ from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.corpus import Source
-from firstseen.datasets import removal_log
+from firstseen.corpus.locations import entry_at
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.naming import Names
 from firstseen.datasets.records import load_outputs, load_sources, save_record
-from firstseen.engine import Resources, Task, advance, open_engine
+from firstseen.engine import Resources, Task, advance, windows
 from firstseen.errors import InputError, OutputError
-from firstseen.operations import admission
+from firstseen.operations.common import admission
+from firstseen.output.logs import is_log_of
 from firstseen.output.publishing import Output, output_of
+from firstseen.output.saving import publish_file
 from firstseen.reports import Change, FileRecord, Refreshed, RefreshReport
 from firstseen.settings import check_whole
-from firstseen.stages import sketch as sketching
-from firstseen.stages.release import decided
-from firstseen.stages.run import Run
-from firstseen.stages.write import stage_cleaned
+from firstseen.stages.checksum import prepare
+from firstseen.stages.decide import decided
+from firstseen.stages.run import Run, open_run
+from firstseen.stages.write import stage_cleaned, stage_log
 from firstseen.store import folder, history
-from firstseen.store.folder import Writer
+from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
-
-_UNITS_AT_ONCE = 1 << 18
 
 
 class _Difference(NamedTuple):
@@ -49,23 +49,22 @@ def refresh(
 ) -> RefreshReport:
     """Refresh each stale dataset in a commit of its own. Sources may have moved to `roots`."""
     check_whole("the number of changes to list", listed, 0)
-    with folder.writing(root, "refresh") as writer:
-        replacing = [d for d in writer.manifest.datasets if d.unfinished == "replace"]
-        admission.check_finished(replace(writer.manifest, datasets=tuple(replacing)))
-        with open_engine(resources) as engine, writer.working(dry_run=dry_run):
-            run = Run(engine, root, writer.attempt)
+    with folder.locked(root, "refresh") as locked:
+        replacing = [d for d in locked.manifest.datasets if d.unfinished == "replace"]
+        admission.check_finished(replace(locked.manifest, datasets=tuple(replacing)))
+        with open_run(locked, resources, dry_run) as run:
             run.prepare()
             results = tuple(
-                _refresh(run, writer, writer.manifest.require(tag), dry_run, roots, listed)
-                for tag in writer.manifest.stale_tags()
+                _refresh(run, locked, locked.manifest.require(tag), dry_run, roots, listed)
+                for tag in locked.manifest.stale_tags()
             )
-        return RefreshReport(dry_run=dry_run, datasets=results, stale=writer.manifest.stale_tags())
+        return RefreshReport(dry_run=dry_run, datasets=results, stale=locked.manifest.stale_tags())
 
 
 def _refresh(
-    run: Run, writer: Writer, old: Dataset, dry_run: bool, roots: Sequence[str], listed: int
+    run: Run, locked: LockedIndex, old: Dataset, dry_run: bool, roots: Sequence[str], listed: int
 ) -> Refreshed:
-    after = decided(run, writer.manifest, old)
+    after = decided(run, Snapshot(run.root, locked.manifest), old)
     new = after.manifest.require(old.tag)
     difference = run.one("compare", _compare, after, old, new, listed)
     output = output_of(after, old) if old.output else None
@@ -76,7 +75,7 @@ def _refresh(
             source_root, files, problems = _find_sources(run, after, old, numbers, roots)
             new = replace(new, source_root=source_root)
         if not dry_run and not problems:
-            _deliver(run, writer, after, new, output if files or old.unfinished else None, files)
+            _deliver(run, locked, after, new, output if files or old.unfinished else None, files)
     except (InputError, OutputError) as error:
         problems = [str(error)]
     return Refreshed(
@@ -91,7 +90,7 @@ def _refresh(
 
 def _deliver(
     run: Run,
-    writer: Writer,
+    locked: LockedIndex,
     after: Snapshot,
     new: Dataset,
     output: Output | None,
@@ -101,29 +100,29 @@ def _deliver(
     with output.staging() if output else nullcontext():
         staged = []
         if output:
-            sketching.prepare(run, None, list(files.values()))
+            prepare(run, list(files.values()))
             staged = stage_cleaned(run, after, new, output, files)
-        log = removal_log.stage(run, after, new) if new.removal_log else None
+        log = stage_log(run, after, new) if new.removal_log else None
         if output:
             written = {file.record.path: file.record for file in staged}
             records = [written.get(record.path, record) for record in load_outputs(after, new)]
             new = replace(new, outputs_file=save_record(run.root, run.new_path("outputs"), records))
-            marked = replace(writer.manifest.require(new.tag), unfinished="refresh")
-            writer.commit(writer.manifest.updated(marked))
+            marked = replace(locked.manifest.require(new.tag), unfinished="refresh")
+            locked.commit(locked.manifest.updated(marked))
             output.publish(staged, keep=None)
         if log and (url := new.removal_log):
-            if removal_log.is_free(url, new.tag):
-                removal_log.publish(log, url)
+            if is_log_of(url, new.tag) or not entry_at(url):
+                publish_file(log, url)
             else:
                 message = "warning: %s is no longer the removal log of %r, so it was left alone"
                 logging.getLogger("firstseen").warning(message, url, new.tag)
     if output:
         # _SUCCESS has to follow the record of the new files, and the mark has to outlast _SUCCESS,
         # or no later command would come back to write it.
-        writer.commit(writer.manifest.updated(replace(new, unfinished="refresh")))
-        new = writer.manifest.require(new.tag)
+        locked.commit(locked.manifest.updated(replace(new, unfinished="refresh")))
+        new = locked.manifest.require(new.tag)
         output.finish()
-    writer.commit(writer.manifest.updated(replace(new, stale=False, unfinished=None)))
+    locked.commit(locked.manifest.updated(replace(new, stale=False, unfinished=None)))
     history.record(run.root, "refresh", new.tag, kept=new.counts.kept, files=len(files))
 
 
@@ -133,8 +132,8 @@ def _compare(snapshot: Snapshot, old: Dataset, new: Dataset, listed: int) -> _Di
     before, after, names = Decisions(snapshot, old), Decisions(snapshot, new), Names(snapshot)
     first_units = after.first_units(np.array(load_sources(snapshot, new).first_rows()))
     counts, changes, files = {"returns": 0, "goes": 0}, list[Change](), set[int]()
-    for first in range(0, new.units, _UNITS_AT_ONCE):
-        was, now = (d.removed[d.between(first, first + _UNITS_AT_ONCE)] for d in (before, after))
+    for window in windows(new.units):
+        was, now = (d.removed[d.between(window.start, window.stop)] for d in (before, after))
         units = np.setxor1d(was, now, assume_unique=True)
         goes = np.isin(units, now, assume_unique=True)
         counts["goes"] += int(goes.sum())
@@ -144,7 +143,6 @@ def _compare(snapshot: Snapshot, old: Dataset, new: Dataset, listed: int) -> _Di
         for place, it_goes in zip(places.to_pylist(), goes, strict=False):
             change: Any = "goes" if it_goes else "returns"
             changes.append(Change(change=change, **place))
-        advance()
     return _Difference(counts["returns"], counts["goes"], changes, files)
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from firstseen.operations.admission import figures
+from firstseen.operations.common.admission import figures
 from firstseen.reports import DatasetStatus, SegmentStatus, Status
 from firstseen.store import folder, history
-from firstseen.store.manifest import FORMAT_VERSION
+from firstseen.store.manifest_file import version_of
 
 
 def status(root: Path) -> Status:
@@ -41,7 +41,7 @@ def status(root: Path) -> Status:
     )
     return Status(
         index=str(root),
-        format_version=FORMAT_VERSION,
+        format_version=version_of(manifest),
         key_scheme=manifest.key_scheme,
         settings=manifest.settings,
         documents=documents,

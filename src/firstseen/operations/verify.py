@@ -10,19 +10,17 @@ import numpy as np
 
 from firstseen.datasets.decisions import Decisions, tally
 from firstseen.datasets.records import load_outputs, load_sources
-from firstseen.engine import Engine, Resources, Task, open_engine
+from firstseen.engine import Engine, Resources, Task, open_engine, windows
 from firstseen.errors import IndexDamagedError
 from firstseen.reports import VerifyReport
 from firstseen.settings import stored_bands
 from firstseen.stages.run import Run
 from firstseen.store import folder
-from firstseen.store.building import Room
 from firstseen.store.header import check_cheaply
 from firstseen.store.manifest import UNIT_BITS, Dataset, File, Manifest, Segment, damaged
 from firstseen.store.segment import Geometry, KeySpan, Renumbering, SegmentReader
 from firstseen.store.snapshot import Snapshot
-
-_AT_ONCE = 1 << 20
+from firstseen.store.workspace import Room, Workspace
 
 
 def verify(root: Path, resources: Resources) -> VerifyReport:
@@ -84,7 +82,7 @@ def _check_file(snapshot: Snapshot, file: File) -> None:
 
 
 def _check_span(room: Room, snapshot: Snapshot, segment: Segment, band: int, span: KeySpan) -> None:
-    reader, workspace = SegmentReader(snapshot, segment), room.workspace()
+    reader, workspace = SegmentReader(snapshot, segment), Workspace(room)
     members = [[member.serial, member.rank, member.units] for member in segment.members]
     if snapshot.map(segment.file)["members"].tolist() != members:
         raise damaged(reader.path, "it holds other datasets than the manifest says")
@@ -95,22 +93,24 @@ def _check_span(room: Room, snapshot: Snapshot, segment: Segment, band: int, spa
     for key_range in span.ranges(reader.geometry.range_bits):
         block = KeySpan(key_range, reader.geometry.range_bits)
         count = reader.count(band, block, everyone)
-        keys = workspace.array("keys", count, np.uint64)
-        numbers = workspace.array("numbers", count, np.int64)
-        if reader.read(band, block, everyone, keys, numbers) != count:
-            raise damaged(reader.path, f"block {key_range} of band {band} has a wrong count")
-        for first in range(0, count, _AT_ONCE):
-            key, number = (array[first : first + _AT_ONCE + 1] for array in (keys, numbers))
-            if np.any((key[1:] < key[:-1]) | ((key[1:] == key[:-1]) & (number[1:] <= number[:-1]))):
-                raise damaged(reader.path, f"block {key_range} of band {band} is out of order")
+        with workspace.borrowing() as borrow:
+            keys, numbers = borrow(count, np.uint64), borrow(count, np.int64)
+            if reader.read(band, block, everyone, keys, numbers) != count:
+                raise damaged(reader.path, f"block {key_range} of band {band} has a wrong count")
+            for window in windows(count - 1):
+                key, next_key = keys[window], keys[1:][window]
+                is_repeat = (next_key == key) & (numbers[1:][window] <= numbers[window])
+                if np.any((next_key < key) | is_repeat):
+                    raise damaged(reader.path, f"block {key_range} of band {band} is out of order")
 
 
 def _check_dataset(snapshot: Snapshot, dataset: Dataset) -> None:
     decisions, sources = Decisions(snapshot, dataset), load_sources(snapshot, dataset)
     path = decisions.removals.path
     live = list(snapshot.manifest.live_serials())
-    for first in range(0, decisions.removed.size, _AT_ONCE):
-        units, matches = (decisions.removals[n][first:][: _AT_ONCE + 1] for n in ("unit", "match"))
+    for window in windows(decisions.removed.size):
+        units = decisions.removed[window.start : window.stop + 1]
+        matches = decisions.removals["match"][window]
         if np.any(units[1:] <= units[:-1]) or units[0] < 0 or units[-1] >= dataset.units:
             raise damaged(path, "its removals are out of order")
         if not dataset.stale and not np.isin(matches >> UNIT_BITS, live).all():

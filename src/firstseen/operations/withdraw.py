@@ -16,7 +16,7 @@ from firstseen import disk
 from firstseen.engine import Engine, Resources, open_engine
 from firstseen.reports import FileRecord, WithdrawReport
 from firstseen.store import compaction, folder, history
-from firstseen.store.folder import Writer
+from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset
 
 
@@ -33,10 +33,10 @@ def withdraw(
     note_path = (
         root / folder.SCRATCH / f"withdrawal-{xxhash.xxh3_128_hexdigest(ascii(tag).encode())}"
     )
-    with folder.writing(root, f"withdraw {tag!r}") as writer, ExitStack() as stack:
-        before = writer.manifest
+    with folder.locked(root, f"withdraw {tag!r}") as locked, ExitStack() as stack:
+        before = locked.manifest
         interrupted = None if before.find(tag) else _read_note(note_path)
-        note = interrupted or _note_on(writer, before.require(tag), purge_output)
+        note = interrupted or _note_on(locked, before.require(tag), purge_output)
         dataset, purging = note.dataset, purge_output and bool(note.outputs)
         if purging or not lazy:
             engine = stack.enter_context(open_engine(resources))
@@ -48,38 +48,38 @@ def withdraw(
                 disk.replace_file(
                     note_path, msgspec.json.encode(note), note_path.with_suffix(".new")
                 )
-            writer.commit(before.withdrawn(dataset.rank))
+            locked.commit(before.withdrawn(tag))
             history.record(root, "withdraw", tag, documents=dataset.counts.documents)
 
         # Only now: an index must never block documents that are in no output.
-        purged, spared = _purge(engine, writer, note) if purging else (0, [])
+        purged, spared = _purge(engine, locked, note) if purging else (0, [])
         if not lazy:
-            from firstseen.stages import indexing
+            from firstseen.stages.merge import merge_segments
             from firstseen.stages.run import Run
 
-            with writer.working():
-                run = Run(engine, root, writer.attempt)
-                indexing.compact(run, writer, compaction.without(dataset.serial))
+            with locked.working():
+                run = Run(engine, root, locked.attempt)
+                merge_segments(run, locked, compaction.without(dataset.serial))
         disk.remove(note_path)
         with suppress(OSError):
             note_path.parent.rmdir()
         return WithdrawReport(
             dataset=tag,
             documents=dataset.counts.documents,
-            reclaimed_bytes=0 if lazy else before.size - writer.manifest.size,
+            reclaimed_bytes=0 if lazy else before.size - locked.manifest.size,
             purged_files=purged,
             spared_files=tuple(spared),
-            stale=writer.manifest.stale_tags(),
+            stale=locked.manifest.stale_tags(),
         )
 
 
-def _note_on(writer: Writer, dataset: Dataset, purge_output: bool) -> _Note:
+def _note_on(locked: LockedIndex, dataset: Dataset, purge_output: bool) -> _Note:
     if not purge_output:
         return _Note(dataset)
     from firstseen.datasets.records import load_outputs
     from firstseen.store.snapshot import Snapshot
 
-    return _Note(dataset, load_outputs(Snapshot(writer.root, writer.manifest), dataset))
+    return _Note(dataset, load_outputs(Snapshot(locked.root, locked.manifest), dataset))
 
 
 def _read_note(path: Path) -> _Note | None:
@@ -88,14 +88,14 @@ def _read_note(path: Path) -> _Note | None:
     return None
 
 
-def _purge(engine: Engine, writer: Writer, note: _Note) -> tuple[int, list[str]]:
+def _purge(engine: Engine, locked: LockedIndex, note: _Note) -> tuple[int, list[str]]:
     from firstseen.output.guard import lies_in
     from firstseen.output.publishing import Output, owner_of
 
     url = note.dataset.output
     assert url
     # Before a retry, a live dataset may have moved in, and with the very same bytes.
-    in_use = (dataset.output for dataset in writer.manifest.datasets if dataset.output)
+    in_use = (dataset.output for dataset in locked.manifest.datasets if dataset.output)
     if any(lies_in(url, other) or lies_in(other, url) for other in in_use):
         return 0, []
-    return Output(url, owner_of(writer.root, note.dataset.tag), note.outputs).purge(engine)
+    return Output(url, owner_of(locked.root, note.dataset.tag), note.outputs).purge(engine)

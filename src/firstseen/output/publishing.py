@@ -132,10 +132,10 @@ class Output:
         digests = dict(zip(paths, engine.run("checksum", tasks, in_bytes=True), strict=True))
         return {record.path for record in likely if digests[record.path] == record.digest}
 
-    def purge(self, engine: Engine, spare: Collection[str] = ()) -> tuple[int, list[str]]:
+    def purge(self, engine: Engine, keep: Collection[str] = ()) -> tuple[int, list[str]]:
         """Delete the owner's files if they are unchanged. Gives their count, and the rest."""
         own = self.own_files()
-        doomed = self.intact(engine, own) - set(spare)
+        doomed = self.intact(engine, own) - set(keep)
         others = self.folder.sizes().keys() - doomed - {self._marker}
         if doomed or not others:  # Otherwise the marker speaks of someone else's files.
             self.folder.remove([self._marker])

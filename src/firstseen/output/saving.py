@@ -1,48 +1,45 @@
-"""Result files: where they may go, and putting them there whole."""
+"""Single result files, which appear whole or not at all."""
 
 from __future__ import annotations
 
-import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from firstseen import corpus
-from firstseen.corpus.locations import entry_at
-from firstseen.datasets import removal_log
-from firstseen.datasets.records import load_sources
+from firstseen.engine import windows
 from firstseen.errors import OutputError
-from firstseen.operations.request import location
-from firstseen.output.guard import lies_in, real
-from firstseen.store.snapshot import Snapshot
+from firstseen.output.folders import folder_at
+from firstseen.output.guard import Guard
 
 TABLE_SUFFIXES = (".parquet", ".jsonl")
-_LINES_AT_ONCE = 1 << 14
+_COPY_BYTES = 8 << 20
 
 
-def destination(snapshot: Snapshot, output: str, suffixes: tuple[str, ...], overwrite: bool) -> str:
-    """The url for a result. Not even `overwrite` allows one that the index or a dataset needs."""
-    url = location(output)
+def check_result(guard: Guard, url: str, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    """Refuse a result file with the wrong suffix, or one that the guard does not allow."""
     if not url.lower().endswith(suffixes):
-        raise OutputError(f"{output}: give a file name that ends in {' or '.join(suffixes)}")
-    if harm := _harm(snapshot, url):
-        raise OutputError(f"{url} is {harm}; choose another place")
-    if not corpus.is_local(url):
-        corpus.file_system(url, writing=True)
-    elif os.path.isdir(url):
-        raise OutputError(f"{url} is a folder; give the name of a file")
-    else:
-        holder = next(parent for parent in Path(url).parents if parent.exists())
-        if not holder.is_dir() or not os.access(holder, os.W_OK):
-            raise OutputError(f"{holder} is not a writable folder; choose another place")
-    if not overwrite and entry_at(url):
-        raise OutputError(f"{url} exists; choose another name, or give --overwrite")
-    return url
+        raise OutputError(f"{url}: give a file name that ends in {' or '.join(suffixes)}")
+    guard.check_file(url, "the file", may_replace=overwrite)
+
+
+def publish_file(path: Path, url: str) -> None:
+    """Copy a finished local file to its place, whole or not at all."""
+    parent, _, name = url.rpartition("/")
+    folder, draft = folder_at(parent or "/"), f".{name}.draft"
+    folder.create()
+    try:
+        with open(path, "rb") as source, folder.writing(draft) as sink:
+            shutil.copyfileobj(source, sink, _COPY_BYTES)
+        folder.move({draft: name})
+    finally:
+        folder.remove([draft])
 
 
 @contextmanager
@@ -51,7 +48,12 @@ def staged(url: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="firstseen-") as scratch:
         path = Path(scratch) / "result"
         yield path
-        removal_log.publish(path, url)
+        publish_file(path, url)
+
+
+def as_records(rows: pa.RecordBatchReader) -> Iterator[list[dict[str, Any]]]:
+    """A table's rows as dictionaries, few enough at a time to hold in memory."""
+    return (batch[part].to_pylist() for batch in rows for part in windows(len(batch), 1024))
 
 
 def save_table(rows: pa.RecordBatchReader, url: str) -> None:
@@ -63,21 +65,5 @@ def save_table(rows: pa.RecordBatchReader, url: str) -> None:
                     writer.write_batch(batch)
         else:
             encoder = msgspec.json.Encoder()
-            for batch in rows:
-                for first in range(0, len(batch), _LINES_AT_ONCE):
-                    file.write(encoder.encode_lines(batch.slice(first, _LINES_AT_ONCE).to_pylist()))
-
-
-def _harm(snapshot: Snapshot, url: str) -> str | None:
-    if lies_in(url, str(snapshot.root)):
-        return "inside the index"
-    target = real(url)
-    for dataset in snapshot.manifest.datasets:
-        if dataset.output and lies_in(url, dataset.output):
-            return f"inside the output of dataset {dataset.tag!r}"
-        if dataset.removal_log and real(dataset.removal_log) == target:
-            return f"the removal log of dataset {dataset.tag!r}"
-        for file in load_sources(snapshot, dataset).files:
-            if real(corpus.join(dataset.source_root or "", file.path)) == target:
-                return f"an input of dataset {dataset.tag!r}"
-    return None
+            for records in as_records(rows):
+                file.write(encoder.encode_lines(records))

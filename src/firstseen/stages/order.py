@@ -17,7 +17,7 @@ from firstseen.engine import advance
 from firstseen.jit import helper, kernel, reads, writes
 from firstseen.store import arrayfile
 from firstseen.store.arrayfile import Blank, Mapped
-from firstseen.store.building import Room
+from firstseen.store.workspace import Room, Workspace
 
 _PREFIX_BYTES = 8
 _PREFIX, _ROW = range(2)
@@ -25,16 +25,16 @@ _PREFIX, _ROW = range(2)
 
 def order_units(room: Room, keys: Path, descending: bool, units: Blank, positions: Path) -> None:
     """Fill in the units file's `order`, and write its inverse to `positions`."""
-    workspace, scratch, lasting = room.workspace(), Mapped(keys), Mapped(units.path)
+    workspace, scratch, lasting = Workspace(room), Mapped(keys), Mapped(units.path)
     starts, data = scratch["sort_key_starts"], scratch["sort_key_bytes"]
     rows, count = starts.size - 1, lasting["order"].size
-    entries, spare = (workspace.array(n, 2 * rows, np.int64).reshape(-1, 2) for n in "ab")
+    entries, spare = workspace.array(4 * rows, np.int64).reshape(2, rows, 2)
     _list_entries(starts, data, descending, entries)
     for level in range(max(rows - 1, 0).bit_length()):
         _merge_runs(starts, data, descending, entries, 1 << level, spare)
         entries, spare = spare, entries
         advance()
-    order, inverse = (workspace.array(name, count, np.int64) for name in ("order", "inverse"))
+    order, inverse = workspace.array(2 * count, np.int64).reshape(2, count)
     unit_starts = lasting["unit_starts"] if "unit_starts" in lasting else np.empty(0, np.int64)
     _spread(entries, unit_starts, order, inverse)
     with units.filling() as put:
@@ -80,8 +80,8 @@ def _merge_runs(
             elif entries[left, _PREFIX] != entries[right, _PREFIX]:
                 from_right = entries[right, _PREFIX] < entries[left, _PREFIX]
             else:
-                rows = entries[right, _ROW], entries[left, _ROW]
-                from_right = direction * _difference(starts, data, *rows) < 0
+                right_row, left_row = entries[right, _ROW], entries[left, _ROW]
+                from_right = direction * _difference(starts, data, right_row, left_row) < 0
             taken = right if from_right else left
             merged[at, _PREFIX], merged[at, _ROW] = entries[taken, _PREFIX], entries[taken, _ROW]
             left, right = left + (not from_right), right + from_right

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from firstseen.corpus import Shelf
-from firstseen.engine import Engine, Task
+from firstseen.engine import Engine, Resources, Task, open_engine
 from firstseen.engine.resources import LEAST_TASK_BYTES
 from firstseen.engine.tasks import R
-from firstseen.store.building import Room
+from firstseen.store.folder import LockedIndex
 from firstseen.store.segment import KeySpan
+from firstseen.store.workspace import Room
 
 #: The most that a task's working arrays take for each unit or posting.
 _BYTES_PER_ITEM = 96
@@ -56,7 +58,7 @@ class Run:
         return self.engine.run(stage, [Task(function, *arguments)])[0]
 
     def chunks(self, units: int) -> tuple[int, list[range]]:
-        """Cut units into chunks of a power of two, and give that power too."""
+        """Cut units into chunks of `2**bits`. Gives `bits` and the chunks."""
         bits = self._items_per_task(units).bit_length() - 1
         starts = range(0, units, 1 << bits)
         return bits, [range(start, min(start + (1 << bits), units)) for start in starts]
@@ -78,3 +80,10 @@ class Run:
     def _items_per_task(self, items: int) -> int:
         even_share = max(items // (2 * self.engine.workers), _LEAST_WORTHWHILE)
         return min(even_share, _MOST_WORTHWHILE, self.room.task_bytes // _BYTES_PER_ITEM)
+
+
+@contextmanager
+def open_run(locked: LockedIndex, resources: Resources, dry_run: bool = False) -> Iterator[Run]:
+    """A run that works in an index's scratch folder."""
+    with open_engine(resources) as engine, locked.working(dry_run=dry_run):
+        yield Run(engine, locked.root, locked.attempt)

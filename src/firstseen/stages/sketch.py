@@ -1,62 +1,37 @@
-"""The sketch stage: read a release once, into sketch files and digests."""
+"""The sketch stage: read a release once, into sketch files."""
 
 from __future__ import annotations
 
-import functools
-import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-import msgspec
 import pyarrow as pa
-import xxhash
 
-from firstseen import corpus, disk, sketch
-from firstseen.corpus import Batch, Listing, Piece, Reading, Shelf, Source
-from firstseen.corpus.formats import format_of
-from firstseen.datasets.records import LISTED_PROBLEMS, Sources, reading_under
-from firstseen.engine import Task, advance
-from firstseen.errors import FirstseenError, InputError
-from firstseen.reports import FileRecord
-from firstseen.settings import KEY_SCHEME, Settings, key_bands
+from firstseen import corpus
+from firstseen.corpus import Batch, Piece, Reading, Shelf
+from firstseen.datasets.records import LISTED_PROBLEMS, Sources
+from firstseen.engine import Task, advance, windows
+from firstseen.errors import InputError
+from firstseen.methods import method_of
+from firstseen.settings import Settings, stored_bands
 from firstseen.sketch import Sketch
 from firstseen.stages import sketch_files
+from firstseen.stages.checksum import Release, cached_name, check_unchanged
 from firstseen.stages.run import Run
 from firstseen.stages.sketch_files import Summary
-from firstseen.store.arrayfile import draft_of
-from firstseen.store.folder import SCRATCH
-from firstseen.version import __version__
 
-#: After bad input, sketches below this size are not worth leaving behind for the retry.
-_WORTH_KEEPING_BYTES = 16 << 20
-_PIECES_WANTED = 32
-_LEAST_PIECE_BITS, _MOST_PIECE_BITS = 23, 27
+#: Long signatures would make a batch of short texts many times its size in keys.
+_KEYS_PER_BATCH = 1 << 20
 
 
-class Stored(Protocol):
+class StoredSketches(Protocol):
     """Sketches of one whole file that were made earlier."""
 
     def open(self) -> Callable[[pa.Array], Sketch]:
-        """A stand-in for `sketch_texts`, to be called for each of the file's batches in turn."""
-
-
-@dataclass(frozen=True)
-class Release:
-    """Input files, how to read and sketch them, and the folder that keeps the results."""
-
-    listing: Listing
-    reading: Reading
-    settings: Settings
-    cache: Path
-    #: Whether a cleaned copy follows, for which decoded rows are worth keeping.
-    is_rewritten: bool = False
-
-    @property
-    def columns(self) -> Reading:
-        return reading_under(self.settings, self.reading)
+        """A stand-in for `Method.sketch`, to be called for each of the file's batches in turn."""
 
 
 class SketchFile(NamedTuple):
@@ -67,143 +42,62 @@ class SketchFile(NamedTuple):
     summary: Summary
 
 
-def cache_of(root: Path, tag: str) -> Path:
-    """Where the sketches of an ingest wait until it is committed."""
-    return root / SCRATCH / f"sketches-{xxhash.xxh3_128_hexdigest(tag.encode())}"
-
-
-@contextmanager
-def caching(cache: Path) -> Iterator[None]:
-    """Keep a folder of sketches for a retry, unless the work succeeds or there was little of it."""
-    disk.make_folder(cache)
-    try:
-        yield
-    except FirstseenError:
-        with suppress(OSError):
-            if sum(path.stat().st_size for path in cache.iterdir()) < _WORTH_KEEPING_BYTES:
-                disk.remove(cache)
-        raise
-    with suppress(OSError):  # A dead driver's task may still be writing in there.
-        disk.remove(cache)
-
-
-class Survey(NamedTuple):
-    """The record of each input file, and its pieces."""
-
-    files: tuple[FileRecord, ...]
-    plans: tuple[list[Piece], ...]
-
-
-def prepare(run: Run, settings: Settings | None, sources: Sequence[Source]) -> None:
-    """Have every worker ready to read and rewrite these files, and with `settings`, to sketch."""
-    one_of_each = {format_of(source.url).kind: source for source in sources}
-    run.prepare(functools.partial(_load_kernels, settings, list(one_of_each.values())))
-
-
-def survey_release(run: Run, release: Release) -> Survey:
-    """Plan and digest every file. A wrong Parquet column is refused here, before any hashing."""
-    columns, sources = release.columns, release.listing.sources
-    prepare(run, release.settings, sources)
-    # A large release has work for everyone with larger pieces, and each piece costs some Python.
-    # The size ignores the workers, so that a retry with other workers finds the same sketch files.
-    share = sum(source.size for source in sources) // _PIECES_WANTED
-    piece_bytes = 1 << min(max(share.bit_length(), _LEAST_PIECE_BITS), _MOST_PIECE_BITS)
-    shared = release.cache, columns, piece_bytes
-    tasks = [Task(_survey, *shared, source, size=source.size) for source in sources]
-    plans, files = zip(*run.engine.run("checksum", tasks, in_bytes=True), strict=True)
-    return Survey(files, plans)
-
-
 def sketch_release(
-    run: Run, release: Release, survey: Survey, stored: Sequence[Stored] | None = None
+    run: Run,
+    release: Release,
+    stored: Sequence[StoredSketches] | None = None,
+    *,
+    is_rewritten: bool = False,
 ) -> list[SketchFile]:
-    """Sketch every piece that has no sketch file yet. With `stored`, no text is hashed."""
-    columns, settings = release.columns, replace(release.settings, fanout=Settings.fanout)
-    places, tasks, shelf = [], [], run.shelf if release.is_rewritten else None
-    for number, plan in enumerate(survey.plans):
-        for pieces in [plan] if stored else [[piece] for piece in plan]:
-            path = release.cache / f"{_name_for(pieces, columns, settings)}.sketch"
-            arguments = pieces, columns, settings, stored[number] if stored else None, shelf, path
-            tasks.append(Task(_sketch, *arguments, size=sum(piece.size for piece in pieces)))
+    """Sketch every piece that has no sketch file yet.
+
+    Args:
+        stored: For each file, what to take instead of hashing its text.
+        is_rewritten: A cleaned copy follows, for which decoded rows are worth keeping.
+    """
+    reading, settings = release.reading, replace(release.settings, fanout=Settings.fanout)
+    places, tasks, shelf = [], [], run.shelf if is_rewritten else None
+    for number, of_file in enumerate(release.pieces):
+        stand_in = stored[number] if stored else None
+        for pieces in [of_file] if stored else [[piece] for piece in of_file]:
+            path = release.cache / f"{cached_name(pieces, reading, settings)}.sketch"
+            size = sum(piece.size for piece in pieces)
+            tasks.append(Task(_sketch, pieces, reading, settings, stand_in, shelf, path, size=size))
             places.append((number, path))
     summaries = run.engine.run("sketch", tasks, in_bytes=True)
     _check_columns(release, summaries)
     return [SketchFile(*place, summary) for place, summary in zip(places, summaries, strict=True)]
 
 
-def sources_of(
-    release: Release, files: tuple[FileRecord, ...], sketches: list[SketchFile]
-) -> Sources:
+def sources_of(release: Release, sketches: list[SketchFile]) -> Sources:
     """The record of a sketched release."""
-    rows, problems = [0] * len(files), list[str]()
+    rows, problems = [0] * len(release.files), list[str]()
     for source, _, summary in sketches:
         rows[source] += summary.rows
         listed = summary.problems[: LISTED_PROBLEMS - len(problems)]
-        problems += [f"{files[source].path}: {problem}" for problem in listed]
-    return Sources(release.reading, files, tuple(rows), tuple(problems))
+        problems += [f"{release.files[source].path}: {problem}" for problem in listed]
+    return Sources(release.reading, release.files, tuple(rows), tuple(problems))
 
 
 def counters_of(settings: Settings, sketches: list[SketchFile]) -> dict[str, int]:
     """The counters that sketching alone settles."""
-    rows, skipped, without_text, truncated = (
-        sum(getattr(file.summary, name) for file in sketches)
-        for name in ("rows", "skipped", "without_text", "truncated")
-    )
-    counters = {"input/skipped_records": skipped, "input/documents_without_text": without_text}
-    if settings.method == "fuzzy":
-        counters |= {
-            "minhash/documents": rows - skipped,
-            "minhash/buckets": (rows - skipped - without_text) * key_bands(settings),
-            "minhash/text_truncated": truncated,
-            "minhash/empty_signatures": without_text,
-        }
-    return counters
-
-
-def check_unchanged(source: Source) -> None:
-    """Refuse a file that may have changed since it was listed."""
-    if corpus.locate(source.url, "").stamp != source.stamp:
-        raise changed(source)
-
-
-def changed(source: Source) -> InputError:
-    """The error for a file that changed during a run."""
-    return InputError(f"{source.url} changed while it was being read; run the command again")
-
-
-def _load_kernels(settings: Settings | None, sources: list[Source]) -> None:
-    if settings:
-        sketch.load_kernels(settings)
-    corpus.load_kernels(sources)
-
-
-def _survey(
-    cache: Path, columns: Reading, piece_bytes: int, source: Source
-) -> tuple[list[Piece], FileRecord]:
-    return corpus.plan(source, columns, piece_bytes), _digest(cache, source)
-
-
-def _name_for(*parts: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([__version__, KEY_SCHEME, *parts]))
-
-
-def _digest(cache: Path, source: Source) -> FileRecord:
-    path = cache / f"{_name_for(source)}.digest"
-    known = path.read_text("latin-1") if path.exists() else ""
-    if not re.fullmatch("[0-9a-f]{32}", known):  # A power loss leaves it empty or zeroed.
-        known = corpus.digest(source.url, advance)
-        check_unchanged(source)
-        draft = draft_of(path)
-        disk.write_file(draft, known.encode())
-        disk.rename(draft, path)
-    return FileRecord(source.path, source.size, known)
+    summaries = [file.summary for file in sketches]
+    skipped = sum(summary.skipped for summary in summaries)
+    documents = sum(summary.rows for summary in summaries) - skipped
+    without_text = sum(summary.without_text for summary in summaries)
+    truncated = sum(summary.truncated for summary in summaries)
+    return {
+        "input/skipped_records": skipped,
+        "input/documents_without_text": without_text,
+        **method_of(settings).sketch_counters(settings, documents, without_text, truncated),
+    }
 
 
 def _sketch(
     pieces: list[Piece],
-    columns: Reading,
+    reading: Reading,
     settings: Settings,
-    stored: Stored | None,
+    stored: StoredSketches | None,
     shelf: Shelf | None,
     path: Path,
 ) -> Summary:
@@ -212,28 +106,26 @@ def _sketch(
         return summary
 
     def batches() -> Iterator[tuple[Batch, Sketch]]:
-        sketcher = stored.open() if stored else lambda texts: sketch.sketch_texts(texts, settings)
-        # Long signatures would make a batch of short texts many times its size in keys.
-        step = max(1, (1 << 20) // key_bands(settings))
+        sketch = stored.open() if stored else partial(method_of(settings).sketch, settings=settings)
         for piece in pieces:
-            for batch in corpus.read(piece, columns, shelf=shelf):
-                for part in _slices(batch, step):
-                    yield part, sketcher(part.texts)
+            for batch in corpus.read(piece, reading, shelf=shelf):
+                for rows in windows(len(batch.texts), _KEYS_PER_BATCH // stored_bands(settings)):
+                    part = _rows_of(batch, rows)
+                    yield part, sketch(part.texts)
                 advance(batch.stored_bytes, len(batch.texts))
         check_unchanged(pieces[0].source)
 
-    return sketch_files.write(path, batches())
+    return sketch_files.write(path, batches(), settings)
 
 
-def _slices(batch: Batch, step: int) -> Iterator[Batch]:
-    for first in range(0, len(batch.texts), step):
-        rows = slice(first, first + step)
-        yield batch._replace(
-            texts=batch.texts[rows],
-            ids=batch.ids[rows],
-            sort_keys=None if batch.sort_keys is None else batch.sort_keys[rows],
-            problems={r - first: why for r, why in batch.problems.items() if 0 <= r - first < step},
-        )
+def _rows_of(batch: Batch, rows: slice) -> Batch:
+    problems = batch.problems.items()
+    return batch._replace(
+        texts=batch.texts[rows],
+        ids=batch.ids[rows],
+        sort_keys=None if batch.sort_keys is None else batch.sort_keys[rows],
+        problems={row - rows.start: why for row, why in problems if rows.start <= row < rows.stop},
+    )
 
 
 def _check_columns(release: Release, summaries: list[Summary]) -> None:

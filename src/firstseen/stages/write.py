@@ -1,18 +1,20 @@
-"""The write stage: each input file again, without what was removed from it."""
+"""The write stage: each input file again, without what was removed from it, and the log."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from firstseen import corpus
 from firstseen.corpus import Edit, Reading, Shelf, Source
+from firstseen.datasets import removal_log
 from firstseen.datasets.decisions import Decisions
-from firstseen.datasets.records import load_sources, reading_under
+from firstseen.datasets.records import load_sources
 from firstseen.engine import advance
 from firstseen.output.folders import Sink
 from firstseen.output.publishing import Output, Staged
+from firstseen.stages.checksum import changed, check_unchanged
 from firstseen.stages.run import Run
-from firstseen.stages.sketch import changed, check_unchanged
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -25,13 +27,17 @@ def stage_cleaned(
     Each must have had the recorded digest at a time when it had the stamp that it has here.
     """
     sources = load_sources(snapshot, dataset)
-    first_rows, columns = sources.first_rows(), reading_under(snapshot.settings, sources.reading)
+    first_rows = sources.first_rows()
     has_idle_workers = 2 * len(files) <= run.engine.workers
     tasks = [
         output.task(
             source.path,
             _rewrite,
-            *(snapshot, dataset, columns, source, range(*first_rows[number : number + 2])),
+            snapshot,
+            dataset,
+            sources.reading,
+            source,
+            range(first_rows[number], first_rows[number + 1]),
             has_idle_workers,
             run.shelf,
             size=source.size,
@@ -45,7 +51,7 @@ def _rewrite(
     sink: Sink,
     snapshot: Snapshot,
     dataset: Dataset,
-    columns: Reading,
+    reading: Reading,
     source: Source,
     rows: range,
     read_ahead: bool,
@@ -61,8 +67,13 @@ def _rewrite(
 
     check_unchanged(source)
     seen = corpus.rewrite(
-        source, sink, edit, columns, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
+        source, sink, edit, reading, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
     )
     check_unchanged(source)
     if seen != len(rows):
         raise changed(source)
+
+
+def stage_log(run: Run, snapshot: Snapshot, dataset: Dataset) -> Path:
+    """Write a dataset's removal log into the scratch folder."""
+    return run.one("log", removal_log.write, snapshot, dataset, run.new_path("log"))

@@ -19,8 +19,8 @@ import xxhash
 from firstseen import disk
 from firstseen.arrays import Array, Bytes
 from firstseen.engine import advance
-from firstseen.store.header import HEADER, MAGIC, contents_length
-from firstseen.store.manifest import FORMAT_VERSION, damaged
+from firstseen.store.header import ARRAY_VERSION, HEADER, MAGIC, contents_length
+from firstseen.store.manifest import damaged
 
 _ALIGNMENT = 64
 _CHECKSUM_STEP_BYTES = 64 << 20
@@ -41,18 +41,20 @@ class _Section(msgspec.Struct, frozen=True):
     shape: tuple[int, ...]
 
 
+#: Each array's start and end in its file.
+_Places = dict[str, tuple[_Section, int, int]]
+
+
 class Blank:
     """A file of its final size, whose arrays tasks fill in side by side."""
 
     def __init__(self, path: Path, shapes: Shapes, *, durable: bool = False) -> None:
-        sections = [_Section(name, np.dtype(t).str, shape) for name, (t, shape) in shapes.items()]
-        contents = msgspec.json.encode(sections)
+        head, self._places, size = _head(shapes)
         self.path = path
         self.names = set(shapes)
         self._durable = durable
-        self._places, size = _lay_out(sections, len(contents))
         with disk.Writer(path, create=True) as writer:
-            writer.write_at(0, HEADER.pack(MAGIC, FORMAT_VERSION, len(contents)) + contents)
+            writer.write_at(0, head)
             writer.resize(size)
 
     @contextmanager
@@ -91,23 +93,37 @@ def save(path: Path, arrays: Mapping[str, Array], *, durable: bool = False) -> N
             put(name, 0, array)
 
 
+def packed(arrays: Mapping[str, Array]) -> Bytes:
+    """The bytes of an array file, padded so that another can follow. `unpacked` reads them."""
+    head, places, size = _head({name: (a.dtype, a.shape) for name, a in arrays.items()})
+    data = np.zeros(_aligned(size), np.uint8)
+    data[: len(head)] = np.frombuffer(head, np.uint8)
+    for name, (section, start, end) in places.items():
+        data[start:end].view(section.dtype).reshape(section.shape)[...] = arrays[name]
+    return data
+
+
+def unpacked(path: Path) -> Iterator[dict[str, Array]]:
+    """Each group of arrays in a file that is a series of `packed` ones, mapped read-only."""
+    data = _map(path)
+    while data.size:
+        places, size = _read_head(data, path)
+        yield {
+            name: data[start:end].view(section.dtype).reshape(section.shape)
+            for name, (section, start, end) in places.items()
+        }
+        data = data[_aligned(size) :]
+        advance()
+
+
 class Mapped:
     """An array file, mapped read-only. It holds no descriptor, and outlives the file's deletion."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with pa.memory_map(str(path)) as file:
-            self._bytes: Bytes = np.frombuffer(file.read_buffer(), np.uint8)
-        self.size = self._bytes.size
-        length = contents_length(self._bytes[: HEADER.size].tobytes(), path)
-        try:
-            sections = msgspec.json.decode(
-                self._bytes[HEADER.size :][:length].data, type=list[_Section]
-            )
-            self._places, size = _lay_out(sections, length)
-        except (ValueError, TypeError, SyntaxError, msgspec.DecodeError):
-            size = -1
-        if size != self.size:
+        self._bytes = _map(path)
+        self._places, self.size = _read_head(self._bytes, path)
+        if self.size != self._bytes.size:
             raise damaged(path, "its table of contents does not describe it")
 
     def __contains__(self, name: str) -> bool:
@@ -134,13 +150,36 @@ class Mapped:
         return digest.hexdigest()
 
 
-def _lay_out(
-    sections: list[_Section], contents_bytes: int
-) -> tuple[dict[str, tuple[_Section, int, int]], int]:
-    """Each array's start and end, and the file's size."""
+def _map(path: Path) -> Bytes:
+    with pa.memory_map(str(path)) as file:
+        return np.frombuffer(file.read_buffer(), np.uint8)
+
+
+def _head(shapes: Shapes) -> tuple[bytes, _Places, int]:
+    """A file's header and table of contents, its arrays' places, and its size."""
+    sections = [_Section(name, np.dtype(t).str, shape) for name, (t, shape) in shapes.items()]
+    contents = msgspec.json.encode(sections)
+    places, size = _lay_out(sections, len(contents))
+    return HEADER.pack(MAGIC, ARRAY_VERSION, len(contents)) + contents, places, size
+
+
+def _read_head(data: Bytes, path: Path) -> tuple[_Places, int]:
+    length = contents_length(data[: HEADER.size].tobytes(), path)
+    try:
+        sections = msgspec.json.decode(data[HEADER.size :][:length].data, type=list[_Section])
+        return _lay_out(sections, length)
+    except (ValueError, TypeError, SyntaxError, msgspec.DecodeError):
+        raise damaged(path, "its table of contents cannot be read") from None
+
+
+def _lay_out(sections: list[_Section], contents_bytes: int) -> tuple[_Places, int]:
     places, end = {}, HEADER.size + contents_bytes
     for section in sections:
-        start = end + -end % _ALIGNMENT
+        start = _aligned(end)
         end = start + math.prod(section.shape) * np.dtype(section.dtype).itemsize
         places[section.name] = section, start, end
     return places, end
+
+
+def _aligned(offset: int) -> int:
+    return offset + -offset % _ALIGNMENT

@@ -17,22 +17,12 @@ from firstseen.store.kernels import screen as screen_kernels
 from firstseen.store.manifest import Member, Segment, damaged
 from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
 from firstseen.store.snapshot import Snapshot
-from firstseen.store.workspace import Workspace
+from firstseen.store.workspace import Room, Workspace
 
 #: Keys come a row per unit. Taking several bands at a time uses more of each cache line.
 BANDS_PER_PASS = 4
 #: `keys` of shape (units, bands), and `keyed`, which says who has any: in an array file or at hand.
 KeySource = Path | dict[str, Array]
-
-
-class Room(NamedTuple):
-    """Where a task may put scratch files, and how much memory it may use."""
-
-    folder: Path
-    task_bytes: int
-
-    def workspace(self) -> Workspace:
-        return Workspace(self.folder, self.task_bytes)
 
 
 def _opened(source: KeySource) -> Mapped | dict[str, Array]:
@@ -50,21 +40,21 @@ def spill_chunk(room: Room, source: KeySource, chunk: range, range_bits: int, pa
     """Split a chunk of units' keys by band and key range, and give the counts."""
     arrays = _opened(source)
     keys, keyed = (arrays[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
-    workspace, bands = room.workspace(), keys.shape[1]
+    workspace, bands = Workspace(room), keys.shape[1]
     units = np.flatnonzero(keyed).astype(np.uint32)
-    split_keys = workspace.array("keys", units.size, np.uint64)
-    split_units = workspace.array("units", units.size, np.uint32)
+    split_keys = workspace.array(units.size, np.uint64)
+    split_units = workspace.array(units.size, np.uint32)
     starts = np.empty((bands, (1 << range_bits) + 1), np.int64)
     shapes = {
         "starts": (np.int64, starts.shape),
         "keys": (np.uint64, (bands, units.size)),
         "units": (np.uint32, (bands, units.size)),
     }
+    width = min(BANDS_PER_PASS, bands)
+    all_columns = workspace.array(width * units.size, np.uint64).reshape(width, units.size)
     with arrayfile.building(path, shapes) as put:
-        for first in range(0, bands, BANDS_PER_PASS):
-            width = min(BANDS_PER_PASS, bands - first)
-            columns = workspace.array("columns", width * units.size, np.uint64)
-            columns = columns.reshape(width, units.size)
+        for first in range(0, bands, width):
+            columns = all_columns[: bands - first]
             screen_kernels.mix_bands(keys, keyed, first, columns)
             for band, column in enumerate(columns, first):
                 screen_kernels.split_by_range(
@@ -85,10 +75,10 @@ def build_from_keys(
     bands: range,
 ) -> list[int]:
     """Write some bands of a dataset that has one block in each, and so needs no spills."""
-    arrays, workspace = _opened(source), room.workspace()
+    arrays, workspace = _opened(source), Workspace(room)
     units = np.flatnonzero(arrays["keyed"])
     numbers = Mapped(positions_path)["positions"][units] if positions_path else units
-    columns = workspace.array("columns", len(bands) * units.size, np.uint64)
+    columns = workspace.array(len(bands) * units.size, np.uint64)
     columns = columns.reshape(len(bands), units.size)
     screen_kernels.mix_bands(arrays["keys"], arrays["keyed"], bands.start, columns)
     return [
@@ -122,7 +112,7 @@ def build_from_spills(
             if positions is not None:
                 numbers[start:end] = positions[numbers[start:end]]
 
-    return builder.write(band, span, gather, room.workspace())
+    return builder.write(band, span, gather, Workspace(room))
 
 
 class MergeSources(NamedTuple):
@@ -164,4 +154,4 @@ def build_from_segments(
         if found != keys.size:
             raise damaged(opened[0][0].path, "it or a segment merged with it has wrong counts")
 
-    return builder.write(band, span, gather, room.workspace())
+    return builder.write(band, span, gather, Workspace(room))

@@ -38,8 +38,9 @@ def tiered(manifest: Manifest) -> Merge | None:
             return _merge(manifest, (segment,), segment.level)
 
     # The newest dataset is the likeliest to be withdrawn or replaced, so it keeps its own file.
-    spared = protected | {dataset.serial for dataset in manifest.datasets[-1:]}
-    eligible = [s for s in manifest.segments if len(s.members) > 1 or not _holds(s, spared)]
+    newest = sorted(manifest.datasets, key=lambda dataset: dataset.rank)[-1:]
+    apart = protected | {dataset.serial for dataset in newest}
+    eligible = [s for s in manifest.segments if len(s.members) > 1 or not _holds(s, apart)]
     fanout = manifest.settings.fanout
     for level, tier in groupby(sorted(eligible, key=_level), _level):
         if len(inputs := tuple(tier)[:fanout]) == fanout:
@@ -77,7 +78,9 @@ def _merge(manifest: Manifest, inputs: tuple[Segment, ...], level: int) -> Merge
     """The live members of `inputs` in one segment, except that each protected one gets its own."""
     live, protected = manifest.live_serials(), _protected_serials(manifest)
     members = [member for segment in inputs for member in segment.members if member.serial in live]
-    members.sort(key=lambda member: member.rank)
+    # A probe stops at a key's first holder in a segment, so members are in the manifest's order.
+    places = {dataset.serial: place for place, dataset in enumerate(manifest.datasets)}
+    members.sort(key=lambda member: places[member.serial])
     parts = [Part(0, (member,)) for member in members if member.serial in protected]
     if rest := tuple(member for member in members if member.serial not in protected):
         parts.append(Part(level, rest))

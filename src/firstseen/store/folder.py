@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from firstseen import disk
 from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
 from firstseen.settings import Settings
-from firstseen.store import manifest as manifests
+from firstseen.store import manifest_file
 from firstseen.store.header import check_cheaply
 from firstseen.store.manifest import Dataset, File, Manifest, Segment, damaged
 
@@ -54,9 +54,9 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
     if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
         raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
     disk.make_durable_folder(root)
-    with _locked(root, "create"):
+    with _lock(root, "create"):
         if not exists(root):
-            data = manifests.encode(Manifest(settings=settings))
+            data = manifest_file.encode(Manifest(settings=settings))
             disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
         elif not exist_ok:
             raise FirstseenError(f"there is already an index at {root}; open it instead")
@@ -64,7 +64,7 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
 
 def discard_if_unused(root: Path) -> None:
     """Undo `create`, unless there has been work since. The folder itself stays."""
-    with _locked(root, "discard"):
+    with _lock(root, "discard"):
         if read_manifest(root).next_serial or (root / SCRATCH).exists():
             return
         for name in (DATA, MANIFEST, _LOCK):
@@ -79,7 +79,7 @@ def bytes_on_disk(root: Path) -> int:
 def read_manifest(root: Path) -> Manifest:
     """The current manifest, without a look at the files that it names."""
     try:
-        return manifests.decode((root / MANIFEST).read_bytes(), str(root / MANIFEST))
+        return manifest_file.decode((root / MANIFEST).read_bytes(), str(root / MANIFEST))
     except (FileNotFoundError, NotADirectoryError):
         if exists(root):
             raise damaged(root / MANIFEST, "it is missing") from None
@@ -102,8 +102,8 @@ def open_manifest(root: Path) -> Manifest:
             return manifest
 
 
-class Writer:
-    """The holder of the lock. `attempt` is a scratch folder that no other run ever uses."""
+class LockedIndex:
+    """An index under its lock. `attempt` is a scratch folder that no other run ever uses."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -128,7 +128,7 @@ class Writer:
                 segments=tuple(map(_adopted_segment, manifest.segments)),
             )
         # The commit is the rename in here. Once the folder is synced, it survives a power loss.
-        data = manifests.encode(manifest)
+        data = manifest_file.encode(manifest)
         disk.replace_file(self.root / MANIFEST, data, self.root / _MANIFEST_DRAFT)
         self.manifest = manifest
 
@@ -173,18 +173,18 @@ class Writer:
 
 
 @contextmanager
-def writing(root: Path, operation: str) -> Iterator[Writer]:
+def locked(root: Path, operation: str) -> Iterator[LockedIndex]:
     """Lock the index."""
     read_manifest(root)  # No lock file in a folder that is no index.
-    with _locked(root, operation):
-        writer = Writer(root)
+    with _lock(root, operation):
+        index = LockedIndex(root)
         # The last writer may have died before it synced a commit that this one goes on to rely on.
         disk.sync(root)
-        yield writer
+        yield index
 
 
 @contextmanager
-def _locked(root: Path, operation: str) -> Iterator[None]:
+def _lock(root: Path, operation: str) -> Iterator[None]:
     import filelock  # Slow to import, and readers never need it.
 
     lock = filelock.FileLock(root / _LOCK)

@@ -6,8 +6,10 @@ import os
 import struct
 from pathlib import Path
 
-from firstseen.store.manifest import FORMAT_VERSION, File, damaged
+from firstseen.store.manifest import File, damaged, too_new
 
+#: The version that array files are written in. Every earlier one can be read.
+ARRAY_VERSION = 1
 MAGIC = b"1stseen\n"
 #: Magic, format version, and the length of the table of contents that follows.
 HEADER = struct.Struct("<8sII")
@@ -18,8 +20,10 @@ def contents_length(start: bytes, path: Path) -> int:
     if len(start) < HEADER.size or not start.startswith(MAGIC):
         raise damaged(path, "it does not start with firstseen's header")
     _, version, length = HEADER.unpack_from(start)
-    if version != FORMAT_VERSION:
-        raise damaged(path, f"its header has format version {version}, not {FORMAT_VERSION}")
+    if version > ARRAY_VERSION:
+        raise too_new(path, f"it has format version {version}, and this one reads {ARRAY_VERSION}")
+    if version < 1:
+        raise damaged(path, f"there is no format version {version}")
     return int(length)
 
 

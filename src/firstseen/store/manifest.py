@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Literal
 
-import msgspec
-import xxhash
 from msgspec import Struct
 from msgspec.structs import replace
 
 from firstseen.errors import DatasetError, IndexDamagedError
 from firstseen.settings import KEY_SCHEME, Settings
 
-FORMAT_VERSION = 1
-
-#: A unit is named by one integer: its dataset's rank or serial above these bits, its number below.
+#: A unit is named by one integer: its dataset's serial above these bits, its number below.
 UNIT_BITS = 40
 UNIT_MASK = (1 << UNIT_BITS) - 1
 
 
-class File(Struct, frozen=True):
+class Stored(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A part of the manifest's file. Format 1's fields have no default, so are always written."""
+
+
+class File(Stored, frozen=True):
     """An immutable array file, named relative to the index folder."""
 
     name: str
@@ -28,7 +29,7 @@ class File(Struct, frozen=True):
     checksum: str
 
 
-class Member(Struct, frozen=True):
+class Member(Stored, frozen=True):
     """One ingest's share of a segment. It is dead once no dataset has its serial."""
 
     serial: int
@@ -36,8 +37,8 @@ class Member(Struct, frozen=True):
     units: int
 
 
-class Segment(Struct, frozen=True):
-    """The postings of its members, whose units are numbered consecutively in rank order."""
+class Segment(Stored, frozen=True):
+    """The postings of its members, whose units are numbered one member after another."""
 
     file: File
     level: int
@@ -48,17 +49,17 @@ class Segment(Struct, frozen=True):
         return sum(member.units for member in self.members)
 
 
-class Counts(Struct, frozen=True):
+class Counts(Stored, frozen=True):
     """A dataset's figures under its recorded decisions."""
 
-    documents: int = 0
-    kept: int = 0
-    removed_within: int = 0
-    removed_cross: int = 0
-    counters: dict[str, int] = {}
+    documents: int
+    kept: int
+    removed_within: int
+    removed_cross: int
+    counters: dict[str, int]
 
 
-class Dataset(Struct, frozen=True, kw_only=True):
+class Dataset(Stored, frozen=True, kw_only=True):
     """A live dataset. Its rank is the serial of the first ingest under its tag."""
 
     tag: str
@@ -67,19 +68,19 @@ class Dataset(Struct, frozen=True, kw_only=True):
     units: int
     #: A digest of the inputs and of the options that say how to read them.
     content: str
-    counts: Counts = Counts()
+    counts: Counts
     #: None for a dataset of bare keys, which has no fingerprints, ids or sources.
-    units_file: File | None = None
-    sources_file: File | None = None
+    units_file: File | None
+    sources_file: File | None
     #: None only while the dataset is being decided.
-    removals_file: File | None = None
-    outputs_file: File | None = None
-    source_root: str | None = None
-    output: str | None = None
-    removal_log: str | None = None
-    protected: bool = False
-    stale: bool = False
-    unfinished: Literal["replace", "refresh"] | None = None
+    removals_file: File | None
+    outputs_file: File | None
+    source_root: str | None
+    output: str | None
+    removal_log: str | None
+    protected: bool
+    stale: bool
+    unfinished: Literal["replace", "refresh"] | None
 
     @property
     def member(self) -> Member:
@@ -91,7 +92,7 @@ class Dataset(Struct, frozen=True, kw_only=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
-    """One state of an index. Datasets and segments are in order of rank."""
+    """One state of an index. The order of `datasets` is the order that the rule follows."""
 
     key_scheme: int = KEY_SCHEME
     settings: Settings
@@ -131,22 +132,31 @@ class Manifest(Struct, frozen=True, kw_only=True):
         datasets = (dataset if old.serial == dataset.serial else old for old in self.datasets)
         return replace(self, datasets=tuple(datasets))
 
-    def withdrawn(self, rank: int) -> Manifest:
-        """Without the dataset of this rank. Later ones go stale; wholly dead segments go."""
-        datasets = tuple(
-            replace(dataset, stale=True) if dataset.rank > rank else dataset
-            for dataset in self.datasets
-            if dataset.rank != rank
-        )
-        live = {dataset.serial for dataset in datasets}
+    def before(self, dataset: Dataset) -> tuple[Dataset, ...]:
+        """The datasets that come before one. Their number is its *place*."""
+        return self.datasets[: [each.serial for each in self.datasets].index(dataset.serial)]
+
+    def arranged(self, datasets: Sequence[Dataset]) -> Manifest:
+        """With just these datasets, in this order. Segments that hold none of them go.
+
+        A dataset that was there goes stale, unless the same ones come before it as before.
+        """
+        pairs = zip(self.datasets, datasets, strict=False)
+        unmoved = len(list(takewhile(lambda pair: pair[0].serial == pair[1].serial, pairs)))
+        old, live = self.live_serials(), {dataset.serial for dataset in datasets}
+        moved = (replace(d, stale=True) if d.serial in old else d for d in datasets[unmoved:])
         segments = (s for s in self.segments if any(m.serial in live for m in s.members))
-        return replace(self, datasets=datasets, segments=tuple(segments))
+        return replace(self, datasets=(*datasets[:unmoved], *moved), segments=tuple(segments))
+
+    def withdrawn(self, tag: str) -> Manifest:
+        """Without a dataset."""
+        return self.arranged([dataset for dataset in self.datasets if dataset.tag != tag])
 
     def ingested(self, dataset: Dataset, segment: Segment) -> Manifest:
-        """With a new ingest, in place of any earlier one of the same rank."""
-        rest = self.withdrawn(dataset.rank).merged((), (segment,))
-        datasets = sorted((*rest.datasets, dataset), key=lambda each: each.rank)
-        return replace(rest, datasets=tuple(datasets), next_serial=dataset.serial + 1)
+        """With a new ingest, in place of any earlier one under its tag."""
+        datasets = [other for other in self.datasets if other.tag != dataset.tag] + [dataset]
+        arranged = self.arranged(sorted(datasets, key=lambda each: each.rank))
+        return replace(arranged.merged((), (segment,)), next_serial=dataset.serial + 1)
 
     def merged(self, old: tuple[Segment, ...], new: tuple[Segment, ...]) -> Manifest:
         """With some segments in place of others."""
@@ -155,46 +165,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return replace(self, segments=tuple(segments))
 
 
-class _Version(Struct):
-    format: int
-
-
-class _Envelope(_Version):
-    checksum: str
-    manifest: msgspec.Raw
-
-
-def encode(manifest: Manifest) -> bytes:
-    """The bytes of the manifest file."""
-    body = msgspec.json.encode(manifest)
-    envelope = _Envelope(FORMAT_VERSION, xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body))
-    return msgspec.json.encode(envelope) + b"\n"
-
-
-def decode(data: bytes, name: str) -> Manifest:
-    """Parse and check the bytes of the manifest file called `name`."""
-    try:
-        _check_version(name, "format", msgspec.json.decode(data, type=_Version).format)
-        envelope = msgspec.json.decode(data, type=_Envelope)
-        if xxhash.xxh3_128_hexdigest(bytes(envelope.manifest)) != envelope.checksum:
-            raise damaged(name, "its checksum does not match")
-        manifest = msgspec.json.decode(envelope.manifest, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise damaged(name, str(error)) from None
-    _check_version(name, "key scheme", manifest.key_scheme, KEY_SCHEME)
-    return manifest
-
-
 def damaged(name: object, cause: str) -> IndexDamagedError:
     """The error for a file of the index that is not what it should be."""
     return IndexDamagedError(f"{name} is damaged: {cause}; restore it from a backup")
 
 
-def _check_version(name: str, what: str, found: int, known: int = FORMAT_VERSION) -> None:
-    if found > known:
-        raise IndexDamagedError(
-            f"{name} has {what} version {found}, and this firstseen reads up to version {known}; "
-            "upgrade firstseen"
-        )
-    if found < 1:
-        raise damaged(name, f"there is no {what} version {found}")
+def too_new(name: object, cause: str) -> IndexDamagedError:
+    """The error for a file of the index that a later release wrote."""
+    return IndexDamagedError(f"{name} needs a newer firstseen: {cause}; upgrade firstseen")

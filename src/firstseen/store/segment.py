@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,9 +119,11 @@ class SegmentReader:
 
         The queries ascend.
         """
-        shape = self.geometry.number_bits, self.geometry.bucket_bits
-        table = self._table[band]
-        if not probe_kernel.probe(self._blocks, table, *shape, *holders, floor, queries, earliest):
+        number_bits, bucket_bits = self.geometry.number_bits, self.geometry.bucket_bits
+        blocks, table, (starts, shifts) = self._blocks, self._table[band], holders
+        if not probe_kernel.probe(
+            blocks, table, number_bits, bucket_bits, starts, shifts, floor, queries, earliest
+        ):
             raise damaged(self.path, f"band {band} has a broken block")
 
     def postings(self, band: int) -> int:
@@ -135,10 +138,12 @@ class SegmentReader:
         if span.bits <= geometry.range_bits:
             return int(self._table[band, ranges.start : ranges.stop, _COUNT].sum())
         block, count = self._block(band, ranges.start)
-        shape = block, count, geometry.number_bits, geometry.bucket_bits
+        count_before = partial(
+            block_kernels.count_before, block, count, geometry.number_bits, geometry.bucket_bits
+        )
         if span.most < KeySpan(ranges.start, geometry.range_bits).most:
-            count = block_kernels.count_before(*shape, np.uint64(span.most + 1))
-        return count - block_kernels.count_before(*shape, np.uint64(span.least))
+            count = count_before(np.uint64(span.most + 1))
+        return count - count_before(np.uint64(span.least))
 
     def read(
         self, band: int, span: KeySpan, renumbering: Renumbering, keys: Words, numbers: Ints
@@ -149,14 +154,17 @@ class SegmentReader:
         """
         found = 0
         for key_range in span.ranges(self.geometry.range_bits):
+            block, count = self._block(band, key_range)
             more = block_kernels.decode(
-                *self._block(band, key_range),
+                block,
+                count,
                 key_range,
                 self.geometry.number_bits,
                 self.geometry.bucket_bits,
                 np.uint64(span.least),
                 np.uint64(span.most),
-                *renumbering,
+                renumbering.starts,
+                renumbering.shifts,
                 keys[found:],
                 numbers[found:],
             )
@@ -204,31 +212,29 @@ class SegmentBuilder:
         checksums = []
         for key_range in span.ranges(self.geometry.range_bits):
             count = int(self._table[band, key_range, _COUNT])
-            keys = workspace.array("keys", count, np.uint64)
-            numbers = workspace.array("numbers", count, np.int64)
-            gather(KeySpan(key_range, self.geometry.range_bits), keys, numbers)
-            checksums.append(self.write_block(band, key_range, keys, numbers, workspace))
+            with workspace.borrowing() as borrow:
+                keys, numbers = borrow(count, np.uint64), borrow(count, np.int64)
+                gather(KeySpan(key_range, self.geometry.range_bits), keys, numbers)
+                checksums.append(self.write_block(band, key_range, keys, numbers, workspace))
         return checksums
 
     def write_block(
         self, band: int, key_range: int, keys: Words, numbers: Ints, workspace: Workspace
     ) -> int:
         """Write one block from all its postings, in any order, and give its checksum."""
-        geometry = self.geometry
-        block = workspace.array("block", int(geometry.block_words(keys.size)), np.uint64)
-        block_kernels.encode(
-            keys,
-            numbers,
-            geometry.number_bits,
-            geometry.bucket_bits,
-            workspace.array("cursors", 1 << geometry.bucket_bits, np.int64),
-            workspace.array("opens_bucket", keys.size + 1, np.uint8),
-            block,
-        )
-        with self._blank.filling() as put:
+        number_bits, bucket_bits = self.geometry.number_bits, self.geometry.bucket_bits
+        with workspace.borrowing() as borrow, self._blank.filling() as put:
+            block = borrow(int(self.geometry.block_words(keys.size)), np.uint64)
+            cursors, opens_bucket = (
+                borrow(1 << bucket_bits, np.int64),
+                borrow(keys.size + 1, np.uint8),
+            )
+            block_kernels.encode(
+                keys, numbers, number_bits, bucket_bits, cursors, opens_bucket, block
+            )
             put("blocks", int(self._table[band, key_range, _OFFSET]), block)
-        advance()
-        return _checksum(block)
+            advance()
+            return _checksum(block)
 
     def finish(self, root: Path, checksums: Sequence[list[int]]) -> File:
         """Write the table, given the results of `write` by band and then span."""

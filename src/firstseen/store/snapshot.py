@@ -8,7 +8,7 @@ from typing import Any
 from firstseen.errors import IndexDamagedError
 from firstseen.store import folder
 from firstseen.store.arrayfile import Mapped
-from firstseen.store.manifest import File, Manifest, damaged
+from firstseen.store.manifest import Dataset, File, Manifest, damaged
 
 
 class Snapshot:
@@ -54,6 +54,12 @@ class Snapshot:
                 raise damaged(mapped.path, "its checksum does not match")
             self.passed.add(file.name)
         return mapped
+
+    def updated(self, dataset: Dataset) -> Snapshot:
+        """The state with a changed record of one dataset. It keeps the files that are mapped."""
+        after = Snapshot(self.root, self.manifest.updated(dataset))
+        after._mapped, after.passed = self._mapped, self.passed
+        return after
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self.root, self.manifest)

@@ -4,37 +4,57 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from firstseen.arrays import Array
 
 
+class Room(NamedTuple):
+    """Where a task may put scratch files, and how much memory it may use."""
+
+    folder: Path
+    task_bytes: int
+
+
 class Workspace:
     """One task's arrays: in memory while the budget lasts, and after that in mapped scratch files.
 
-    Tasks are sized so that ordinary data fits. The files take what no split by key range can make
-    smaller, such as the postings of a key with millions of holders.
+    Tasks are sized so that ordinary data fits. The files are for the rest, such as the postings of
+    one key that has millions of holders.
     """
 
-    def __init__(self, folder: Path, budget_bytes: int) -> None:
-        self._folder = folder
-        self._left_bytes = budget_bytes
-        self._buffers: dict[str, Array] = {}
+    def __init__(self, room: Room) -> None:
+        self._folder, self._left_bytes = room
+        self._returned: list[Array] = []
 
-    def array(self, name: str, length: int, dtype: Any) -> Array:
-        """An uninitialised array. It may share memory with the last one of the same name."""
-        size = length * np.dtype(dtype).itemsize
-        if name not in self._buffers or self._buffers[name].size < size:
-            old = self._buffers.pop(name, None)
-            if old is not None and not isinstance(old, np.memmap):
-                self._left_bytes += old.size
-            # Some slack, as the next block is about as likely to be larger as smaller.
-            self._buffers[name] = self._allocate(size + size // 32)
-        array: Array = np.asarray(self._buffers[name][:size]).view(dtype)
-        return array
+    def array(self, length: int, dtype: Any) -> Array:
+        """An uninitialised array that shares memory with no other."""
+        return np.frombuffer(self._allocate(length * np.dtype(dtype).itemsize).data, dtype)
+
+    @contextmanager
+    def borrowing(self) -> Iterator[Callable[[int, Any], Array]]:
+        """Gives a function like `array`, whose arrays' memory is used again after the block."""
+        borrowed: list[Array] = []
+
+        def borrow(length: int, dtype: Any) -> Array:
+            size = length * np.dtype(dtype).itemsize
+            buffer = self._returned.pop() if self._returned else np.empty(0, np.uint8)
+            if buffer.size < size:
+                self._left_bytes += 0 if isinstance(buffer, np.memmap) else buffer.size
+                del buffer
+                # Some slack, as the next block is about as likely to be larger as smaller.
+                buffer = self._allocate(size + size // 32)
+            borrowed.append(buffer)
+            return np.frombuffer(buffer[:size].data, dtype)
+
+        yield borrow
+        # In this order, the next round of a loop gets each buffer for the same use.
+        self._returned += reversed(borrowed)
 
     def _allocate(self, size: int) -> Array:
         if size <= self._left_bytes:

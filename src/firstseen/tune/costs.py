@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.index import Index
+from firstseen.operations.keys import ingest_keys
+from firstseen.operations.upkeep import compact
 from firstseen.settings import Settings
-from firstseen.store.folder import read_manifest
-from firstseen.store.screening import Holders
+from firstseen.store.folder import create, read_manifest
+from firstseen.store.holders import Holders
 from firstseen.store.snapshot import Snapshot
 
 #: Six releases leave segments of four, one and one. The first merge also loads the kernels.
@@ -31,14 +33,15 @@ def measure_costs() -> Costs:
     """Time real probes and a real, synced merge in the system's temporary folder."""
     chance = np.random.default_rng(0)
     with tempfile.TemporaryDirectory(prefix="firstseen-tune-") as folder:
-        index = Index.create(folder, Settings.for_keys(_BANDS))
+        root = Path(folder)
+        create(root, Settings.for_keys(_BANDS))
         for number in range(_RELEASES):
             keys = chance.integers(2**64, size=(_DOCUMENTS, _BANDS), dtype=np.uint64)
-            index.ingest_keys(keys, str(number), workers=1)
+            ingest_keys(root, keys, None, str(number), {"workers": 1})
 
-        snapshot = Snapshot(index.path, read_manifest(index.path))
+        snapshot = Snapshot(root, read_manifest(root))
         queries = np.sort(chance.integers(2**64, size=_DOCUMENTS, dtype=np.uint64))
-        holders = Holders(snapshot, _RELEASES, _DOCUMENTS)
+        holders = Holders(snapshot, None, _DOCUMENTS)
         earliest, probes = np.empty(_DOCUMENTS, np.int64), []
         for band in range(_BANDS):
             started = time.perf_counter_ns()
@@ -47,6 +50,6 @@ def measure_costs() -> Costs:
         comparisons = _DOCUMENTS * sum(math.log2(s.units) for s in snapshot.manifest.segments)
 
         started = time.perf_counter_ns()
-        index.compact(full=True, workers=1)
+        compact(root, True, None, {"workers": 1})
         merging = time.perf_counter_ns() - started
     return Costs(median(probes) / comparisons, merging / (_RELEASES * _DOCUMENTS * _BANDS))

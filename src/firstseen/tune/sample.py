@@ -32,16 +32,16 @@ class Sample(NamedTuple):
     share_read: float
 
 
-def draw_sample(inputs: Sequence[str], columns: Reading, documents: int) -> Sample:
+def draw_sample(inputs: Sequence[str], reading: Reading, documents: int) -> Sample:
     """Each document that is read draws a seeded lot, and those with the lowest make the sample."""
     sources = corpus.discover(inputs).sources
-    planned = [p for source in _spread(sources) for p in corpus.plan(source, columns)]
+    planned = [p for source in _spread(sources) for p in corpus.plan(source, reading)]
     pieces, chance = _spread(planned), np.random.default_rng(0)
     held, held_rows, held_bytes, cutoff = [_SCHEMA.empty_table()], 0, 0, 1.0
     documents_read = 0
     bytes_read = sum(piece.size for piece in pieces)
     for piece in pieces:
-        for batch, unread in _first_batches(piece, columns, READ_BYTES // len(pieces)):
+        for batch, unread in _first_batches(piece, reading, READ_BYTES // len(pieces)):
             rows = len(batch.texts)
             documents_read, bytes_read = documents_read + rows, bytes_read - unread
             lots, files = chance.random(rows), pa.repeat(piece.source.path, rows)
@@ -62,10 +62,10 @@ def _spread(items: Sequence[T]) -> Sequence[T]:
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
 
 
-def _first_batches(piece: Piece, columns: Reading, text_bytes: int) -> Iterator[tuple[Batch, int]]:
+def _first_batches(piece: Piece, reading: Reading, text_bytes: int) -> Iterator[tuple[Batch, int]]:
     """Batches until the allowance is spent. The last comes with the stored bytes left unread."""
     unread = piece.size
-    for batch in corpus.read(piece, columns):
+    for batch in corpus.read(piece, reading):
         text_bytes, unread = text_bytes - batch.texts.nbytes, unread - batch.stored_bytes
         yield batch, max(unread, 0) if text_bytes <= 0 else 0
         if text_bytes <= 0:

@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from firstseen.arrays import Ints
+from firstseen.arrays import Ints, Words
 from firstseen.corpus import Reading
 from firstseen.errors import InputError, SettingsError
+from firstseen.methods import method_of
+from firstseen.rules.weighing import candidates_in_memory, removals_in_memory
 from firstseen.settings import (
     Settings,
     bands_for,
@@ -21,7 +23,7 @@ from firstseen.settings import (
     check_whole,
     slots_to_agree,
 )
-from firstseen.sketch import exact_similarity, signature_keys, sketch_texts
+from firstseen.sketch import exact_similarity
 from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
 from firstseen.tune.sample import draw_sample
 
@@ -42,7 +44,7 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Trial:
     """What `dedup` would remove from the sample. A threshold of None is no verification."""
 
     threshold: float | None
@@ -52,7 +54,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class Snippet:
     """A document, and its text from a little before it first differs from the other one's."""
 
     file: str
@@ -61,14 +63,14 @@ class Excerpt:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pair:
+class Borderline:
     """A document and its closest candidate, whose estimated similarity is near the threshold."""
 
     passes: bool
     estimated: float
     exact: float
-    earlier: Excerpt
-    later: Excerpt
+    earlier: Snippet
+    later: Snippet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +81,8 @@ class SampleReport:
     documents_read: int
     share_read: float
     whole: bool
-    outcomes: tuple[Outcome, ...]
-    pairs: tuple[Pair, ...]
+    outcomes: tuple[Trial, ...]
+    pairs: tuple[Borderline, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,17 +96,17 @@ class ThresholdReport:
     sample: SampleReport | None
 
 
-class Closest(NamedTuple):
-    """Each document's closest candidate, and the slots that agree: -1 in both if it has none."""
+class _Screened(NamedTuple):
+    """A sample's fingerprints, and its pairs of a document and a candidate."""
 
-    candidates: Ints
-    agreements: Ints
+    fingerprints: Words
+    pairs: Ints
 
 
 def tune_threshold(
     settings: Settings,
     inputs: Sequence[str] = (),
-    columns: Reading | None = None,
+    reading: Reading | None = None,
     *,
     fixed_bands: bool = False,
     sample: int = 20_000,
@@ -117,7 +119,7 @@ def tune_threshold(
         sample: The most documents to sample.
         pairs: How many pairs to list on each side of the threshold.
     """
-    if settings.method != "fuzzy":
+    if not method_of(settings).is_graded:
         raise SettingsError(f"the {settings.method} method has no threshold; use the fuzzy one")
     check_whole("sample", sample, 2)
     check_whole("pairs", pairs, 0, 1000)
@@ -140,7 +142,7 @@ def tune_threshold(
             keeps_bands = fixed_bands or other == settings.threshold
             bands = settings.bands if keeps_bands else bands_for(other, settings.num_perms)
             variants.append(replace(settings, threshold=other, bands=bands))
-        found = _sampled(inputs, columns or Reading(), documents, variants, verified, pairs)
+        found = _sampled(inputs, reading or Reading(), documents, variants, verified, pairs)
     return ThresholdReport(settings=settings, threshold=threshold, curve=curve, sample=found)
 
 
@@ -168,73 +170,68 @@ def _summed(chances: NDArray[np.float64], count: int) -> NDArray[np.float64]:
 
 def _sampled(
     inputs: Sequence[str],
-    columns: Reading,
+    reading: Reading,
     documents: int,
     variants: Sequence[Settings],
     verified: Settings,
     pairs: int,
 ) -> SampleReport:
-    table, documents_read, share_read = draw_sample(inputs, columns, documents)
+    table, documents_read, share_read = draw_sample(inputs, reading, documents)
     if table["text"].null_count == len(table):
         raise InputError(
-            f"the input has no text in {', '.join(columns.text_columns)}; "
+            f"the input has no text in {', '.join(reading.text_columns)}; "
             "check the files, or name the column with --text-column"
         )
     bandings = {settings.bands for settings in (*variants, verified)}
-    closest = {bands: _closest(table["text"], replace(verified, bands=bands)) for bands in bandings}
+    screened = {bands: _screen(table["text"], replace(verified, bands=bands)) for bands in bandings}
     outcomes = []
     for variant in variants:
-        removed = int((closest[variant.bands].agreements >= slots_to_agree(variant)).sum())
-        outcomes.append(Outcome(variant.threshold, variant.bands, removed, removed / len(table)))
+        fingerprints, candidates = screened[variant.bands]
+        removed = removals_in_memory(variant, fingerprints, candidates)["unit"].size
+        outcomes.append(Trial(variant.threshold, variant.bands, removed, removed / len(table)))
     return SampleReport(
         documents=len(table),
         documents_read=documents_read,
         share_read=share_read,
         whole=share_read == 1 and documents_read == len(table),
         outcomes=tuple(outcomes),
-        pairs=_near_the_line(table, closest[verified.bands], verified, pairs),
+        pairs=_near_the_line(table, screened[verified.bands], verified, pairs),
     )
 
 
-def _closest(texts: pa.ChunkedArray, settings: Settings) -> Closest:
-    """The rule, in memory: a document's candidates are the earliest holders of its keys."""
-    sketches = [sketch_texts(chunk, settings) for chunk in texts.chunks]
-    keyed = np.flatnonzero(np.concatenate([sketch.keyed for sketch in sketches]))
-    keys = np.concatenate([sketch.keys for sketch in sketches])[keyed]
-    fingerprints = np.concatenate([sketch.fingerprints for sketch in sketches])
-    closest = Closest(np.full(len(texts), -1), np.full(len(texts), -1))
+def _screen(texts: pa.ChunkedArray, settings: Settings) -> _Screened:
+    sketches = [method_of(settings).sketch(chunk, settings) for chunk in texts.chunks]
     # The key of the whole signature adds no removal to an unverified run: it implies the others.
-    for band in (*keys.T, signature_keys(keys)):
-        _, firsts, groups = np.unique(band, return_index=True, return_inverse=True)
-        holders = keyed[firsts[groups]]
-        later, earlier = keyed[holders != keyed], holders[holders != keyed]
-        agreements = agreeing_slots(fingerprints[later], fingerprints[earlier], settings.num_perms)
-        better = agreements > closest.agreements[later]
-        closest.candidates[later[better]] = earlier[better]
-        closest.agreements[later[better]] = agreements[better]
-    return closest
+    keys = np.concatenate([sketch.stored_keys(verify=True) for sketch in sketches])
+    pairs = candidates_in_memory(keys, np.concatenate([sketch.keyed for sketch in sketches]))
+    return _Screened(np.concatenate([sketch.fingerprints for sketch in sketches]), pairs)
 
 
 def _near_the_line(
-    table: pa.Table, closest: Closest, settings: Settings, count: int
-) -> tuple[Pair, ...]:
-    """The weakest pairs that pass and the strongest that fail, the most similar first."""
-    agreements, slots = closest.agreements, settings.num_perms
-    ranked = np.argsort(agreements, kind="stable")[np.count_nonzero(agreements < 0) :]
+    table: pa.Table, screened: _Screened, settings: Settings, count: int
+) -> tuple[Borderline, ...]:
+    """Of each document's closest candidate, the weakest that pass and the strongest that fail."""
+    (rows, candidates), slots = screened.pairs.T, settings.num_perms
+    agreements = agreeing_slots(
+        screened.fingerprints[rows], screened.fingerprints[candidates], slots
+    )
+    by_row = np.lexsort((-agreements, rows))
+    closest = by_row[np.diff(rows[by_row], prepend=-1) > 0]
+    ranked = closest[np.argsort(agreements[closest], kind="stable")]
     line = int(np.searchsorted(agreements[ranked], slots_to_agree(settings)))
     pairs = []
-    for row in ranked[max(line - count, 0) : line + count][::-1].tolist():
-        earlier, later = (table.slice(n, 1).to_pylist()[0] for n in (closest.candidates[row], row))
+    for pair in ranked[max(line - count, 0) : line + count][::-1].tolist():
+        earlier, later = table.take([candidates[pair], rows[pair]]).to_pylist()
         texts = earlier["text"], later["text"]
         differences = (at for at, (a, b) in enumerate(zip_longest(*texts)) if a != b)
         start = max(next(differences, 0) - _CHARS_BEFORE_DIFFERENCE, 0)
         pairs.append(
-            Pair(
-                passes=bool(agreements[row] >= slots_to_agree(settings)),
-                estimated=float(estimated_similarity(agreements[row], slots)),
+            Borderline(
+                passes=bool(agreements[pair] >= slots_to_agree(settings)),
+                estimated=float(estimated_similarity(agreements[pair], slots)),
                 exact=exact_similarity(*texts, settings),
-                earlier=Excerpt(earlier["file"], earlier["id"], _cut(earlier["text"], start)),
-                later=Excerpt(later["file"], later["id"], _cut(later["text"], start)),
+                earlier=Snippet(earlier["file"], earlier["id"], _cut(earlier["text"], start)),
+                later=Snippet(later["file"], later["id"], _cut(later["text"], start)),
             )
         )
     return tuple(pairs)

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from firstseen.insight.report.contents import Survey
+from firstseen.insight.report.contents import Contents
+from firstseen.methods import method_of
 from firstseen.settings import Settings
 
 _INK, _MUTED, _RULE = "#1c2430", "#5d6878", "#e3e7ed"
@@ -46,18 +47,18 @@ _MOST_CELLS_WITH_FIGURES = 8
 _SIMILARITY_BINS = 32
 
 
-def draw(survey: Survey, settings: Settings, shown: Callable[[str], str]) -> dict[str, str]:
+def draw(contents: Contents, settings: Settings, shown: Callable[[str], str]) -> dict[str, str]:
     """Each chart that has something to show, by name. `shown` makes a tag fit to print."""
-    labels = [_abridged(shown(dataset.tag)) for dataset in survey.datasets]
+    labels = [_abridged(shown(dataset.tag)) for dataset in contents.datasets]
     height = min(max(1.5 + 0.27 * len(labels), 2.5), 4.8)
     plans: dict[str, tuple[float, Callable[[Axes], None]]] = {}
     if labels:
-        plans["releases"] = height, lambda axes: _releases(axes, survey, labels)
-    if survey.similarities:
-        plans["matches"] = height, lambda axes: _matches(axes, survey, labels)
-        plans["sizes"] = 2.5, lambda axes: _sizes(axes, survey)
-        if settings.method == "fuzzy":
-            plans["similarity"] = 2.5, lambda axes: _similarity(axes, survey, settings)
+        plans["releases"] = height, lambda axes: _releases(axes, contents, labels)
+    if contents.similarities:
+        plans["matches"] = height, lambda axes: _matches(axes, contents, labels)
+        plans["sizes"] = 2.5, lambda axes: _sizes(axes, contents)
+        if method_of(settings).is_graded:
+            plans["similarity"] = 2.5, lambda axes: _similarity(axes, contents, settings)
     return {name: _svg(name, *plan) for name, plan in plans.items()}
 
 
@@ -73,8 +74,8 @@ def _svg(name: str, height: float, plot: Callable[[Axes], None]) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _releases(axes: Axes, survey: Survey, labels: list[str]) -> None:
-    counts = [dataset.counts for dataset in survey.datasets]
+def _releases(axes: Axes, contents: Contents, labels: list[str]) -> None:
+    counts = [dataset.counts for dataset in contents.datasets]
     parts = np.array([(c.removed_within, c.removed_cross, c.kept) for c in counts])
     shares = parts / np.maximum(parts.sum(1, keepdims=True), 1)
     rows, is_few = np.arange(len(labels)), len(labels) <= _MOST_LABELS
@@ -91,12 +92,12 @@ def _releases(axes: Axes, survey: Survey, labels: list[str]) -> None:
         axes.text(1.15, 1.03, "removed", ha="right", color=_MUTED, transform=axes.transAxes)
 
 
-def _matches(axes: Axes, survey: Survey, labels: list[str]) -> None:
+def _matches(axes: Axes, contents: Contents, labels: list[str]) -> None:
     step = -(-len(labels) // _MOST_CELLS)
     labels = labels[::step]
-    cell = {dataset.tag: number // step for number, dataset in enumerate(survey.datasets)}
+    cell = {dataset.tag: number // step for number, dataset in enumerate(contents.datasets)}
     counts, units = np.zeros((len(labels), len(labels))), np.zeros((len(labels), 1))
-    for dataset, matches in zip(survey.datasets, survey.matches, strict=True):
+    for dataset, matches in zip(contents.datasets, contents.matches, strict=True):
         units[cell[dataset.tag]] += dataset.units
         for tag, count in matches.items():
             counts[cell[dataset.tag], cell[tag]] += count
@@ -127,13 +128,13 @@ def _matches(axes: Axes, survey: Survey, labels: list[str]) -> None:
     axes.spines["bottom"].set_visible(False)
 
 
-def _similarity(axes: Axes, survey: Survey, settings: Settings) -> None:
+def _similarity(axes: Axes, contents: Contents, settings: Settings) -> None:
     # Estimates come in steps of one slot. A bar holds whole steps, or its height would mislead.
     step = 4 / (3 * settings.num_perms)
-    steps = np.rint((1 - np.array(list(survey.similarities))) / step).astype(np.int64)
-    least = min(*survey.similarities, settings.threshold or 1, 0.9)
+    steps = np.rint((1 - np.array(list(contents.similarities))) / step).astype(np.int64)
+    least = min(*contents.similarities, settings.threshold or 1, 0.9)
     each = max(round((1 - least) / step / _SIMILARITY_BINS), 1)
-    counts = np.bincount(steps // each, list(survey.similarities.values()))
+    counts = np.bincount(steps // each, list(contents.similarities.values()))
     middles = 1 - step * (each * np.arange(counts.size) + (each - 1) / 2)
     axes.bar(middles, counts, 0.85 * each * step, color=_CROSS)
     axes.set(xlabel="estimated similarity", xlim=(least - 2 * each * step, 1 + each * step))
@@ -144,8 +145,8 @@ def _similarity(axes: Axes, survey: Survey, settings: Settings) -> None:
     _count_axis(axes, "removals", counts.tolist())
 
 
-def _sizes(axes: Axes, survey: Survey) -> None:
-    counts, places = survey.cluster_sizes, range(len(survey.cluster_sizes))
+def _sizes(axes: Axes, contents: Contents) -> None:
+    counts, places = contents.cluster_sizes, range(len(contents.cluster_sizes))
     bars = axes.bar(places, counts, 0.72, color=[_KEPT] + [_CROSS] * (len(counts) - 1))
     labels = [f"{2 ** (n - 1) + 1:,}–{2**n:,}" if n > 1 else str(n + 1) for n in places]
     if len(counts) <= _MOST_CELLS_WITH_FIGURES:
@@ -153,7 +154,7 @@ def _sizes(axes: Axes, survey: Survey) -> None:
         axes.bar_label(bars, [f"{n:,}" if n else "" for n in counts], padding=2, fontsize=8.5)
     else:
         axes.set_xticks(*_ticks(labels), rotation=35, ha="right", rotation_mode="anchor")
-    axes.set(xlabel=f"{survey.clusters.unit}s in the cluster", xlim=(-0.6, max(len(counts), 4)))
+    axes.set(xlabel=f"{contents.clusters.unit}s in the cluster", xlim=(-0.6, max(len(counts), 4)))
     _count_axis(axes, "clusters", counts)
 
 

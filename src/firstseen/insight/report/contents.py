@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.arrays import Ints
+from firstseen.datasets.decisions import rounded
+from firstseen.engine import windows
 from firstseen.insight.clusters import Clusters, matches_by_dataset
 from firstseen.insight.diffs import Excerpt, excerpt, word_diff
-from firstseen.insight.lookup import rounded
-from firstseen.insight.results import ClustersReport, Place
-from firstseen.insight.sources import Unreadable, exact_similarity, read_texts
-from firstseen.insight.view import View, windows
+from firstseen.insight.results import ClustersReport
+from firstseen.insight.sources import Unreadable, read_texts
+from firstseen.insight.view import View
+from firstseen.reports import Place
 from firstseen.store.manifest import UNIT_BITS, Dataset
 
 _DIFF_CHARS = 1200
@@ -31,7 +33,7 @@ class Pair(NamedTuple):
     unreadable: list[str]
 
 
-class Survey(NamedTuple):
+class Contents(NamedTuple):
     """All that the report needs to know of the datasets."""
 
     datasets: list[Dataset]
@@ -51,14 +53,14 @@ class _Removal(NamedTuple):
     match: int
 
 
-def survey(view: View, top: int, pairs: int) -> Survey:
+def contents_of(view: View, top: int, pairs: int) -> Contents:
     """Go through every removal, and read back the texts of a few."""
     clusters = Clusters(view)
     datasets = [view.current(dataset) for dataset in view.recorded.datasets]
     weakest = _weakest(view, datasets, pairs)
     sampled = sorted(set(_sampled(view, datasets, pairs)) - set(weakest))
     shown = _pairs(view, weakest + sampled)
-    return Survey(
+    return Contents(
         datasets=datasets,
         matches=[matches_by_dataset(view, dataset) for dataset in datasets],
         similarities=_similarities(view, datasets),
@@ -87,7 +89,7 @@ def _similarities(view: View, datasets: list[Dataset]) -> dict[float, int]:
 
 def _weakest(view: View, datasets: list[Dataset], count: int) -> list[_Removal]:
     """The least similar removals. Chance breaks ties, so that no one file supplies them all."""
-    if view.settings.method != "fuzzy":
+    if not view.method.is_graded:
         return []
     found, chance = list[_Removal](), random.Random(_SEED)
     for dataset in datasets:
@@ -125,13 +127,13 @@ def _pairs(view: View, removals: list[_Removal]) -> list[Pair]:
     for removal, document, match in zip(removals, places[::2], places[1::2], strict=True):
         text, other, exact, diff = texts.get(document), texts.get(match), None, None
         if isinstance(text, str) and isinstance(other, str):
-            exact = exact_similarity(text, other, view.settings)
+            exact = view.method.similarity(text, other, view.settings)
             diff = excerpt(word_diff(other, text), _DIFF_CHARS)
         unreadable = [
             f"The source of the {role} {found.cause}."
-            for role, found in (("match", other), (f"removed {view.unit}", text))
+            for role, found in (("match", other), (f"removed {view.method.unit}", text))
             if isinstance(found, Unreadable)
         ]
-        estimate = None if view.settings.method == "keys" else removal.similarity
+        estimate = removal.similarity if view.method.takes_text else None
         pairs.append(Pair(document, match, estimate, exact, diff, unreadable))
     return pairs

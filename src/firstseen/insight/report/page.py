@@ -11,14 +11,16 @@ from firstseen.corpus.stored import StoredFile
 from firstseen.engine import Resources
 from firstseen.errors import InputError
 from firstseen.insight.report import charts
-from firstseen.insight.report.contents import survey
+from firstseen.insight.report.contents import contents_of
 from firstseen.insight.view import View, open_view
-from firstseen.operations.request import location
+from firstseen.operations.common.request import location
 from firstseen.output import saving
+from firstseen.output.guard import Guard
 from firstseen.phrases import counted, plain, size
 from firstseen.store import history
 from firstseen.version import __version__
 
+_SUFFIXES = (".html", ".htm")
 #: How the template starts. A file that starts so is an earlier report, and may be replaced.
 _OPENING = b"<!DOCTYPE html>\n<!-- firstseen report -->"
 
@@ -36,10 +38,12 @@ class Written:
 def write_report(
     root: Path, output: str, top: int, pairs: int, overwrite: bool, resources: Resources
 ) -> Written:
-    """Survey an index, and write the page."""
+    """Go through an index, and write the page."""
     with open_view(root, resources) as view:
-        overwrite = overwrite or _is_report(location(output))
-        url = saving.destination(view.snapshot, output, (".html", ".htm"), overwrite)
+        url = location(output)
+        saving.check_result(
+            Guard(index=view.snapshot), url, _SUFFIXES, overwrite or _is_report(url)
+        )
         page = _render(view, top, pairs).encode()
     with saving.staged(url) as path:
         path.write_bytes(page)
@@ -57,14 +61,15 @@ def _render(view: View, top: int, pairs: int) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "size": size, "number": "{:,}".format}
-    found = survey(view, top, pairs)
+    found = contents_of(view, top, pairs)
     return environment.get_template("report.html").render(
         name=view.snapshot.root.name,
         version=__version__,
         manifest=view.recorded,
         settings=view.settings,
-        unit=view.unit,
-        survey=found,
+        described=view.method.describe(view.settings),
+        unit=view.method.unit,
+        contents=found,
         charts=charts.draw(found, view.settings, plain),
         history=history.read(view.snapshot.root),
     )
@@ -79,7 +84,7 @@ def _visible(value: object) -> object:
 
 
 def _is_report(url: str) -> bool:
-    if not url.lower().endswith((".html", ".htm")):
+    if not url.lower().endswith(_SUFFIXES):
         return False
     try:
         with StoredFile(url) as file:

@@ -9,8 +9,8 @@ from msgspec.structs import asdict, replace
 from firstseen.errors import DatasetError
 from firstseen.settings import Settings
 from firstseen.store import history
-from firstseen.store.folder import Writer
-from firstseen.store.manifest import Dataset, Manifest
+from firstseen.store.folder import LockedIndex
+from firstseen.store.manifest import Counts, Dataset, Manifest
 
 
 def check_tag(tag: str) -> None:
@@ -51,18 +51,35 @@ def draft(manifest: Manifest, tag: str, units: int, content: str) -> Dataset:
     serial, old = manifest.next_serial, manifest.find(tag)
     rank, protected = (old.rank, old.protected) if old else (serial, False)
     return Dataset(
-        tag=tag, rank=rank, serial=serial, units=units, content=content, protected=protected
+        tag=tag,
+        rank=rank,
+        serial=serial,
+        units=units,
+        content=content,
+        counts=Counts(0, 0, 0, 0, {}),
+        units_file=None,
+        sources_file=None,
+        removals_file=None,
+        outputs_file=None,
+        source_root=None,
+        output=None,
+        removal_log=None,
+        protected=protected,
+        stale=False,
+        unfinished=None,
     )
 
 
-def commit(writer: Writer, manifest: Manifest, tag: str, settings: Settings, protect: bool) -> None:
+def commit(
+    locked: LockedIndex, manifest: Manifest, tag: str, settings: Settings, protect: bool
+) -> None:
     """Commit an ingest, or whatever a retry of one changes."""
-    dataset, old = manifest.require(tag), writer.manifest.find(tag)
+    dataset, old = manifest.require(tag), locked.manifest.find(tag)
     manifest = manifest.updated(replace(dataset, protected=dataset.protected or protect))
-    writer.commit(replace(manifest, settings=settings))
+    locked.commit(replace(manifest, settings=settings))
     if not old or old.serial != dataset.serial:
         counts, operation = dataset.counts, "replace" if old else "ingest"
-        history.record(writer.root, operation, tag, documents=counts.documents, kept=counts.kept)
+        history.record(locked.root, operation, tag, documents=counts.documents, kept=counts.kept)
 
 
 def figures(dataset: Dataset) -> dict[str, Any]:

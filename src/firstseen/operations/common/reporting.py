@@ -1,4 +1,4 @@
-"""Warnings at the end of an ingest, for the results that users would not want to miss."""
+"""The report at the end of an ingest, with warnings of results that users should not miss."""
 
 from __future__ import annotations
 
@@ -7,7 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from firstseen.corpus import Listing
 from firstseen.datasets.decisions import Decisions, follow
+from firstseen.datasets.records import load_sources
+from firstseen.methods import method_of
+from firstseen.operations.common.admission import figures
+from firstseen.operations.common.request import Request
+from firstseen.reports import IngestOutcome, IngestReport
 from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -19,7 +25,26 @@ _SAMPLED_REMOVALS = 4096
 _LONGEST_CHAIN = 64
 
 
-def about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | None) -> list[str]:
+def report_on(
+    run: Run, snapshot: Snapshot, request: Request, listing: Listing, outcome: IngestOutcome
+) -> IngestReport:
+    """The report on the dataset that a request gave."""
+    manifest, dataset = snapshot.manifest, snapshot.manifest.require(request.tag)
+    index = None if outcome == "screened" else snapshot.root
+    return IngestReport(
+        **figures(dataset),
+        outcome=outcome,
+        files=len(listing.sources),
+        passed_over=listing.passed_over,
+        skipped=load_sources(snapshot, dataset).problems,
+        output=request.output,
+        removals=request.removals,
+        stale=manifest.stale_tags(),
+        warnings=(*_about_losses(run, snapshot, dataset, index), *about_staleness(manifest)),
+    )
+
+
+def _about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | None) -> list[str]:
     """Warn if most of a dataset was removed, or much of it falls in one cluster.
 
     `index` is where the dataset can be looked at afterwards, if anywhere.
@@ -28,12 +53,12 @@ def about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | N
     removed = counts.documents - counts.kept
     if removed >= _LEAST_REMOVALS and 2 * removed > counts.documents:
         causes.append(f"{removed / counts.documents:.0%} of its documents were removed")
-    removals = counts.counters.get("dedup/exact/paragraph/dups", removed)
+    removals = Decisions(snapshot, dataset).removed.size
     could_be_large = removals >= max(_LEAST_REMOVALS, _LARGE_CLUSTER_SHARE * dataset.units)
     share = run.one("clusters", _largest_cluster_share, snapshot, dataset) if could_be_large else 0
     if share >= _LARGE_CLUSTER_SHARE:
-        unit = "lines" if snapshot.settings.method == "paragraph" else "documents"
-        causes.append(f"one cluster holds about {share:.0%} of its {unit}")
+        unit = method_of(snapshot.settings).unit
+        causes.append(f"one cluster holds about {share:.0%} of its {unit}s")
     if not causes:
         return []
     remedy = "the log that --removals writes names each match"

@@ -1,0 +1,79 @@
+"""The rows of attribute files: one file for each source, which says what would be removed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from firstseen.artifacts import signatures
+from firstseen.corpus import Source
+from firstseen.corpus.formats import format_of
+from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.naming import Names
+from firstseen.engine import advance, windows
+from firstseen.errors import OutputError
+from firstseen.methods import Method, method_of
+from firstseen.output.folders import Sink
+from firstseen.settings import KEY_SCHEME
+from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
+
+_OF_DOCUMENTS = pa.schema({"id": pa.string(), "dup_doc": pa.bool_()})
+_OF_SPANS = pa.schema({"id": pa.string(), "dup_spans": pa.list_(pa.list_(pa.int64()))})
+_ROW_GROUP_BYTES = 16 << 20
+
+#: Gives the rows of one file.
+Rows = Callable[[], Iterator[pa.RecordBatch]]
+
+
+def names_for(sources: Sequence[Source]) -> list[str]:
+    """The name of each source's attribute file."""
+    names: dict[str, str] = {}
+    for source in sources:
+        name = source.path if format_of(source.url).kind == "parquet" else f"{source.path}.parquet"
+        if names.setdefault(name, source.path) != source.path:
+            raise OutputError(f"{names[name]} and {source.path} would share {name}; rename one")
+    return list(names)
+
+
+def schema_of(method: Method) -> pa.Schema:
+    """The columns and metadata of a method's attribute files."""
+    metadata = {"firstseen.kind": method.attribute_kind, "firstseen.key_scheme": str(KEY_SCHEME)}
+    if method.has_spans:
+        return _OF_SPANS.with_metadata(metadata | {"firstseen.span_unit": "UTF-8 bytes"})
+    return (signatures.SCHEMA if method.is_graded else _OF_DOCUMENTS).with_metadata(metadata)
+
+
+def duplicate_batches(
+    snapshot: Snapshot, dataset: Dataset, first_row: int, end_row: int
+) -> Iterator[pa.RecordBatch]:
+    """A row for each document that is removed, or that has something cut."""
+    decisions, names = Decisions(snapshot, dataset), Names(snapshot)
+    has_spans = method_of(snapshot.settings).has_spans
+    for rows in windows(end_row - first_row, 1 << 10 if has_spans else 1 << 16):
+        bounds = np.unique(decisions.fates(first_row + rows.start, rows.stop - rows.start)[0])
+        ids = names.of_units(dataset, decisions.removed[bounds[:-1]])["id"]
+        if has_spans:
+            spans = decisions.spans(slice(bounds[0], bounds[-1])).astype(np.int64).reshape(-1)
+            pairs = pa.ListArray.from_arrays(np.arange(0, spans.size + 1, 2), spans)
+            marks = pa.ListArray.from_arrays(bounds - bounds[0], pairs)
+            yield pa.record_batch([ids, marks], schema=_OF_SPANS)
+        else:
+            yield pa.record_batch([ids, pa.repeat(True, len(ids))], schema=_OF_DOCUMENTS)
+
+
+def write(sink: Sink, schema: pa.Schema, rows: Rows) -> None:
+    """Write one attribute file."""
+    waiting, size = [], 0
+    with pq.ParquetWriter(sink, schema, compression="zstd", use_dictionary=False) as writer:
+        for batch in rows():
+            waiting.append(batch)
+            if (size := size + batch.nbytes) >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(waiting, schema))
+                waiting, size = [], 0
+            advance()
+        if any(map(len, waiting)):
+            writer.write_table(pa.Table.from_batches(waiting, schema))

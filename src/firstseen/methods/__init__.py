@@ -1,0 +1,30 @@
+"""The methods: what is compared, and how it gets its keys. Each is one record.
+
+Importing this package loads no array library.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from firstseen.methods.exact import Exact
+from firstseen.methods.fuzzy import Fuzzy
+from firstseen.methods.keys import Keys
+from firstseen.methods.paragraph import Paragraph
+from firstseen.methods.record import Method
+
+if TYPE_CHECKING:
+    from firstseen.settings import Settings
+
+__all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of"]
+
+METHODS: dict[str, Method] = {each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Keys())}
+#: The names that `--method` takes.
+TEXT_METHODS = tuple(name for name, method in METHODS.items() if method.takes_text)
+#: The method behind each kind of `attributes`.
+ATTRIBUTE_KINDS = {METHODS[name].attribute_kind: METHODS[name] for name in TEXT_METHODS}
+
+
+def method_of(settings: Settings) -> Method:
+    """The record of the method that these settings name."""
+    return METHODS[settings.method]

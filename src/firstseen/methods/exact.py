@@ -1,0 +1,31 @@
+"""Exact copies of whole documents."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from firstseen.methods.record import Method
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from firstseen.settings import Settings
+    from firstseen.sketch.units import Sketch
+
+
+class Exact(Method):
+    name = attribute_kind = "exact"
+    mode = "exact"
+
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        from firstseen.sketch.texts import slices_of
+        from firstseen.sketch.units import of_hashed_documents
+
+        return of_hashed_documents(slices_of(texts))
+
+    def decision_counters(self, units: int, removed: int, documents_cut: int) -> dict[str, int]:
+        return {
+            "dedup/exact/document/total": units,
+            "dedup/exact/document/dups": removed,
+            "dedup/exact/document/unique": units - removed,
+        }

@@ -1,0 +1,66 @@
+"""Near copies of whole documents, by MinHash."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from firstseen.methods.record import Method
+from firstseen.phrases import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from firstseen.settings import Settings
+    from firstseen.sketch.units import Sketch
+
+
+class Fuzzy(Method):
+    name = "fuzzy"
+    options = ("threshold", "verify", "shingle", "num_perms", "bands", "seed", "text_cap_chars")
+    defaults: ClassVar[dict[str, Any]] = {}
+    is_graded = True
+    attribute_kind = "minhash"
+    attribute_preset = "marin"
+    labels: ClassVar[dict[str, str]] = {"minhash/text_truncated": "compared by their start only"}
+
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        from firstseen.sketch.signatures import Shingling, sign
+        from firstseen.sketch.texts import slices_of
+        from firstseen.sketch.units import of_documents
+
+        shingling, slots = Shingling.of(settings), settings.num_perms
+        signed = sign(slices_of(texts), shingling, slots, settings.seed, settings.bands)
+        return of_documents(signed.keys, signed.fingerprints, signed.keyed, signed.truncated)
+
+    def bands(self, settings: Settings) -> int:
+        return settings.bands
+
+    def fingerprint_slots(self, settings: Settings) -> int:
+        return settings.num_perms
+
+    def similarity(self, text: str, other: str, settings: Settings) -> float:
+        from firstseen.sketch import exact_similarity
+
+        return round(exact_similarity(text, other, settings), 6)
+
+    def sketch_counters(
+        self, settings: Settings, documents: int, without_text: int, truncated: int
+    ) -> dict[str, int]:
+        return {
+            "minhash/documents": documents,
+            "minhash/buckets": (documents - without_text) * settings.bands,
+            "minhash/text_truncated": truncated,
+            "minhash/empty_signatures": without_text,
+        }
+
+    def describe(self, settings: Settings) -> list[str]:
+        cap = settings.text_cap_chars
+        return [
+            f"preset {settings.cleaning}",
+            settings.shingle,
+            f"{settings.num_perms} slots",
+            f"threshold {settings.threshold}" if settings.verify else "no verification",
+            counted(settings.bands, "band"),
+            f"seed {settings.seed}",
+            *([f"text-cap-chars {cap:,}"] if cap else []),
+        ]

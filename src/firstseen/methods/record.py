@@ -1,0 +1,67 @@
+"""What the rest of firstseen needs to know of a method."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from firstseen.corpus.reading import Mode
+    from firstseen.settings import Settings
+    from firstseen.sketch.units import Sketch
+
+
+class Method(ABC):
+    """A method. The defaults suit one that finds exact copies by a 128-bit hash."""
+
+    name: str
+    #: The settings that apply to it, besides the fanout.
+    options: tuple[str, ...] = ()
+    #: Its settings where they differ from the defaults of `Settings`.
+    defaults: ClassVar[dict[str, Any]] = {"bands": 1, "threshold": None}
+    #: What gets keys, as people call it.
+    unit = "document"
+    #: Whether units are parts of documents, which are cut out of them.
+    has_spans = False
+    #: Whether a match may be less than an exact copy.
+    is_graded = False
+    takes_text = True
+    #: How a record's fields become one text.
+    mode: Mode = "joined"
+    #: The name under which `attributes` offers it, and the preset that it starts from there.
+    attribute_kind = ""
+    attribute_preset = "default"
+    #: The counters that a summary shows, each with its label.
+    labels: ClassVar[dict[str, str]] = {}
+
+    @abstractmethod
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        """The units of a string or binary array of texts, with their keys and fingerprints."""
+
+    def bands(self, settings: Settings) -> int:
+        """The keys that `sketch` gives each unit."""
+        return 1
+
+    def fingerprint_slots(self, settings: Settings) -> int:
+        """The two-bit slots in a fingerprint. The 64 bits of half a hash count as 32."""
+        return 32
+
+    def similarity(self, text: str, other: str, settings: Settings) -> float:
+        """The figure that comparing two fingerprints estimates."""
+        return float(text == other)
+
+    def sketch_counters(
+        self, settings: Settings, documents: int, without_text: int, truncated: int
+    ) -> dict[str, int]:
+        """The counters that sketching a dataset settles."""
+        return {}
+
+    def decision_counters(self, units: int, removed: int, documents_cut: int) -> dict[str, int]:
+        """The counters that follow from a dataset's decisions."""
+        return {}
+
+    def describe(self, settings: Settings) -> list[str]:
+        """Its settings, as phrases for people."""
+        return []

@@ -1,0 +1,97 @@
+"""What a user asks of an operation that reads a corpus."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from firstseen import corpus
+from firstseen.corpus import Reading
+from firstseen.engine import Resources
+from firstseen.errors import SettingsError
+from firstseen.settings import Choice, Overrides, Settings
+from firstseen.store.folder import local_path
+
+Location = str | os.PathLike[str]
+
+
+class Options(Overrides, Resources, total=False):
+    """The keywords that name settings, and those that say how to run."""
+
+    preset: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of one run. Locations are absolute."""
+
+    inputs: tuple[str, ...]
+    tag: str
+    reading: Reading
+    choice: Choice
+    resources: Resources
+    output: str | None
+    removals: str | None
+    signatures: str | None
+    scratch: Path | None
+    dry_run: bool = False
+    replace: bool = False
+    protect: bool = False
+    overwrite: bool = False
+
+
+def request_for(
+    inputs: Location | Sequence[Location],
+    tag: str,
+    reading: Reading,
+    settings: Settings | None,
+    options: Options,
+    *,
+    output: Location | None = None,
+    removals: Location | None = None,
+    signatures: Location | None = None,
+    scratch: Location | None = None,
+    **flags: bool,
+) -> Request:
+    """A request from the arguments of a public function."""
+    choice, resources = split_options(settings, options)
+    return Request(
+        inputs=locations(inputs),
+        tag=tag,
+        reading=reading,
+        choice=choice,
+        resources=resources,
+        output=None if output is None else location(output),
+        removals=None if removals is None else location(removals),
+        signatures=None if signatures is None else location(signatures),
+        scratch=None if scratch is None else local_path(scratch, "scratch"),
+        **flags,
+    )
+
+
+def split_options(settings: Settings | None, options: Options) -> tuple[Choice, Resources]:
+    """Sort a call's keywords into those about settings and those about how to run."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+
+    def those_of(kind: type) -> Mapping[str, Any]:
+        return {name: value for name, value in options.items() if name in kind.__annotations__}
+
+    choice = Choice(settings, options.get("preset"), cast(Overrides, those_of(Overrides)))
+    return choice, cast(Resources, those_of(Resources))
+
+
+def locations(inputs: Location | Sequence[Location]) -> tuple[str, ...]:
+    """One location or several, made absolute."""
+    several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    return tuple(map(location, several))
+
+
+def location(place: Location) -> str:
+    """A location made absolute. An unset shell variable must not mean the working folder."""
+    if not os.fspath(place):
+        raise SettingsError("a path is empty; write . for the working folder")
+    return corpus.absolute(place)

@@ -1,0 +1,69 @@
+"""From a request to its decisions, in scratch files. Nothing is published or committed here."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from firstseen import disk
+from firstseen.artifacts.signatures import OpenArtifact
+from firstseen.corpus import Listing
+from firstseen.datasets.records import save_record
+from firstseen.operations.common import admission
+from firstseen.operations.common.request import Request
+from firstseen.output.guard import Guard
+from firstseen.output.logs import is_log_of
+from firstseen.output.publishing import Output
+from firstseen.settings import stored_bands
+from firstseen.stages.checksum import Release
+from firstseen.stages.collect import collect
+from firstseen.stages.decide import decided
+from firstseen.stages.run import Run
+from firstseen.stages.sketch import counters_of, sketch_release, sources_of
+from firstseen.stages.sort import build_segment
+from firstseen.store.manifest import Dataset, Manifest
+from firstseen.store.snapshot import Snapshot
+
+
+def check_destinations(
+    request: Request,
+    listing: Listing,
+    output: Output | None,
+    index: Snapshot | None = None,
+    own: Dataset | None = None,
+) -> None:
+    """Have the guard look at each place that a request would write to."""
+    guard = Guard(request.inputs, listing.sources, index, own)
+    if output:
+        guard.check_folder(output, request.overwrite, request.removals)
+    if log := request.removals:
+        may_replace = request.overwrite or is_log_of(log, request.tag)
+        guard.check_file(log, "the removal log", may_replace=may_replace)
+
+
+def screen_release(
+    run: Run,
+    manifest: Manifest,
+    tag: str,
+    release: Release,
+    artifact: OpenArtifact | None = None,
+    *,
+    is_rewritten: bool = False,
+) -> Snapshot:
+    """The state that the index would have with the release in it, under this tag."""
+    stored = artifact.sketches_of(run, release.files) if artifact else None
+    sketches = sketch_release(run, release, stored, is_rewritten=is_rewritten)
+    collected = collect(run, release, sketches)
+    draft = admission.draft(manifest, tag, collected.units, release.content)
+    dataset = replace(
+        draft,
+        counts=replace(draft.counts, counters=counters_of(release.settings, sketches)),
+        units_file=collected.units_file,
+        sources_file=save_record(run.root, run.new_path("sources"), sources_of(release, sketches)),
+        source_root=release.listing.root,
+    )
+    bands = stored_bands(release.settings)
+    segment = build_segment(
+        run, dataset.member, bands, collected.keyed, collected.keys, collected.positions
+    )
+    disk.remove(collected.keys)
+    return decided(run, Snapshot(run.root, manifest.ingested(dataset, segment)), dataset)

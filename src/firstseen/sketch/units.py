@@ -1,0 +1,64 @@
+"""A sketch: the units of some texts, with their keys and fingerprints."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from firstseen.arrays import Bools, Ints, Words
+from firstseen.sketch.digests import xxh3
+from firstseen.sketch.lines import Lines
+from firstseen.sketch.signatures import signature_keys
+from firstseen.sketch.texts import Slices
+
+
+class Sketch(NamedTuple):
+    """What the index needs to know of a batch of documents.
+
+    Attributes:
+        unit_starts: Document d has the units `unit_starts[d]:unit_starts[d + 1]`. A unit is a line
+            for `paragraph`, and otherwise the whole document.
+        keys: Shape (units, bands).
+        fingerprints: Shape (units, fingerprint_words).
+        keyed: False for a unit with no text to compare. Its keys and fingerprint are zero.
+        spans: For `paragraph`, each line's [start, end) in bytes of its document, without the line
+            feed. Otherwise it has no rows.
+        spared: For `paragraph`, whether each document has a line that is not blank but shorter than
+            `min_chars`. Otherwise it is empty.
+        truncated: The number of documents cut by `text_cap_chars`.
+    """
+
+    unit_starts: Ints
+    keys: Words
+    fingerprints: Words
+    keyed: Bools
+    spans: NDArray[np.uint32]
+    spared: Bools
+    truncated: int
+
+    def stored_keys(self, verify: bool) -> Words:
+        """The keys that an index holds: verification adds one for the whole signature."""
+        return np.column_stack([self.keys, signature_keys(self.keys)]) if verify else self.keys
+
+
+def of_documents(keys: Words, fingerprints: Words, keyed: Bools, truncated: int = 0) -> Sketch:
+    """The sketch in which each document is one unit."""
+    no_spans, no_flags = np.empty((0, 2), np.uint32), np.empty(0, np.bool_)
+    unit_starts = np.arange(len(keys) + 1)
+    return Sketch(unit_starts, keys, fingerprints, keyed, no_spans, no_flags, truncated)
+
+
+def of_hashed_documents(texts: Slices) -> Sketch:
+    """One half of a text's hash is its key, and the other half its fingerprint."""
+    keyed = texts.ends > texts.starts
+    high, low = (xxh3(texts, 128) * keyed)[:, :, np.newaxis]
+    return of_documents(high, low, keyed)
+
+
+def of_hashed_spans(lines: Lines) -> Sketch:
+    """The same for parts of documents."""
+    high, low = xxh3(lines.slices, 128)[:, :, np.newaxis]
+    keyed = np.ones(len(high), np.bool_)
+    return Sketch(lines.first_lines, high, low, keyed, lines.spans, lines.spared, 0)

@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from firstseen.errors import InputError, SettingsError
 from firstseen.settings import MAX_SHINGLE_SIZE, MAX_SLOTS, Settings, check_whole
-from firstseen.sketch import clean_texts, columns
+from firstseen.sketch import columns
+from firstseen.sketch.stages import clean_texts
 
 __all__ = [
     "CleanText",

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from firstseen.settings import Settings, fingerprint_words
+from firstseen.settings import MAX_SHINGLE_SIZE, Settings, fingerprint_words
 from firstseen.sketch import (
     clean_texts,
     exact_similarity,
@@ -16,6 +16,7 @@ from firstseen.sketch import (
     sketch_texts,
 )
 from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
+from firstseen.sketch.kernels.shingling import LONGEST_SHINGLE
 from sketch import twin
 from sketch.samples import ALPHABETS, PRESETS, mixed_texts, with_a_null_over_bytes
 
@@ -84,6 +85,7 @@ def test_any_settings(seed):
 
 @each_kind
 def test_the_largest_settings_across_batches_of_signatures(kind):
+    assert MAX_SHINGLE_SIZE <= LONGEST_SHINGLE
     settings = Settings.preset(shingle=f"{kind}:1024", num_perms=4096, bands=512)
     texts = [" ".join(map(str, range(1030 if kind == "word" else 290))), *[""] * 40, "last"]
     check_sketch(pa.array(texts), settings)

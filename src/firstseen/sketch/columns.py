@@ -17,8 +17,8 @@ from firstseen.arrays import Array, Bytes, Ints
 from firstseen.errors import InputError
 from firstseen.sketch.digests import xxh3
 from firstseen.sketch.lines import split_lines
-from firstseen.sketch.rules import VERBATIM, rules_for
-from firstseen.sketch.signatures import NO_CAP, Shingling, keys_of, sign
+from firstseen.sketch.rules import NO_CAP, VERBATIM, Shingling, rules_for
+from firstseen.sketch.signatures import keys_of, sign
 from firstseen.sketch.texts import Slices, slices_of, string_array, validity_of
 
 _XXH3_BITS = {"xxh3_64": 64, "xxh3_128": 128}
@@ -66,7 +66,7 @@ def paragraphs(texts: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
     lines = split_lines(slices_of(texts), keeps_blank=True)
     data, starts, ends = lines.slices
     count = len(starts)
-    # Seen as an array in which lines and the gaps between them take turns, Arrow can gather them.
+    # Arrow copies the lines out: they are every second string of an array of gaps and lines.
     bounds = np.zeros(2 * count + 1, np.int64)
     bounds[1::2], bounds[2::2] = starts, ends
     gathered = string_array(data, bounds).take(np.arange(1, 2 * count, 2))

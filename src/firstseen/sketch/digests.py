@@ -52,7 +52,7 @@ def _through_c(function: int, slices: Slices, bits: int) -> Words:
     from firstseen.sketch.kernels.xxh3 import hash_slices
 
     digests = np.empty((bits // 64, len(slices.starts)), np.uint64)
-    hash_slices(function, *slices, digests)
+    hash_slices(function, slices.read_only(), digests)
     return digests
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from firstseen.arrays import Array, Ints, Words
 
+SLOTS_PER_WORD = 32
 _LOW_BIT_OF_EACH_SLOT = np.uint64(0x5555555555555555)
 
 

@@ -31,7 +31,7 @@ def split_lines(texts: Slices, *, keeps_blank: bool = False, min_chars: int = 0)
     """
     from firstseen.sketch.kernels.lines import find_lines
 
-    sizes = texts.ends - texts.starts
+    texts, sizes = texts.read_only(), texts.ends - texts.starts
     if sizes.max(initial=0) > _LONGEST_TEXT_BYTES:
         raise InputError("only texts below 4 GiB can be cut into lines; split the larger ones")
     first_lines, spared = np.empty(len(sizes) + 1, np.int64), np.empty(len(sizes), np.bool_)
@@ -39,7 +39,7 @@ def split_lines(texts: Slices, *, keeps_blank: bool = False, min_chars: int = 0)
     while True:
         starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
         spans = np.empty((room, 2), np.uint32)
-        find_lines(*texts, keeps_blank, min_chars, starts, ends, spans, first_lines, spared)
+        find_lines(texts, keeps_blank, min_chars, starts, ends, spans, first_lines, spared)
         count = int(first_lines[-1])
         if count <= room:
             slices = Slices(texts.data, starts[:count], ends[:count])

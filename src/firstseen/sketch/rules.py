@@ -14,11 +14,14 @@ import json
 import string
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from firstseen.arrays import Ints, Words
+
+if TYPE_CHECKING:
+    from firstseen.settings import Settings
 
 #: How a text is cleaned: by a preset's rules, or not at all.
 DEFAULT, PUFFER, MARIN, VERBATIM = range(4)
@@ -44,6 +47,7 @@ CASE_IGNORABLE = 1 << 54
 
 LONGEST_DECOMPOSITION = 4
 CODE_POINT_BITS = 21
+NO_CAP = 2**62
 
 
 class Rules(NamedTuple):
@@ -55,6 +59,22 @@ class Rules(NamedTuple):
     decompositions: Ints  # a row for each of them, padded with zeros
     pairs: Ints  # sorted: first << CODE_POINT_BITS | second
     composites: Ints  # one for each of them
+
+
+class Shingling(NamedTuple):
+    """How a text becomes a set of shingles."""
+
+    rules: Rules
+    words: bool
+    size: int
+    cap_chars: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> Shingling:
+        """The shingling that these settings ask for."""
+        words = settings.shingle_kind == "word"
+        rules = rules_for(CLEANINGS[settings.cleaning], words)
+        return cls(rules, words, settings.shingle_size, settings.text_cap_chars or NO_CAP)
 
 
 _NONE = np.empty(0, np.int64)
@@ -105,7 +125,7 @@ def _entries(cleaning: int, words: bool) -> Words:
     if cleaning == VERBATIM:
         return entries
     tables = unicode_tables()
-    # Spelling out the common characters that stay spares the kernel a branch it cannot predict.
+    # Common characters get an entry even if they stay, so the kernel treats them all alike.
     entries[:0x10000] = _encode(np.arange(0x10000))
     if cleaning == DEFAULT and words:
         unspaced = _expand("unspaced")

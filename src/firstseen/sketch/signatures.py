@@ -2,39 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from firstseen.arrays import Bools, Words
-from firstseen.settings import Settings
-from firstseen.sketch.rules import CLEANINGS, Rules, rules_for
+from firstseen.sketch.fingerprints import SLOTS_PER_WORD
+from firstseen.sketch.rules import Shingling
 from firstseen.sketch.texts import Slices
 
-NO_CAP = 2**62
-SLOTS_PER_WORD = 32
-#: Band numbers, which enter each key. The key of a whole signature has its own.
-FIRST_BAND, _WHOLE_SIGNATURE = 1, -1
-
-
-class Shingling(NamedTuple):
-    """How a text becomes a set of shingles, in the order that the kernels take it."""
-
-    rules: Rules
-    words: bool
-    size: int
-    cap_chars: int
-
-    @classmethod
-    def of(cls, settings: Settings) -> Shingling:
-        """The shingling that these settings ask for."""
-        words = settings.shingle_kind == "word"
-        rules = rules_for(CLEANINGS[settings.cleaning], words)
-        return cls(rules, words, settings.shingle_size, settings.text_cap_chars or NO_CAP)
+__all__ = ["Shingling", "Signed", "keys_of", "sign", "signature_keys"]
 
 
 class Signed(NamedTuple):
-    """What signing makes of a batch of texts. The keys and fingerprint of one not keyed are 0."""
+    """What signing makes of a batch of texts. A text with no shingle has zeros for keys."""
 
     signatures: Words
     keys: Words
@@ -44,29 +26,30 @@ class Signed(NamedTuple):
 
 
 def sign(texts: Slices, shingling: Shingling, slots: int, seed: int, bands: int = 0) -> Signed:
-    """With `bands`, the keys and fingerprint of each text. Without, its much larger signature."""
+    """Each text's keys and fingerprint if `bands` is given, and otherwise its whole signature."""
     from firstseen.sketch.kernels.shingling import shingling_space
     from firstseen.sketch.kernels.signing import sign_texts
 
     count = len(texts.starts)
-    outputs = (
-        np.empty((1 if bands else count, slots), np.uint64),
-        np.zeros((count, bands), np.uint64),
-        np.zeros((count, -(-slots // SLOTS_PER_WORD) if bands else 0), np.uint64),
-        np.empty(count, np.bool_),
+    signatures = np.empty((1 if bands else count, slots), np.uint64)
+    keys = np.zeros((count, bands), np.uint64)
+    fingerprints = np.zeros((count, math.ceil(slots / SLOTS_PER_WORD) if bands else 0), np.uint64)
+    keyed, space = np.empty(count, np.bool_), shingling_space()
+    texts = texts.read_only()
+    truncated = sign_texts(
+        texts, shingling, seed, space, signatures, keys, fingerprints, keyed
     )
-    arguments: tuple[Any, ...] = (*texts, *shingling, np.uint64(seed), shingling_space(), *outputs)
-    return Signed(*outputs, truncated=sign_texts(*arguments))
+    return Signed(signatures, keys, fingerprints, keyed, truncated)
 
 
 def keys_of(signatures: Words, bands: int) -> Words:
     """The band keys of each row of slots. `bands` must divide the slots."""
-    return _hash_rows(signatures, bands, FIRST_BAND)
+    return _hash_rows(signatures, bands, first_band=1)
 
 
 def signature_keys(keys: Words) -> Words:
     """One more key per row of band keys, which two rows share only if they share all the others."""
-    return _hash_rows(keys, 1, _WHOLE_SIGNATURE).reshape(-1)
+    return _hash_rows(keys, 1, first_band=-1).reshape(-1)
 
 
 def _hash_rows(values: Words, bands: int, first_band: int) -> Words:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints, Words
-from firstseen.settings import Settings
-from firstseen.sketch.rules import CLEANINGS, rules_for
-from firstseen.sketch.signatures import Shingling
+from firstseen.sketch.rules import CLEANINGS, Shingling, rules_for
 from firstseen.sketch.texts import Texts, slices_of, string_array, text_chunks
+
+if TYPE_CHECKING:
+    from firstseen.settings import Settings
 
 
 def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
@@ -20,14 +23,14 @@ def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
     from firstseen.sketch.kernels.cleaned_texts import write_cleaned
     from firstseen.sketch.kernels.cleaning import cleaning_space
 
-    slices = slices_of(texts)
+    slices = slices_of(texts).read_only()
     rules = rules_for(CLEANINGS[settings.cleaning], False)
     offsets = np.empty(len(texts) + 1, np.int64)
-    # Cleaning seldom lengthens a batch.
+    # Cleaning seldom lengthens a batch. If it does, the second try has enough room.
     room = int((slices.ends - slices.starts).sum())
     while True:
         cleaned = np.empty(room, np.uint8)
-        write_cleaned(*slices, rules, cleaning_space(), cleaned, offsets)
+        write_cleaned(slices, rules, cleaning_space(), cleaned, offsets)
         if offsets[-1] <= room:
             return string_array(cleaned[: offsets[-1]], offsets, like=texts)
         room = int(offsets[-1])
@@ -46,7 +49,7 @@ def shingle_hashes(texts: Texts, settings: Settings) -> tuple[Ints, Words]:
     sets = [found[:0]]  # the first offset is zero
     for data, starts, ends in map(slices_of, text_chunks(texts)):
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-            while (count := list_shingles(data[start:end], *shingling, space, found)) > len(found):
+            while (count := list_shingles(data[start:end], shingling, space, found)) > len(found):
                 found = np.empty(count, np.uint64)
             hashes = found[:count]
             hashes.sort()

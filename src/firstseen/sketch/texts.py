@@ -28,6 +28,10 @@ class Slices(NamedTuple):
     starts: Ints
     ends: Ints
 
+    def read_only(self) -> Slices:
+        """Read-only views of the same arrays, which is how kernels take them."""
+        return self._make(np.frombuffer(array.data.toreadonly(), array.dtype) for array in self)
+
 
 def slices_of(texts: pa.Array) -> Slices:
     """The values of a string or binary array, without copying them. A null is empty."""

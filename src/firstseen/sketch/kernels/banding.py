@@ -6,8 +6,8 @@ from numba import int64, uint64
 
 from firstseen.arrays import Words
 from firstseen.jit import kernel, reads, stage, writes
+from firstseen.sketch.fingerprints import SLOTS_PER_WORD
 from firstseen.sketch.kernels.machine import GOLDEN, mix, unsigned
-from firstseen.sketch.signatures import SLOTS_PER_WORD
 
 
 @stage
@@ -20,7 +20,7 @@ def hash_bands(values: Words, first_band: int, keys: Words) -> None:
     rows = values.size // bands
     for band in range(bands):
         keys[unsigned(band)] = unsigned(first_band + band) * GOLDEN
-    # The bands advance together, because each one's steps must wait for each other.
+    # Bands are the inner loop: they are independent, so the processor can overlap them.
     for row in range(rows):
         for band in range(bands):
             keys[unsigned(band)] = mix(keys[unsigned(band)] ^ values[unsigned(band * rows + row)])

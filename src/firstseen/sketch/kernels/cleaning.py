@@ -83,7 +83,7 @@ def _chunk_end(text: Bytes, start: int, entries: Words) -> int:
     for end in range(start + CHUNK_BYTES, start, -1):
         if starts_character(text[end]) and not entries[decode(text, end)[0]] & NOT_BOUNDARY:
             return end
-    # No boundary character at all, so the pieces here are all of full length.
+    # Nothing but combining marks: stop after a whole number of pieces of `PIECE_CHARS`.
     return skip_characters(text, start, start + CHUNK_BYTES, CHUNK_BYTES // 4)
 
 
@@ -114,7 +114,7 @@ def _fold_plain(
         length = signed(entry) >> LENGTH_SHIFT & 7
         if entry & _NEEDS_CONTEXT or not length:
             break
-        # The entry's upper bytes land beyond the new size, where they do no harm.
+        # This writes all 8 bytes of the entry. The next character overwrites the surplus.
         store_word(target, size, entry)
         size += length
         start = after
@@ -137,7 +137,7 @@ def _fold_run(
                 others = _fold_puffer(text, start, target, size)
             else:
                 others = _fold_marin(text, start, target, size)
-            # A branch, not arithmetic on the mask, lets the next block start before this one ends.
+            # A branch is faster here than adding `length` always: the processor can run ahead.
             if others or start + BLOCK_BYTES > stop:
                 length = min(trailing_zeros(others), stop - start)
                 start += length
@@ -212,11 +212,11 @@ def squeeze(folded: Bytes, size: int, trims_start: bool) -> int:
     after_space = unsigned(trims_start)
     for block in range(0, size, BLOCK_BYTES):
         spaces, deleted = find_byte(folded, block, SPACE), find_byte(folded, block, DELETED)
-        # Adding carries the bit that follows a space across any deleted characters.
+        # Mark the byte after each space. The sum moves that mark past any deleted characters.
         repeated = spaces & ((spaces << unsigned(1) | after_space) + deleted)
         stays = ~(repeated | deleted)
         if ~deleted:
-            # Of two masks with no bit in common, the greater has the last bit.
+            # The last byte not deleted is a space if `spaces` has a higher bit than the rest.
             after_space = unsigned(spaces > ~(spaces | deleted))
         for group in range(0, BLOCK_BYTES, 8):
             word = load_word(folded, block + group)

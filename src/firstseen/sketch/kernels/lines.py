@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import boolean, int64, uint8, uint32
+from numba import boolean, int64, uint32
 from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Bytes, Ints
-from firstseen.jit import helper, kernel, reads, trailing_zeros, writes
-from firstseen.sketch.kernels.machine import BLOCK_BYTES, Word, find_byte, unsigned
+from firstseen.jit import helper, kernel, trailing_zeros, writes
+from firstseen.sketch.kernels.machine import BLOCK_BYTES, SLICES, Word, find_byte, unsigned
 from firstseen.sketch.kernels.utf8 import decode, skip_characters
 from firstseen.sketch.rules import WHITE_SPACE
+from firstseen.sketch.texts import Slices
 
+_INTS = writes(int64)
 _LINE_FEED = 0x0A
 _IS_WHITE_SPACE = np.isin(np.arange(max(WHITE_SPACE) + 1), WHITE_SPACE)
 
@@ -48,14 +50,9 @@ def _is_short(data: Bytes, start: int, end: int, min_chars: int) -> bool:
     return skip_characters(data, start, end, min_chars - 1) == end
 
 
-@kernel(
-    *(reads(uint8), reads(int64), reads(int64), boolean, int64),
-    *(writes(int64), writes(int64), writes(uint32, 2), writes(int64), writes(boolean)),
-)
+@kernel(SLICES, boolean, int64, _INTS, _INTS, writes(uint32, 2), _INTS, writes(boolean))
 def find_lines(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
+    texts: Slices,
     keeps_blank: bool,
     min_chars: int,
     line_starts: Ints,
@@ -70,6 +67,7 @@ def find_lines(
     gets each text's first line and then the total, and is right even if the lists prove too short.
     `spared` gets whether the text has a line that only `min_chars` left out.
     """
+    data, starts, ends = texts
     count = 0
     for document in range(starts.size):
         first_lines[document] = count

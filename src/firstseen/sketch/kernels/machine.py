@@ -11,13 +11,16 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from firstseen.jit import helper, intrinsic
+from firstseen.jit import helper, intrinsic, reads
+from firstseen.sketch.texts import Slices
 
 #: A uint64 in compiled code, where arithmetic wraps. Mixed with an int64 it would turn signed.
 Word: TypeAlias = int
 unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
+#: The type of `Slices` in a kernel's signature.
+SLICES = types.NamedTuple((reads(types.uint8), reads(types.int64), reads(types.int64)), Slices)
 BLOCK_BYTES = 64
 GOLDEN = unsigned(0x9E3779B97F4A7C15)
 

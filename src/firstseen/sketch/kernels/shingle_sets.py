@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-import numba
-from numba import boolean, int64, uint8, uint64
+from numba import uint8, uint64
 
 from firstseen.arrays import Bytes, Words
 from firstseen.jit import kernel, reads, writes
 from firstseen.sketch.kernels.machine import unsigned
 from firstseen.sketch.kernels.shingling import (
+    SHINGLING,
+    SHINGLING_SPACE,
     ShinglingSpace,
     drop_repeats,
     shingle_chunk,
-    shingling_space,
     text_start,
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
-from firstseen.sketch.rules import RULES_LAYOUT, Rules
+from firstseen.sketch.rules import Shingling
 
 
-@kernel(
-    *(reads(uint8), numba.typeof(RULES_LAYOUT), boolean, int64, int64),
-    *(numba.typeof(shingling_space()), writes(uint64)),
-)
-def list_shingles(
-    text: Bytes,
-    rules: Rules,
-    words: bool,
-    shingle_size: int,
-    cap_chars: int,
-    space: ShinglingSpace,
-    found: Words,
-) -> int:
+@kernel(reads(uint8), SHINGLING, SHINGLING_SPACE, writes(uint64))
+def list_shingles(text: Bytes, shingling: Shingling, space: ShinglingSpace, found: Words) -> int:
     """Write a text's shingle hashes, each once per chunk that has it, and return their number.
 
     The number is right even if `found` proves too short, so the caller can try again.
     """
-    if text.size > cap_chars:
-        text = text[: skip_characters(text, 0, text.size, cap_chars)]
+    if text.size > shingling.cap_chars:
+        text = text[: skip_characters(text, 0, text.size, shingling.cap_chars)]
     hashes = space.hashes
     total = 0
     cursor = text_start()
     while cursor.position < text.size:
-        cursor, count = shingle_chunk(text, cursor, rules, words, shingle_size, space)
+        cursor, count = shingle_chunk(text, cursor, shingling, space)
         count = drop_repeats(hashes, count, space.table)
         for index in range(min(count, found.size - total)):
             found[unsigned(total + index)] = hashes[unsigned(index)]

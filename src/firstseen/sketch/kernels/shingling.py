@@ -10,11 +10,11 @@ import threading
 from typing import NamedTuple
 
 import numpy as np
+from numba import typeof
 from numpy.typing import NDArray
 
 from firstseen.arrays import Bytes, Words
 from firstseen.jit import count_ones, helper, stage, trailing_zeros
-from firstseen.settings import MAX_SHINGLE_SIZE
 from firstseen.sketch.kernels.cleaning import (
     FOLDED_BYTES,
     CleaningSpace,
@@ -35,10 +35,10 @@ from firstseen.sketch.kernels.machine import (
     unsigned,
 )
 from firstseen.sketch.kernels.utf8 import decode
-from firstseen.sketch.rules import MARIN, SPACE, VERBATIM, Rules
+from firstseen.sketch.rules import MARIN, RULES_LAYOUT, SPACE, VERBATIM, Shingling
 
 _BASE = unsigned(0xD1342543DE82EF95)
-# Digits of pi. Each, XOR spaces, has a byte that UTF-8 never uses, so no text cancels it to zero.
+# Digits of pi. No valid UTF-8 cancels either one, which would make a product in `_absorb` zero.
 _LEFT_SALT = unsigned(0xC0AC29B7C97C50DD)
 _RIGHT_SALT = unsigned(0x3F84D5B5B5470917)
 _SPACES = unsigned(0x2020202020202020)
@@ -48,7 +48,8 @@ _KEEP = np.frombuffer(
     b"".join((b"\xff" * n).ljust(_STRIDE_BYTES, b"\0") for n in range(_STRIDE_BYTES + 1)), np.uint64
 ).reshape(-1, 2)
 
-_MOST_TOKENS = FOLDED_BYTES + MAX_SHINGLE_SIZE
+LONGEST_SHINGLE = 1024  # the most tokens that the buffers can carry from chunk to chunk
+_MOST_TOKENS = FOLDED_BYTES + LONGEST_SHINGLE
 
 
 class ShinglingSpace(NamedTuple):
@@ -80,6 +81,10 @@ _PER_THREAD = _PerThread()
 def shingling_space() -> ShinglingSpace:
     """This thread's buffers. They allow for the worst case; ordinary text touches a tenth."""
     return _PER_THREAD.space
+
+
+#: The types of `Shingling` and `ShinglingSpace` in a kernel's signature.
+SHINGLING, SHINGLING_SPACE = typeof(Shingling(RULES_LAYOUT, False, 0, 0)), typeof(shingling_space())
 
 
 class Cursor(NamedTuple):
@@ -186,7 +191,8 @@ def _char_tokens(folded: Bytes, size: int, tokens: Words, count: int) -> int:
 def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
     """Hash each run of `size` tokens. Returns the number of runs."""
     runs = count - size + 1
-    # Each hash waits for the one before, so two halves go side by side. They may share a run.
+    # A hash depends on the one before it, so the two halves of the runs are hashed at once to keep
+    # the processor busy. If the number is odd, both halves hash the middle run.
     middle = runs >> 1
     early, late, leaving_weight = unsigned(0), unsigned(0), unsigned(1)
     for index in range(size - 1):
@@ -205,9 +211,10 @@ def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
 
 @stage
 def shingle_chunk(
-    text: Bytes, cursor: Cursor, rules: Rules, words: bool, shingle_size: int, space: ShinglingSpace
+    text: Bytes, cursor: Cursor, shingling: Shingling, space: ShinglingSpace
 ) -> tuple[Cursor, int]:
     """Put the next chunk's shingle hashes in `space.hashes`. Returns the cursor and their count."""
+    rules, words, shingle_size, _ = shingling
     folded, tokens = space.cleaning.folded, space.tokens
     position, size = fold_chunk(text, cursor.position, rules, space.cleaning, cursor.carried_bytes)
     is_last = position == text.size

@@ -7,23 +7,23 @@ chunks of a text can take their turns one after another, in the same signature.
 
 from __future__ import annotations
 
-import numba
-from numba import boolean, int64, uint8, uint64
+from numba import boolean, uint64
 
-from firstseen.arrays import Bools, Bytes, Ints, Words
-from firstseen.jit import helper, kernel, reads, stage, writes
+from firstseen.arrays import Bools, Words
+from firstseen.jit import helper, kernel, stage, writes
 from firstseen.sketch.kernels.banding import hash_bands, pack_fingerprint
-from firstseen.sketch.kernels.machine import GOLDEN, Word, mix, signed, unsigned
+from firstseen.sketch.kernels.machine import GOLDEN, SLICES, Word, mix, signed, unsigned
 from firstseen.sketch.kernels.shingling import (
+    SHINGLING,
+    SHINGLING_SPACE,
     ShinglingSpace,
     drop_repeats,
     shingle_chunk,
-    shingling_space,
     text_start,
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
-from firstseen.sketch.rules import RULES_LAYOUT, Rules
-from firstseen.sketch.signatures import FIRST_BAND
+from firstseen.sketch.rules import Shingling
+from firstseen.sketch.texts import Slices
 
 _SLOT_BITS = unsigned(24)
 _SLOT_MASK = unsigned(2**24 - 1)
@@ -31,6 +31,7 @@ _ROUND_SHIFT = unsigned(40)
 _NO_OFFER = unsigned(2**64 - 1)
 # Distinct shingles fill n slots in about n ln n offers. Far more than that points to repeats.
 _SUSPECT_OFFERS_PER_SLOT = 12
+_ROWS = writes(uint64, 2)
 
 
 @helper
@@ -75,7 +76,7 @@ def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Word
     slots = signature.size
     played, may_repeat = signed(0), True
     while True:
-        # Looking over the slots costs about as much as one offer to each, so do it less often.
+        # Checking the slots is not free, so make about two offers per slot between checks.
         rounds = max(1, 2 * slots // count)
         _play(space.hashes[:count], salt, played, rounds, space.draws, signature)
         played += rounds
@@ -88,19 +89,10 @@ def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Word
             count, may_repeat = drop_repeats(space.hashes, count, space.table), False
 
 
-@kernel(
-    *(reads(uint8), reads(int64), reads(int64)),
-    *(numba.typeof(RULES_LAYOUT), boolean, int64, int64, uint64, numba.typeof(shingling_space())),
-    *(writes(uint64, 2), writes(uint64, 2), writes(uint64, 2), writes(boolean)),
-)
+@kernel(SLICES, SHINGLING, uint64, SHINGLING_SPACE, _ROWS, _ROWS, _ROWS, writes(boolean))
 def sign_texts(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    rules: Rules,
-    words: bool,
-    shingle_size: int,
-    cap_chars: int,
+    texts: Slices,
+    shingling: Shingling,
     seed: Word,
     space: ShinglingSpace,
     signatures: Words,
@@ -113,23 +105,24 @@ def sign_texts(
     A caller with no use for signatures passes one row, which all texts then share. One with no use
     for keys and fingerprints passes no columns. Returns the number of texts cut to `cap_chars`.
     """
+    data, starts, ends = texts
     salt = mix(seed + GOLDEN)
     truncated = 0
     for document in range(starts.size):
         start, end = starts[document], ends[document]
-        if end - start > cap_chars:
-            end = skip_characters(data, start, end, cap_chars)
+        if end - start > shingling.cap_chars:
+            end = skip_characters(data, start, end, shingling.cap_chars)
             truncated += end < ends[document]
         text, signature = data[start:end], signatures[min(document, len(signatures) - 1)]
         for slot in range(signature.size):
             signature[unsigned(slot)] = _NO_OFFER
         cursor = text_start()
         while cursor.position < text.size:
-            cursor, count = shingle_chunk(text, cursor, rules, words, shingle_size, space)
+            cursor, count = shingle_chunk(text, cursor, shingling, space)
             if count:
                 _add_shingles(count, salt, space, signature)
         keyed[document] = cursor.seen_tokens > 0
         if keyed[document] and keys.size:
-            hash_bands(signature, FIRST_BAND, keys[document])
+            hash_bands(signature, 1, keys[document])
             pack_fingerprint(signature, fingerprints[document])
     return truncated

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from llvmlite import ir
-from numba import int64, types, uint8, uint64
+from numba import int64, types, uint64
 
-from firstseen.arrays import Bytes, Ints, Words
-from firstseen.jit import intrinsic, kernel, reads, writes
+from firstseen.arrays import Words
+from firstseen.jit import intrinsic, kernel, writes
+from firstseen.sketch.kernels.machine import SLICES
+from firstseen.sketch.texts import Slices
 
 _WORD = ir.IntType(64)
 
@@ -36,12 +38,13 @@ def _hash_128(_: Any, function: Any, address: Any, length: Any) -> Any:
     return halves(uint64, int64, int64), generate
 
 
-@kernel(uint64, reads(uint8), reads(int64), reads(int64), writes(uint64, 2))
-def hash_slices(function: int, data: Bytes, starts: Ints, ends: Ints, digests: Words) -> None:
+@kernel(uint64, SLICES, writes(uint64, 2))
+def hash_slices(function: int, slices: Slices, digests: Words) -> None:
     """Hash each slice into a column of `digests`: one row for 64 bits, or the high and low half.
 
     The function's address is an argument, not a constant, as it differs in every process.
     """
+    data, starts, ends = slices
     for index in range(starts.size):
         address, length = int64(data.ctypes.data) + starts[index], ends[index] - starts[index]
         if digests.shape[0] == 1:

@@ -36,9 +36,7 @@ def sign(texts: Slices, shingling: Shingling, slots: int, seed: int, bands: int 
     fingerprints = np.zeros((count, math.ceil(slots / SLOTS_PER_WORD) if bands else 0), np.uint64)
     keyed, space = np.empty(count, np.bool_), shingling_space()
     texts = texts.read_only()
-    truncated = sign_texts(
-        texts, shingling, seed, space, signatures, keys, fingerprints, keyed
-    )
+    truncated = sign_texts(texts, shingling, seed, space, signatures, keys, fingerprints, keyed)
     return Signed(signatures, keys, fingerprints, keyed, truncated)
 
 

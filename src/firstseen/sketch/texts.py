@@ -30,7 +30,8 @@ class Slices(NamedTuple):
 
     def read_only(self) -> Slices:
         """Read-only views of the same arrays, which is how kernels take them."""
-        return self._make(np.frombuffer(array.data.toreadonly(), array.dtype) for array in self)
+        views: list[Array] = [np.frombuffer(part.data.toreadonly(), part.dtype) for part in self]
+        return Slices(*views)
 
 
 def slices_of(texts: pa.Array) -> Slices:

@@ -28,6 +28,11 @@ class Slices(NamedTuple):
     starts: Ints
     ends: Ints
 
+    def read_only(self) -> Slices:
+        """Read-only views of the same arrays, which is how kernels take them."""
+        views: list[Array] = [np.frombuffer(part.data.toreadonly(), part.dtype) for part in self]
+        return Slices(*views)
+
 
 def slices_of(texts: pa.Array) -> Slices:
     """The values of a string or binary array, without copying them. A null is empty."""

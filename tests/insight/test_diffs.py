@@ -52,3 +52,14 @@ def test_a_megabyte_of_one_phrase():
 def test_the_end_of_a_huge_text_is_one_word(monkeypatch):
     monkeypatch.setattr(diffs, "_SPLIT_CHARS", 4)
     assert changes("a b c d e", "a b c x e") == ["c d e", "c x e"]
+
+
+def test_texts_that_need_too_many_edits_are_aligned_only_at_their_start(monkeypatch):
+    monkeypatch.setattr(diffs, "_MOST_EDITS", 3)
+    assert changes("a b c d e f g", "a x c d e f y") == ["b ", "x ", "g", "y"]
+    assert changes("a b c d e f g", "a x c y z f w") == ["b ", "x ", "d e f g", "y z f w"]
+
+
+def test_a_word_shared_by_chance_does_not_split_a_rewritten_sentence():
+    old, new = "a b c d e the f g", "s t u v w the x y"
+    assert changes(f"So it goes: {old}", f"So it goes: {new}") == [old, new]

@@ -1,27 +1,26 @@
-"""Word diffs whose cost is linear in the texts, and excerpts of them that fit on a screen."""
+"""Word diffs of bounded cost, and excerpts of them that fit on a screen."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import groupby
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from firstseen.insight.results import Passage, Side
+from rapidfuzz.distance import Levenshtein
+
+from firstseen.insight.results import Passage
 
 #: Thai, Lao, Burmese, Khmer, kana and Han are written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _WORD = re.compile(rf"(?:[^\s!-/:-@\[-^`{{-~{_UNSPACED}]+|\S)[^\S\n]*|\s+")
 #: Whatever follows this many characters is compared as one word.
 _SPLIT_CHARS = 2_000_000
-#: difflib is quadratic at best, so it gets only stretches with at most this many pairs of words.
-_SMALL_PAIRS = 10_000
-_ANCHOR_WORDS = 4
-#: How often the words may be visited, each and in all. What is unaligned by then shows as changed.
-_PASSES, _MOST_VISITS = 8, 1_200_000
+#: Aligning costs words times edits. Where texts need more edits than this, only their first
+#: this many words are aligned, and the rest is compared as one word.
+_MOST_EDITS = 20_000
+#: After a change of more words than this, one shared word is chance, and joins the change.
+_REWRITTEN_WORDS = 8
 _CONTEXT_CHARS = 120
 _CHANGE_CHARS = 400
 _LINE_BREAK_CHARS = 40
@@ -39,15 +38,22 @@ def word_diff(match: str, document: str) -> tuple[Passage, ...]:
     if match == document:
         return (Passage("both", match),)
     old, new = _words(match), _words(document)
-    parts: list[tuple[Side, str]] = []
+    edits = Levenshtein.distance(old, new, score_cutoff=_MOST_EDITS, score_hint=1)
+    if edits > _MOST_EDITS:
+        old = [*old[:_MOST_EDITS], "".join(old[_MOST_EDITS:])]
+        new = [*new[:_MOST_EDITS], "".join(new[_MOST_EDITS:])]
+    passages = []
     done_old = done_new = 0
-    for at_old, at_new, length in [*sorted(_shared_runs(old, new)), (len(old), len(new), 0)]:
-        parts.append(("match", "".join(old[done_old:at_old])))
-        parts.append(("document", "".join(new[done_new:at_new])))
-        done_old, done_new = at_old + length, at_new + length
-        parts.append(("both", "".join(old[at_old:done_old])))
-    groups = groupby((part for part in parts if part[1]), key=lambda part: part[0])
-    return tuple(Passage(side, "".join(text for _, text in group)) for side, group in groups)
+    # The last block is empty, and lies at the end of both texts.
+    for block in Levenshtein.editops(old, new, score_hint=edits).as_matching_blocks():
+        changed_words = block.a - done_old + block.b - done_new
+        if block.size == 1 and changed_words > _REWRITTEN_WORDS:
+            continue
+        passages.append(Passage("match", "".join(old[done_old : block.a])))
+        passages.append(Passage("document", "".join(new[done_new : block.b])))
+        done_old, done_new = block.a + block.size, block.b + block.size
+        passages.append(Passage("both", "".join(old[block.a : done_old])))
+    return tuple(passage for passage in passages if passage.text)
 
 
 def excerpt(diff: Sequence[Passage], budget_chars: int) -> Excerpt:
@@ -63,8 +69,8 @@ def excerpt(diff: Sequence[Passage], budget_chars: int) -> Excerpt:
             hunks[-1].append(Passage(passage.side, start + spacing))
         elif budget_chars <= 0 or number == len(diff) - 1:
             hunks[-1].append(Passage("both", shortened(text, _CONTEXT_CHARS)))
-            rest = [later.side == "both" for later in diff[number:]]
-            return Excerpt(hunks, sum(not is_shared for is_shared, _ in groupby(rest)))
+            # One change follows each shared passage, unless that passage ends the diff.
+            return Excerpt(hunks, sum(later.side == "both" for later in diff[number:-1]))
         elif _room(text) <= (2 if number else 1) * _CONTEXT_CHARS:
             hunks[-1].append(passage)
         else:
@@ -72,7 +78,8 @@ def excerpt(diff: Sequence[Passage], budget_chars: int) -> Excerpt:
                 hunks[-1].append(Passage("both", shortened(text, _CONTEXT_CHARS)))
                 hunks.append([])
                 budget_chars -= _CONTEXT_CHARS
-            hunks[-1].append(Passage("both", shortened(text[::-1], _CONTEXT_CHARS)[::-1]))
+            ending = shortened(text[::-1], _CONTEXT_CHARS)[::-1]
+            hunks[-1].append(Passage("both", ending))
         budget_chars -= _room(hunks[-1][-1].text)
     return Excerpt(hunks, 0)
 
@@ -95,78 +102,3 @@ def _words(text: str) -> list[str]:
     """Words and punctuation marks with the spaces after them, and line breaks with their indent."""
     rest = [text[_SPLIT_CHARS:]] if len(text) > _SPLIT_CHARS else []
     return [*_WORD.findall(text, 0, _SPLIT_CHARS), *rest]
-
-
-def _shared_runs(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
-    """Where each run of common words starts in either text, and its length. No two runs cross."""
-    budget = min(_PASSES * (len(old) + len(new)) + _SMALL_PAIRS, _MOST_VISITS)
-    waiting = [(0, len(old), 0, len(new))]
-    for first_old, end_old, first_new, end_new in waiting:
-        left, right = old[first_old:end_old], new[first_new:end_new]
-        head = _agreeing(left, right)
-        tail = _agreeing(left[head:][::-1], right[head:][::-1])
-        yield from ((first_old, first_new, head), (end_old - tail, end_new - tail, tail))
-        left, right = left[head : len(left) - tail], right[head : len(right) - tail]
-        first_old, first_new = first_old + head, first_new + head
-        if not left or not right or budget <= 0:
-            continue
-        budget -= len(left) + len(right)
-        if len(left) * len(right) <= _SMALL_PAIRS:
-            budget -= len(left) * len(right) // 8
-            blocks = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
-            yield from ((first_old + a, first_new + b, length) for a, b, length in blocks[:-1])
-        elif anchors := _anchors(left, right):
-            done_old, done_new = first_old, first_new
-            for at_left, at_right in anchors:
-                at_old, at_new = first_old + at_left, first_new + at_right
-                if at_old > done_old and at_new > done_new:
-                    waiting.append((done_old, at_old, done_new, at_new))
-                yield at_old, at_new, 1
-                done_old, done_new = at_old + 1, at_new + 1
-            waiting.append((done_old, end_old - tail, done_new, end_new - tail))
-
-
-def _agreeing(left: list[str], right: list[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(differing, min(len(left), len(right)))
-
-
-def _anchors(left: list[str], right: list[str]) -> list[tuple[int, int]]:
-    """Places to align: phrases that each side has once, or else each phrase's nth occurrences."""
-    phrases = [
-        list(zip(*(words[skip:] for skip in range(_ANCHOR_WORDS)), strict=False))
-        for words in (left, right)
-    ]
-    for label in (_unique, _numbered):
-        in_left, in_right = map(label, phrases)
-        if pairs := [(at, in_right[key]) for key, at in in_left.items() if key in in_right]:
-            return _longest_ascending(pairs)
-    return []
-
-
-def _unique(phrases: Sequence[Hashable]) -> dict[Hashable, int]:
-    counts = Counter(phrases)
-    return {phrase: at for at, phrase in enumerate(phrases) if counts[phrase] == 1}
-
-
-def _numbered(phrases: Sequence[Hashable]) -> dict[Hashable, int]:
-    counts, places = Counter[Hashable](), dict[Hashable, int]()
-    for at, phrase in enumerate(phrases):
-        counts[phrase] += 1
-        places[phrase, counts[phrase]] = at
-    return places
-
-
-def _longest_ascending(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The most pairs whose second numbers ascend as their first ones do, by patience sorting."""
-    tops: list[int] = []
-    piles = []
-    for _, second in pairs:
-        pile = bisect_left(tops, second)
-        tops[pile : pile + 1] = [second]
-        piles.append(pile)
-    chosen: list[tuple[int, int]] = []
-    for pair, pile in zip(reversed(pairs), reversed(piles), strict=True):
-        if pile == len(tops) - 1 - len(chosen):
-            chosen.append(pair)
-    return chosen[::-1]

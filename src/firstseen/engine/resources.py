@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import math
-import os
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
 from typing import TypedDict
 
+from firstseen.engine.budget import LEAST_TASK_BYTES, parse_size, share_out, usable_cpus
 from firstseen.engine.tasks import Engine
 from firstseen.engine.threads import ThreadEngine
 from firstseen.errors import SettingsError
 from firstseen.progress import open_display
 from firstseen.settings import check_whole
 
-DEFAULT_TASK_BYTES = 256 << 20
-#: Reading and writing files needs this much, so a budget allows one worker for each such share.
-LEAST_TASK_BYTES = 128 << 20
-LEAST_BUDGET_BYTES = 1 << 20
+__all__ = ["LEAST_TASK_BYTES", "Resources", "open_engine", "parse_size", "share_out", "usable_cpus"]
 
 
 class Resources(TypedDict, total=False):
@@ -71,34 +65,3 @@ def _check_ray(address: object) -> None:
         raise SettingsError(
             "running on a cluster needs Ray; run: pip install 'firstseen[ray]'"
         ) from cause
-
-
-def share_out(workers: int, budget_bytes: int | None) -> tuple[int, int]:
-    """How many of the workers a budget allows, and the bytes for each."""
-    if budget_bytes is None:
-        return workers, DEFAULT_TASK_BYTES
-    workers = max(1, min(workers, budget_bytes // LEAST_TASK_BYTES))
-    return workers, budget_bytes // workers
-
-
-def parse_size(size: int | str) -> int:
-    """Bytes from a number or from text. GB is 10**9 bytes; GiB and G are 2**30."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(ib?|b)?|b)?", str(size).strip().lower())
-    if not found:
-        raise SettingsError(f"memory must be a size such as 512MiB or 4GiB, not {size!r}")
-    number, prefix, unit = found.groups()
-    scale: int = (1000 if unit == "b" else 1024) ** " kmgt".index(prefix or " ")
-    if (size_bytes := int(float(number) * scale)) < LEAST_BUDGET_BYTES:
-        raise SettingsError(f"memory {size} is less than 1MiB; give a unit, as in 4GiB")
-    return size_bytes
-
-
-def usable_cpus() -> int:
-    """The CPUs that this process may use, under its affinity mask and its container's quota."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    if limit.is_file():
-        quota, period = limit.read_text().split()
-        if quota != "max":
-            cpus = min(cpus, math.ceil(int(quota) / int(period)))
-    return cpus

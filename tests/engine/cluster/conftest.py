@@ -29,5 +29,12 @@ def running_cluster(ray_home):
 @pytest.fixture
 def cluster(running_cluster):
     """A head without CPUs, and at least two nodes of one CPU each."""
-    running_cluster.replenish()
+    running_cluster.replenish(2)
+    return running_cluster
+
+
+@pytest.fixture
+def small_cluster(running_cluster):
+    """A head and at least one node. Starting a node is slow, so tests that kill them come last."""
+    running_cluster.replenish(1)
     return running_cluster

@@ -12,9 +12,13 @@ from pathlib import Path
 import pytest
 import ray
 
+import firstseen
+
 psutil = pytest.importorskip("psutil")  # Importing Ray puts its own copy on the path.
 
 HERE = Path(__file__).parent
+#: Nodes import the same firstseen as the tests, even if another one is installed.
+SOURCES = [Path(firstseen.__file__).parents[1], HERE / "gate", HERE.parents[1]]
 
 
 def until(condition):
@@ -58,8 +62,8 @@ class Cluster:
                 for name in list(self.nodes):
                     self.kill(name)
 
-    def replenish(self):
-        while len(self.nodes) < 3:
+    def replenish(self, workers):
+        while len(self.nodes) < 1 + workers:
             self.add(f"worker-{next(self._numbers)}")
         self.settle()
 
@@ -112,7 +116,7 @@ class Cluster:
         command += [*arguments, f"--num-cpus={cpus}", f"--node-name={name}"]
         command += [f"--memory={200 << 20}", f"--object-store-memory={100 << 20}"]
         command += ["--min-worker-port=0", "--max-worker-port=0", "--disable-usage-stats"]
-        python_path = os.pathsep.join(map(str, [*path, HERE / "gate", HERE.parents[1]]))
+        python_path = os.pathsep.join(map(str, [*path, *SOURCES]))
         own = {"PYTHONPATH": python_path, "TEST_GATE": str(self.home), "TEST_NODE": name}
         with open(self.home / f"{name}.log", "w") as log:
             self.nodes[name] = subprocess.Popen(

@@ -19,7 +19,7 @@ from engine.cluster import chores
 from engine.cluster.rig import psutil, until
 from firstseen import FirstseenError, Index, InputError, Settings
 from firstseen.engine import Task
-from firstseen.engine.cluster import driver
+from firstseen.engine.cluster import connection, driver
 from firstseen.engine.cluster.driver import open_cluster
 from s3_server import S3Server
 
@@ -172,40 +172,6 @@ def test_a_node_with_another_key_scheme_is_named(cluster, raw, work, tmp_path):
         ingest(raw, work, ray="auto")
 
 
-def test_a_node_that_does_not_share_a_folder_is_named(cluster, raw, work, tmp_path):
-    ingest(raw, work)
-    # This node has an empty folder in place of the index, and of one release.
-    mount = 'mount -t tmpfs none "$0" && mount -t tmpfs none "$1" && shift && exec "$@"'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, work / "index", raw / "b"]
-    index, before = Index.open(work / "index"), files(work)
-    with cluster.with_node("blind", prefix=prefix):
-        for refused in (
-            lambda: ingest(raw, work, "c", ray="auto"),
-            lambda: index.withdraw("a", ray="auto"),
-            lambda: index.verify(ray="auto"),
-        ):
-            with pytest.raises(FirstseenError, match=r"node blind .* does not see .*index"):
-                refused()
-        assert files(work) == before
-        for name in cluster.nodes.keys() - {"head", "blind"}:
-            cluster.kill(name)
-        cluster.settle()
-        with pytest.raises(FirstseenError, match=r"node blind .* does not see .*raw/b/"):
-            firstseen.dedup(raw / "b", output=tmp_path / "out", ray="auto")
-    cluster.settle()
-    with pytest.raises(FirstseenError, match="no node of the Ray cluster offers 1 CPU"):
-        index.verify(ray="auto")
-
-
-def test_a_node_removed_while_screening_costs_only_its_tasks(cluster, raw, work):
-    expected = locally(work, lambda: ingest(raw, work))
-    cluster.arm("candidates")
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(ingest, raw, work, ray="auto")
-        cluster.kill(cluster.caught()[1])
-        assert (running.result(), files(work)) == expected
-
-
 def test_a_killed_driver_resumes_and_then_outlives_a_worker(cluster, raw, work):
     report, expected = locally(work, lambda: ingest(raw, work))
     arguments = [*kit.COMMAND, *command(raw, work, cluster.address), "--json", "--workers=1"]
@@ -244,7 +210,43 @@ def test_local_starts_a_cluster_and_workers_reach_an_object_store(ray_home, raw,
         assert s3.contents("out") == kit.tree(work / "out")
 
 
-def test_a_cluster_that_loses_every_worker_node_ends_the_run(cluster, monkeypatch):
+def test_a_node_removed_while_screening_costs_only_its_tasks(cluster, raw, work):
+    expected = locally(work, lambda: ingest(raw, work))
+    cluster.arm("candidates")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(ingest, raw, work, ray="auto")
+        cluster.kill(cluster.caught()[1])
+        assert (running.result(), files(work)) == expected
+
+
+def test_a_node_that_does_not_share_a_folder_is_named(small_cluster, raw, work, tmp_path):
+    cluster = small_cluster
+    ingest(raw, work)
+    # This node has an empty folder in place of the index, and of one release.
+    mount = 'mount -t tmpfs none "$0" && mount -t tmpfs none "$1" && shift && exec "$@"'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, work / "index", raw / "b"]
+    index, before = Index.open(work / "index"), files(work)
+    with cluster.with_node("blind", prefix=prefix):
+        for refused in (
+            lambda: ingest(raw, work, "c", ray="auto"),
+            lambda: index.withdraw("a", ray="auto"),
+            lambda: index.verify(ray="auto"),
+        ):
+            with pytest.raises(FirstseenError, match=r"node blind .* does not see .*index"):
+                refused()
+        assert files(work) == before
+        for name in cluster.nodes.keys() - {"head", "blind"}:
+            cluster.kill(name)
+        cluster.settle()
+        with pytest.raises(FirstseenError, match=r"node blind .* does not see .*raw/b/"):
+            firstseen.dedup(raw / "b", output=tmp_path / "out", ray="auto")
+    cluster.settle()
+    with pytest.raises(FirstseenError, match="no node of the Ray cluster offers 1 CPU"):
+        index.verify(ray="auto")
+
+
+def test_a_cluster_that_loses_every_worker_node_ends_the_run(small_cluster, monkeypatch):
+    cluster = small_cluster
     monkeypatch.setattr(driver, "VACANCY_SECONDS", 0)
     with open_cluster("auto", None, None, lambda _: None) as engine:
         for name in cluster.nodes.keys() - {"head"}:
@@ -257,13 +259,19 @@ def test_a_cluster_that_loses_every_worker_node_ends_the_run(cluster, monkeypatc
 @pytest.mark.parametrize(
     ("address", "message"),
     [
-        ("127.0.0.1:1", "no Ray cluster answers at 127.0.0.1:1"),
+        ("127.0.0.1:65536", "not the address of a Ray cluster"),
         ("nonsense", "not the address of a Ray cluster"),
         ("ray://127.0.0.1:10001", "Ray Client is not supported"),
     ],
 )
-def test_a_wrong_address_is_refused(ray_home, raw, work, address, message):
-    assert message in kit.cli(*command(raw, work, address), status=1).stderr
+def test_a_wrong_address_is_refused(address, message):
+    with pytest.raises(FirstseenError, match=message):
+        connection._check_address(address)
+
+
+def test_a_wrong_address_leaves_no_index(ray_home, raw, work):
+    result = kit.cli(*command(raw, work, "127.0.0.1:1"), status=1)
+    assert "no Ray cluster answers at 127.0.0.1:1" in result.stderr
     assert not work.exists()
 
 

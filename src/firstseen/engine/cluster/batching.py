@@ -1,18 +1,15 @@
-"""Cuts a stage's tasks into batches, as a call to a worker costs more than many a task."""
+"""Groups a stage's tasks into batches, because a call to a worker costs more than a small task."""
 
 from __future__ import annotations
 
-import io
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
-
-from ray.cloudpickle import CloudPickler
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from firstseen.engine.tasks import Task
 
-#: Work that takes this long hides the cost of the call.
-_WORTHWHILE_SECONDS = 0.05
+#: A batch should run for at least this long, or the cost of the call outweighs the work.
+_LEAST_SECONDS = 0.05
 #: This bounds the size of a call and of its reports.
 _MOST_TASKS = 1024
 
@@ -28,27 +25,28 @@ class Backlog:
         self._waiting = deque(sorted(range(len(sizes)), key=lambda number: -sizes[number]))
         self._left = sum(self._weights)
         self._workers = workers
-        self._worthwhile = 0.0
+        self._least_weight = 0.0
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
     def take(self) -> list[int]:
         """The next batch."""
-        room = max(self._left / (2 * self._workers), self._worthwhile)
+        room = max(self._left / (2 * self._workers), self._least_weight)
         batch = [self._waiting.popleft()]
-        weight = self._weights[batch[0]]
-        while (
-            self and len(batch) < _MOST_TASKS and weight + self._weights[self._waiting[0]] <= room
-        ):
+        room -= self._weights[batch[0]]
+        while self._waiting and len(batch) < _MOST_TASKS:
+            room -= self._weights[self._waiting[0]]
+            if room < 0:
+                break
             batch.append(self._waiting.popleft())
-            weight += self._weights[batch[-1]]
-        self._left -= weight
+        self._left -= self._weight(batch)
         return batch
 
     def timed(self, batch: Sequence[int], seconds: float) -> None:
-        """Learn from a finished batch how small one may be."""
-        self._worthwhile = self._weight(batch) * min(_WORTHWHILE_SECONDS / max(seconds, 1e-9), 2)
+        """Learn from a finished batch how much work fills the least time, up to twice its own."""
+        seconds = max(seconds, _LEAST_SECONDS / 2)
+        self._least_weight = self._weight(batch) * _LEAST_SECONDS / seconds
 
     def put_back(self, batch: Sequence[int]) -> None:
         """Have these tasks run next."""
@@ -59,39 +57,24 @@ class Backlog:
         return sum(self._weights[number] for number in batch)
 
 
-class Packer:
-    """Pickles batches without the arguments that tasks share, which travel once, as `shared`."""
+class Shared(NamedTuple):
+    """Stands in for an argument that several tasks have, by its place in the list of those."""
 
-    def __init__(self, tasks: Sequence[Task[Any]]) -> None:
-        arguments = [value for task in tasks for value in _objects_in(task.arguments)]
-        uses = Counter(map(id, arguments))
-        self.shared = list({id(v): v for v in arguments if uses[id(v)] > 1}.values())
-        self._places = {id(value): place for place, value in enumerate(self.shared)}
-
-    def pack(self, tasks: object) -> bytes:
-        """The bytes that a worker turns back into these tasks."""
-        stream = io.BytesIO()
-        _Pickler(stream, self._places).dump(tasks)  # type: ignore[no-untyped-call]
-        return stream.getvalue()
+    place: int
 
 
-def pickled(value: object) -> bytes:
-    """A pickle that may hold lambdas."""
-    return Packer([]).pack(value)
-
-
-class _Pickler(CloudPickler):
-    def __init__(self, stream: io.BytesIO, places: dict[int, int]) -> None:
-        self._places = places
-        super().__init__(stream)  # type: ignore[no-untyped-call]
-
-    def persistent_id(self, value: Any) -> int | None:
-        return self._places.get(id(value))
-
-
-def _objects_in(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        if type(value) is tuple:
-            yield from _objects_in(value)
-        elif not isinstance(value, int | float | str | None):
-            yield value
+def split_shared(tasks: Sequence[Task[Any]]) -> tuple[list[Task[Any]], list[Any]]:
+    """Take out the objects that several tasks have as arguments, so that they are sent once."""
+    uses = Counter(id(value) for task in tasks for value in task.arguments)
+    shared: list[Any] = []
+    stand_ins: dict[int, Shared] = {}
+    light_tasks = []
+    for task in tasks:
+        for value in task.arguments:
+            is_small = isinstance(value, int | float | str | None)
+            if not is_small and uses[id(value)] > 1 and id(value) not in stand_ins:
+                stand_ins[id(value)] = Shared(len(shared))
+                shared.append(value)
+        arguments = [stand_ins.get(id(value), value) for value in task.arguments]
+        light_tasks.append(Task(task.function, *arguments, size=task.size))
+    return light_tasks, shared

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import importlib
+import pickle
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
-from firstseen.engine.cluster.batching import pickled
 from firstseen.engine.cluster.nodes import name_of
 from firstseen.engine.cluster.worker import Failure, Report, Setup
+from firstseen.engine.tasks import Task
 from firstseen.errors import FirstseenError
 
-#: What decides the bytes that a node writes, and where to look it up.
+#: Versions that must be the same on every node: a label, a module, and a name in that module.
 _VERSIONS = (
     ("firstseen", "firstseen.version", "__version__"),
     ("key scheme", "firstseen.settings", "KEY_SCHEME"),
@@ -30,10 +32,11 @@ ATTEMPTS = 5
 
 
 def _entry_point() -> Any:
-    # A nested function is pickled whole, so it runs even where firstseen is missing or different.
-    def firstseen(versions: Any, call: bytes, shared: Any) -> Iterator[Any]:
-        import pickle
+    """Ray sends a nested function's own code, so this one runs even without firstseen."""
 
+    # The driver retries lost tasks itself. Ray would run the finished ones of a batch again too.
+    @ray.remote(max_retries=0)
+    def firstseen(versions: Any, call: bytes, shared: Any) -> Iterator[Any]:
         node_id = ray.get_runtime_context().get_node_id()
         for label, module, name, wanted in versions:
             try:
@@ -47,22 +50,30 @@ def _entry_point() -> Any:
         worker = importlib.import_module("firstseen.engine.cluster.worker")
         yield from worker.perform(*pickle.loads(call), shared)
 
-    # Ray's own retry would replay a whole batch, and expects the same reports from it.
-    return ray.remote(max_retries=0)(firstseen)
+    return firstseen
 
 
 _ENTRY_POINT = _entry_point()
 
 
-class Call:
-    """A batch on its way. `shared` is a reference into the object store, or empty."""
+def pickled(value: object) -> bytes:
+    """A pickle that may hold lambdas. A worker opens it only after checking its versions."""
+    return bytes(cloudpickle.dumps(value))  # type: ignore[no-untyped-call]
 
-    def __init__(self, setup: Setup, packed: bytes, shared: Any = (), **options: Any) -> None:
-        versions = [(*v, getattr(importlib.import_module(v[1]), v[2])) for v in _VERSIONS]
-        call = pickled((setup, packed))
+
+class Call:
+    """A batch that has been sent. `shared` refers to its shared arguments in Ray's object store."""
+
+    def __init__(
+        self, setup: Setup, tasks: Sequence[Task[Any]], shared: Any = (), **options: Any
+    ) -> None:
+        versions = [
+            (label, module, name, getattr(importlib.import_module(module), name))
+            for label, module, name in _VERSIONS
+        ]
+        call = pickled((setup, pickled(tasks)))
         self.stream = _ENTRY_POINT.options(**options).remote(versions, call, shared)
         self.started = time.monotonic()
-        self.ended = False
         #: Why the worker is gone, if it is.
         self.loss: str | None = None
 
@@ -71,23 +82,23 @@ class Call:
         try:
             message = ray.get(next(self.stream))
         except StopIteration:
-            self.ended = True
-            return None
-        except RayTaskError as error:
-            if not isinstance(error.cause, RayError):
-                raise
-            self.ended, self.loss = True, _first_line(error.cause)
             return None
         except RayError as error:
-            self.ended, self.loss = True, _first_line(error)
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            if not isinstance(cause, RayError):
+                raise
+            first_line = str(cause).strip().partition("\n")[0]
+            self.loss = first_line.partition(". ")[0].rstrip(".")
             return None
+        if isinstance(message, Failure):
+            if message.missing and message.missing.exists():
+                raise unseen(message.node_id, message.missing)
+            raise message.error
         if not isinstance(message, Report):
             node_id, problem = message
             raise FirstseenError(
                 f"{name_of(node_id)} {problem}; install the same packages on every node"
             )
-        if message.failure:
-            raise _as_seen_here(message.failure)
         return message
 
 
@@ -99,22 +110,14 @@ def with_news(calls: Collection[Call]) -> list[Call]:
 
 
 def cancel(calls: Collection[Call]) -> None:
-    """Stop calls, and wait for them, so that nothing writes into folders about to be deleted."""
-    # Ray (2.61) aborts the driver if a cancellation meets the call's own end. After a failure that
-    # is likely: the failed call is ending, and so may be those sent with it. So let them end first.
-    running = _still_running(calls, _GRACE_SECONDS)
-    for call in running:
-        ray.cancel(call.stream)
-    _still_running(running, _CANCEL_SECONDS)
-
-
-def _still_running(calls: Collection[Call], seconds: float) -> list[Call]:
-    """Wait for calls to end, and give those that have not."""
-    by_end = {call.stream.completed(): call for call in calls}
-    if not by_end:
-        return []
-    _, pending = ray.wait(list(by_end), num_returns=len(by_end), timeout=seconds)
-    return [by_end[end] for end in pending]
+    """Stop calls, and wait for them, so that none writes into a folder as it is deleted."""
+    # Ray 2.61 aborts the driver if a call is cancelled just as it ends. That is likely after a
+    # failure, when several calls are ending. So first give them time to end by themselves.
+    streams = {call.stream.completed(): call.stream for call in calls}
+    _, running = ray.wait(list(streams), num_returns=len(streams), timeout=_GRACE_SECONDS)
+    for end in running:
+        ray.cancel(streams[end])
+    ray.wait(running, num_returns=len(running), timeout=_CANCEL_SECONDS)
 
 
 def unseen(node_id: str, what: object) -> FirstseenError:
@@ -123,13 +126,3 @@ def unseen(node_id: str, what: object) -> FirstseenError:
         f"{name_of(node_id)} does not see {what}; the index, its scratch space, and local inputs "
         "and outputs must be on a file system that every node mounts at the same path"
     )
-
-
-def _as_seen_here(failure: Failure) -> BaseException:
-    if failure.missing and failure.missing.exists():
-        return unseen(failure.node_id, failure.missing)
-    return failure.error
-
-
-def _first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,6 @@ import xxhash
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from firstseen.engine.cluster import calls, nodes
-from firstseen.engine.cluster.batching import pickled
 from firstseen.engine.cluster.calls import ATTEMPTS, Call
 from firstseen.engine.cluster.worker import Setup
 from firstseen.engine.tasks import Task
@@ -30,18 +29,21 @@ def check_nodes(setup: Setup, compared: Path | None, task_bytes: int, display: D
 
     Each node must see the same files as the driver in the folder `compared`, if there is one.
     """
-    stage, passed, strikes = Stage("prepare", 1, False), set[str](), Counter[str]()
+    passed: set[str] = set()
+    failures: Counter[str] = Counter()
     while waiting := {node.id for node in nodes.able_nodes(task_bytes)} - passed:
         expected = _sample(compared)
-        found, losses = _ask(waiting, setup, Task(_sample, compared), lambda: display(stage))
-        passed |= {node_id for node_id, sample in found.items() if sample == expected}
+        samples, losses = _ask(waiting, setup, Task(_sample, compared), display)
+        passed |= {node_id for node_id, sample in samples.items() if sample == expected}
         if waiting <= passed:
             return
-        # A reader holds no lock, so a writer may have changed the folder in the meantime.
+        # Another process may be writing to the folder. A round in which it changed does not count.
         if _sample(compared) == expected:
-            strikes.update(waiting - passed)
-        for node_id in (node_id for node_id in waiting if strikes[node_id] == ATTEMPTS):
-            if node_id in losses:
+            failures.update(waiting - passed)
+        for node_id in waiting:
+            if failures[node_id] < ATTEMPTS:
+                continue
+            if losses[node_id]:
                 raise FirstseenError(
                     f"{nodes.name_of(node_id)} cannot run a worker ({losses[node_id]}); "
                     "see Ray's logs there, or take it out of the cluster"
@@ -51,25 +53,24 @@ def check_nodes(setup: Setup, compared: Path | None, task_bytes: int, display: D
 
 
 def _ask(
-    node_ids: Iterable[str], setup: Setup, task: Task[str], redraw: Callable[[], None]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Run a task on each node. Gives the results, and why the others have none."""
-    packed, results, losses = pickled([task]), {}, {}
+    node_ids: Iterable[str], setup: Setup, task: Task[str], display: Display
+) -> tuple[dict[str, str], dict[str, str | None]]:
+    """Run a task on each node. Gives the results, and why each worker was lost, if it was."""
+    results, losses = {}, {}
     running: dict[Call, str] = {}
     try:
         for node_id in node_ids:
-            # With no CPU, so that a node that is busy with another job holds nothing up.
+            # Ask for no CPU, so that the check does not wait for another job on that node.
             there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-            running[Call(setup, packed, num_cpus=0, scheduling_strategy=there)] = node_id
+            running[Call(setup, [task], num_cpus=0, scheduling_strategy=there)] = node_id
         while running:
             for call in calls.with_news(running):
-                if (report := call.receive()) and report.finished:
-                    results[running[call]] = report.finished[0][0]
-                if call.loss:
-                    losses[running[call]] = call.loss
-                if call.ended:
-                    del running[call]
-            redraw()
+                report = call.receive()
+                if report is None:
+                    losses[running.pop(call)] = call.loss
+                elif report.finished:
+                    results[running[call]], _ = report.finished[0]
+            display(Stage("prepare", 1, False))
     finally:
         calls.cancel(running)
     return results, losses

@@ -12,14 +12,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 import ray
-from ray._private.services import canonicalize_bootstrap_address
 
 from firstseen.errors import FirstseenError, SettingsError
 
 _ANSWER_SECONDS = 10
-#: How an HTTP/2 client opens: the preface, and an empty SETTINGS frame.
-_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
-_SETTINGS_FRAME = b"\4"
+#: How often Ray tries to reach a head node. A try can take 40 seconds, and its default is 20.
+_TRIES_VARIABLE = "RAY_gcs_server_port_wait_time_s"
 _REMEDY = "give the HOST:PORT that `ray start --head` printed, or `local` to start a cluster"
 
 # Ray has one connection for the whole process, so operations on several threads share it.
@@ -51,10 +49,12 @@ def connected(address: str, local_cpus: int) -> Iterator[None]:
 
 @contextmanager
 def _own_connection(address: str, local_cpus: int) -> Iterator[None]:
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or "auto"
     if address == "local":
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    else:
-        address = _find_head(address)
+    elif address != "auto":
+        _check_address(address)
     # Ray prints news of dead workers on standard output, from a thread of its own.
     with redirect_stdout(sys.stderr):
         try:
@@ -66,6 +66,9 @@ def _own_connection(address: str, local_cpus: int) -> Iterator[None]:
 
 def _initialise(address: str, local_cpus: int) -> None:
     on_termination = signal.getsignal(signal.SIGTERM)
+    limit_tries = address != "local" and _TRIES_VARIABLE not in os.environ
+    if limit_tries:
+        os.environ[_TRIES_VARIABLE] = "1"
     try:
         ray.init(
             address,
@@ -75,25 +78,22 @@ def _initialise(address: str, local_cpus: int) -> None:
             logging_level=logging.ERROR,
         )
     except Exception as cause:  # Ray's errors here share no narrower class.
+        if type(cause) is ConnectionError:  # A refused token is a subclass.
+            raise _no_answer(address, cause) from cause
         raise FirstseenError(
             f"cannot use Ray at {address}: {cause}\nRun firstseen on one of the cluster's nodes, "
             "with the same versions of Ray and Python, or leave out --ray"
         ) from cause
     finally:
-        # Ray's own handler exits with no word on how to resume.
+        if limit_tries:
+            del os.environ[_TRIES_VARIABLE]
+        # Ray installs a handler that exits without saying how to resume. Put ours back.
         if on_termination is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_termination)
 
 
-def _find_head(address: str) -> str:
-    """The address of a head node that answers. Ray itself would try a dead one for minutes."""
-    if address == "auto":
-        try:
-            address = (
-                os.environ.get("RAY_ADDRESS") or canonicalize_bootstrap_address(address) or address
-            )
-        except ConnectionError:
-            raise FirstseenError(f"no Ray cluster is running on this machine; {_REMEDY}") from None
+def _check_address(address: str) -> None:
+    """Refuse at once an address that is malformed, or at which nothing listens."""
     if "://" in address:
         raise SettingsError(
             f"{address} is not a head node's address, and Ray Client is not supported; run "
@@ -103,13 +103,11 @@ def _find_head(address: str) -> str:
     if not (host and port.isdecimal() and int(port) < 1 << 16):
         raise SettingsError(f"{address!r} is not the address of a Ray cluster; {_REMEDY}")
     try:
-        with socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS) as head:
-            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
-                return address
-            head.sendall(_GREETING)
-            if head.recv(4, socket.MSG_WAITALL)[3:] == _SETTINGS_FRAME:
-                return address
-            reason = "something else listens there"
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-    raise FirstseenError(f"no Ray cluster answers at {address} ({reason}); {_REMEDY}")
+        socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS).close()
+    except (OSError, UnicodeError) as cause:
+        raise _no_answer(address, cause) from cause
+
+
+def _no_answer(address: str, cause: Exception) -> FirstseenError:
+    reason = getattr(cause, "strerror", None) or cause
+    return FirstseenError(f"no Ray cluster answers at {address} ({reason}); {_REMEDY}")

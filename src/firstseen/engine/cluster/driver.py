@@ -13,20 +13,20 @@ from typing import Any
 
 import ray
 
+from firstseen.engine.budget import usable_cpus
 from firstseen.engine.cluster import calls, nodes
-from firstseen.engine.cluster.batching import Backlog, Packer, pickled
-from firstseen.engine.cluster.calls import ATTEMPTS, Call
+from firstseen.engine.cluster.batching import Backlog, split_shared
+from firstseen.engine.cluster.calls import ATTEMPTS, Call, pickled
 from firstseen.engine.cluster.checks import check_nodes
 from firstseen.engine.cluster.connection import connected
 from firstseen.engine.cluster.worker import Report, Setup
-from firstseen.engine.resources import usable_cpus
 from firstseen.engine.tasks import R, Task
 from firstseen.errors import FirstseenError
 from firstseen.progress import Display, Stage
 
 #: How long a cluster may be without a node for the tasks, while an autoscaler replaces them.
 VACANCY_SECONDS = 120.0
-_ROLL_CALL_SECONDS = 2.0
+_NODE_CHECK_SECONDS = 2.0
 
 
 @contextmanager
@@ -49,8 +49,9 @@ class RayEngine:
 
     def prepare(self, folder: Path, load_kernels: Callable[[], None]) -> None:
         """Check each node and load the kernels there, unless that has been done."""
-        loaders = dict.fromkeys([*self._setup.loaders, pickled(load_kernels)])
-        if (setup := Setup(folder, tuple(loaders))) != self._setup:
+        loaders, loader = self._setup.loaders, pickled(load_kernels)
+        setup = Setup(folder, loaders if loader in loaders else (*loaders, loader))
+        if setup != self._setup:
             compared = None if folder == self._setup.folder else folder
             check_nodes(setup, compared, self.task_bytes, self._display)
             self._setup = setup
@@ -71,7 +72,7 @@ class RayEngine:
 
 @dataclass
 class _Flight:
-    """A batch's task numbers, how many are finished, and what the next one has counted."""
+    """A batch in flight: its tasks' numbers, how many are finished, and the next one's progress."""
 
     numbers: list[int]
     finished: int = 0
@@ -80,27 +81,27 @@ class _Flight:
 
 
 class _Run:
-    """The driver's books for one stage."""
+    """The driver's state during one stage."""
 
     def __init__(
         self, stage: Stage, tasks: Sequence[Task[Any]], setup: Setup, workers: int, task_bytes: int
     ) -> None:
         self.results: list[Any] = [None] * len(tasks)
         self.flights: dict[Call, _Flight] = {}
-        self._stage, self._tasks, self._setup = stage, tasks, setup
+        self._stage, self._setup = stage, setup
         self._workers, self._task_bytes = workers, task_bytes
         self._backlog = Backlog([task.size for task in tasks], workers)
-        self._packer = Packer(tasks)
-        self._shared = ray.put(self._packer.shared) if self._packer.shared else ()
+        self._tasks, shared = split_shared(tasks)
+        self._shared = ray.put(shared) if shared else ()
         self._losses = Counter[int]()
-        self._staffed = time.monotonic()
+        self._node_seen_at = time.monotonic()
 
     def step(self) -> bool:
-        """Send what there is room for, and take in news. False once all is done."""
+        """Send batches to idle workers, and read their reports. False once all is done."""
         while self._backlog and len(self.flights) < self._workers:
             numbers = self._backlog.take()
-            packed = self._packer.pack([self._tasks[number] for number in numbers])
-            call = Call(self._setup, packed, self._shared, num_cpus=1, memory=self._task_bytes)
+            batch = [self._tasks[number] for number in numbers]
+            call = Call(self._setup, batch, self._shared, num_cpus=1, memory=self._task_bytes)
             self.flights[call] = _Flight(numbers)
         if not self.flights:
             return False
@@ -111,11 +112,11 @@ class _Run:
                 continue
             del self.flights[call]
             if unfinished := flight.numbers[flight.finished :]:
-                self._record(flight, Report())  # Its running task starts from nothing again.
+                self._record(flight, Report())  # Take back the lost task's progress.
                 self._retry(unfinished, call.loss)
             else:
                 self._backlog.timed(flight.numbers, time.monotonic() - call.started)
-        self._check_staffed()
+        self._check_for_nodes()
         return True
 
     def _record(self, flight: _Flight, report: Report) -> None:
@@ -125,13 +126,15 @@ class _Run:
             self.results[number] = result
             self._stage.done += self._tasks[number].size
             self._stage.documents += documents
-        size = report.size and min(report.size, self._tasks[flight.numbers[flight.finished]].size)
+        size = 0
+        if report.size:  # A task is running. It may not count more than its own size.
+            size = min(report.size, self._tasks[flight.numbers[flight.finished]].size)
         self._stage.done += size - flight.size
         self._stage.documents += report.documents - flight.documents
         flight.size, flight.documents = size, report.documents
 
     def _retry(self, numbers: list[int], reason: str | None) -> None:
-        self._losses[numbers[0]] += 1
+        self._losses[numbers[0]] += 1  # Only the first was running.
         if self._losses[numbers[0]] == ATTEMPTS:
             raise FirstseenError(
                 f"a {self._stage.name} task lost its Ray worker {ATTEMPTS} times ({reason}); see "
@@ -142,10 +145,11 @@ class _Run:
         )
         self._backlog.put_back(numbers)
 
-    def _check_staffed(self) -> None:
-        """Ray would keep tasks waiting for ever for a node that can hold them."""
-        if (unconfirmed := time.monotonic() - self._staffed) > _ROLL_CALL_SECONDS:
+    def _check_for_nodes(self) -> None:
+        """Give up if no node can run the tasks. Ray would keep them waiting for ever."""
+        waited = time.monotonic() - self._node_seen_at
+        if waited > _NODE_CHECK_SECONDS:
             if nodes.able_nodes(self._task_bytes):
-                self._staffed = time.monotonic()
-            elif unconfirmed > VACANCY_SECONDS:
+                self._node_seen_at = time.monotonic()
+            elif waited > VACANCY_SECONDS:
                 raise nodes.no_node(self._task_bytes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from firstseen.engine.resources import LEAST_TASK_BYTES, share_out
+from firstseen.engine.budget import LEAST_TASK_BYTES, share_out
 from firstseen.errors import FirstseenError
 
 
@@ -24,8 +24,13 @@ class Node(NamedTuple):
 
 def able_nodes(task_bytes: int) -> list[Node]:
     """The live nodes that can run a task of this size."""
-    offers = {entry["NodeID"]: entry["Resources"] for entry in _table() if entry["Alive"]}
-    nodes = (Node(id_, int(r.get("CPU", 0)), int(r.get("memory", 0))) for id_, r in offers.items())
+    nodes = []
+    for entry in _table():
+        if entry["Alive"]:
+            offer = entry["Resources"]
+            nodes.append(
+                Node(entry["NodeID"], int(offer.get("CPU", 0)), int(offer.get("memory", 0)))
+            )
     return [node for node in nodes if node.slots(task_bytes)]
 
 

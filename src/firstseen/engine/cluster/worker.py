@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import io
 import os
 import pickle
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 
 from firstseen import disk
-from firstseen.engine.tasks import Task, listener
+from firstseen.engine.cluster.batching import Shared
+from firstseen.engine.tasks import listener
 from firstseen.errors import FirstseenError
 
 _REPORT_SECONDS = 0.5
-#: The pickled loaders that this process has called.
-_loaded: set[bytes] = set()
 
 
 class Setup(NamedTuple):
     """What a worker needs before its first task. Every batch has it, for nodes that join late."""
 
     folder: Path | None = None
+    #: Pickled functions that load kernels.
     loaders: tuple[bytes, ...] = ()
 
 
@@ -48,31 +48,32 @@ class Report:
     #: All that the running task has counted so far.
     size: int = 0
     documents: int = 0
-    failure: Failure | None = None
 
 
-def perform(setup: Setup, packed: bytes, shared: Sequence[Any] = ()) -> Iterator[Report]:
+def perform(setup: Setup, packed: bytes, shared: Sequence[Any]) -> Iterator[Report | Failure]:
     """Run tasks on a second thread, so that this one is free to report and to be cancelled."""
     disk.sync_on_close = True
-    batch = _Batch(ray.get_runtime_context().get_node_id())
-    thread = threading.Thread(target=batch.work, args=(setup, packed, shared), daemon=True)
-    try:
-        thread.start()
-        while not batch.ended.wait(_REPORT_SECONDS):
-            yield batch.take_report()
+    batch = _Batch()
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            work = thread.submit(batch.work, setup, packed, shared)
+            while wait([work], _REPORT_SECONDS).not_done:
+                yield batch.take_report()
+        finally:
+            batch.stopping = True
+    if (error := work.exception()) is None:
         yield batch.take_report()
-    finally:
-        batch.stopping = True
-        thread.join()
+        return
+    if not isinstance(error, FirstseenError | OSError):
+        error.add_note("In a Ray worker:\n" + "".join(traceback.format_exception(error)))
+    yield Failure(error, ray.get_runtime_context().get_node_id(), _missing_path(error))
 
 
 class _Batch:
     """The state that a worker's two threads share."""
 
-    def __init__(self, node_id: str) -> None:
+    def __init__(self) -> None:
         self.stopping = False
-        self.ended = threading.Event()
-        self._node_id = node_id
         self._report = Report()
         self._lock = threading.Lock()
 
@@ -84,22 +85,20 @@ class _Batch:
 
     def work(self, setup: Setup, packed: bytes, shared: Sequence[Any]) -> None:
         listener.set(self._advance)
-        try:
-            _get_ready(setup)
-            for task in _Unpacker(packed, shared).tasks():
-                self._advance(0, 0)
-                result = task()
-                with self._lock:
-                    self._report.finished.append((result, self._report.documents))
-                    self._report.size = self._report.documents = 0
-        except BaseException as error:
-            if not isinstance(error, FirstseenError | OSError):
-                error.add_note(f"In a Ray worker:\n{traceback.format_exc()}")
-            failure = Failure(error, self._node_id, _missing_path(error))
+        if setup.folder:
+            setup.folder.stat()  # Fails on a node that does not see it.
+        for loader in setup.loaders:
+            _load_kernels(loader)
+        for task in pickle.loads(packed):
+            self._advance(0, 0)  # Stop here if the batch has been cancelled.
+            arguments = [
+                shared[value.place] if isinstance(value, Shared) else value
+                for value in task.arguments
+            ]
+            result = task.function(*arguments)
             with self._lock:
-                self._report.failure = failure
-        finally:
-            self.ended.set()
+                self._report.finished.append((result, self._report.documents))
+                self._report.size = self._report.documents = 0
 
     def _advance(self, size: int, documents: int) -> None:
         if self.stopping:
@@ -109,33 +108,17 @@ class _Batch:
             self._report.documents += documents
 
 
-class _Unpacker(pickle.Unpickler):
-    """Reads tasks in which each shared argument is only its place in `shared`."""
-
-    def __init__(self, packed: bytes, shared: Sequence[Any]) -> None:
-        super().__init__(io.BytesIO(packed))
-        self._shared = shared
-
-    def persistent_load(self, place: int) -> Any:
-        return self._shared[place]
-
-    def tasks(self) -> list[Task[Any]]:
-        return list(self.load())
+@cache
+def _load_kernels(loader: bytes) -> None:
+    pickle.loads(loader)()
 
 
-def _get_ready(setup: Setup) -> None:
-    if setup.folder:
-        setup.folder.stat()
-    for loader in setup.loaders:
-        if loader not in _loaded:
-            pickle.loads(loader)()
-            _loaded.add(loader)
-
-
-def _missing_path(error: BaseException) -> Path | None:
-    """The topmost part that is missing here, of the path that an error is about."""
-    # Messages about a file start with its path.
-    named = getattr(error, "filename", None) or str(error).partition(": ")[0]
-    path = Path(str(named))
-    parts = (*reversed(path.parents), path) if path.is_absolute() else ()
-    return next((part for part in parts if not os.path.lexists(part)), None)
+def _missing_path(error: BaseException | None) -> Path | None:
+    """If a system error about a file led to this one, the topmost part of its path that is gone."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    if error is None or not os.path.isabs(str(error.filename)):
+        return None
+    path = Path(error.filename)
+    missing = [part for part in (path, *path.parents) if not os.path.lexists(part)]
+    return missing[-1] if missing else None

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from firstseen import corpus
 from firstseen.corpus import Edit, Reading
-from firstseen.corpus.jsonl.compression import zstd
+from firstseen.corpus.compression import zstd
 
 #: By file name suffix, modules with `compress` and `decompress`.
 CODECS = {".gz": gzip, ".zst": zstd, ".zstd": zstd, ".bz2": bz2, ".xz": lzma}
@@ -42,9 +42,9 @@ def source_of(path):
 
 
 def batches(path, batch_bytes=4 << 20, **options):
-    columns = Reading(**options)
-    pieces = corpus.plan(source_of(path), columns)
-    return [batch for piece in pieces for batch in corpus.read(piece, columns, batch_bytes)]
+    reading = Reading(**options)
+    pieces = corpus.plan(source_of(path), reading)
+    return [batch for piece in pieces for batch in corpus.read(piece, reading, batch_bytes)]
 
 
 def texts(path, **options):

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firstseen import corpus
 from firstseen.errors import InputError
 
-from .support import batches, ids, jsonl, parquet, problems, save, sort_keys, texts
+from .support import batches, ids, jsonl, parquet, problems, save, sort_keys, source_of, texts
 
 
 @pytest.fixture(params=["parquet", "jsonl", "jsonl that Arrow refuses"])
@@ -108,7 +109,7 @@ def test_a_missing_column(tmp_path, options, flag):
         texts(path, **options)
     (batch,) = batches(save(tmp_path / "a.jsonl", jsonl(records)), **options)
     assert (batch.unfilled, batch.fields_seen) == ({"x"}, ("text", "meta"))
-    assert batch.has_text_field == ("text" not in options)
+    assert batch.has_text_field == ("text_columns" not in options)
 
 
 def test_a_null_text_field_is_still_a_field(write):
@@ -210,12 +211,23 @@ VALUES = st.recursive(
     label=st.sampled_from([None, "a", "b", "a.b"]),
     mode=st.sampled_from(["joined", "exact"]),
 )
-def test_both_json_parsers_agree(tmp_path_factory, records, text, label, mode):
+def test_both_json_parsers_agree(tmp_path_factory, records, text_columns, label, mode):
     def outcome(odd):
         path = tmp_path_factory.getbasetemp() / "parsers.jsonl"
         save(path, jsonl(record | odd for record in records))
-        options = {"text": text, "id": label, "keep_by": label, "mode": mode}
+        options = {"text_columns": text_columns, "id_column": label, "keep_by": label, "mode": mode}
         (batch,) = batches(path, skip_bad=True, **options)
         return batch._replace(stored_bytes=0, fields_seen=()), problems(path, **options)
 
     assert outcome({}) == outcome({"odd": "\ud800"})
+
+
+def test_rows_at_gives_the_rows_that_are_asked_for(tmp_path):
+    records = [{"text": f"t{row}", "id": row} for row in range(50)]
+    rows = [0, 6, 7, 8, 30, 49]
+    table = parquet(pa.Table.from_pylist(records), row_group_size=7)
+    for name, data in [("a.parquet", table), ("a.jsonl", jsonl(records))]:
+        found = corpus.rows_at(source_of(save(tmp_path / name, data)), corpus.Reading(), rows)
+        assert [(row, one.texts.to_pylist(), one.ids.to_pylist()) for row, one in found] == [
+            (row, [f"t{row}"], [str(row)]) for row in rows
+        ]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstseen.corpus.jsonl.compression import zstd
+from firstseen.corpus.compression import zstd
 from firstseen.errors import InputError
 
 from .support import CODECS, batches, ids, jsonl, noise, problems, rewritten, save, texts

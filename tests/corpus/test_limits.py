@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from firstseen import corpus
-from firstseen.corpus.jsonl.compression import zstd
+from firstseen.corpus.compression import zstd
 from firstseen.corpus.model import MAX_RECORD_BYTES
 from firstseen.errors import InputError
 
@@ -30,13 +30,13 @@ def status(name):
 
 (source,) = corpus.discover([sys.argv[1]]).sources
 corpus.load_kernels([source])
-columns = corpus.Reading(skip_bad=sys.argv[2] == "True")
+reading = corpus.Reading(skip_bad=sys.argv[2] == "True")
 before, threads = status("VmRSS"), status("Threads")
 result = {"bytes": 0, "problems": []}
 keep = []
 try:
-    for piece in corpus.plan(source, columns):
-        for batch in corpus.read(piece, columns):
+    for piece in corpus.plan(source, reading):
+        for batch in corpus.read(piece, reading):
             result["bytes"] += batch.texts.nbytes
             result["problems"] += batch.problems.values()
             keep.append(np.asarray(batch.texts.is_valid()))
@@ -44,7 +44,7 @@ try:
     keep = np.concatenate(keep)
     with open(os.devnull, "wb") as sink:
         edit = lambda first, count: corpus.Edit(keep[first : first + count])
-        result["rows"] = corpus.rewrite(source, sink, edit, columns)
+        result["rows"] = corpus.rewrite(source, sink, edit, reading)
 except InputError as error:
     result["error"] = str(error)
 result["mib"] = (status("VmHWM") - before) >> 10

@@ -1,7 +1,7 @@
 """Files to Arrow batches and back: discovery, Parquet, JSONL and file systems. No dedup."""
 
 from firstseen.corpus.discovery import discover
-from firstseen.corpus.files import load_kernels, plan, read, rewrite
+from firstseen.corpus.files import load_kernels, plan, read, rewrite, rows_at
 from firstseen.corpus.locations import absolute, file_system, is_local, join, locate
 from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
@@ -28,4 +28,5 @@ __all__ = [
     "plan",
     "read",
     "rewrite",
+    "rows_at",
 ]

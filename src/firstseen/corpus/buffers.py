@@ -30,6 +30,11 @@ def lengths_of(values: pa.Array) -> Array:
     return np.asarray(pc.binary_length(values).fill_null(0))
 
 
+def joined(arrays: list[pa.Array]) -> pa.Array:
+    """Arrays end to end. A single one is not copied."""
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
 def gather(data: pa.Buffer, bounds: Ints) -> pa.Buffer:
     """The stretches of `data` given by ascending `bounds` (start, end, start, ...), joined."""
     if np.array_equal(bounds[1:-1:2], bounds[2::2]):

@@ -1,12 +1,12 @@
-"""Planning, reading and rewriting a file of any format.
-
-Each format's code is imported on first use, so that listing files loads neither Arrow nor Numba.
-"""
+"""Planning, reading and rewriting a file of any format."""
 
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import Protocol
 
 from firstseen.corpus.formats import format_of
 from firstseen.corpus.model import Batch, Editor, OnBytes, Piece, Sink
@@ -16,54 +16,69 @@ from firstseen.corpus.sources import Source
 from firstseen.errors import InputError
 
 
+class Handler(Protocol):
+    """The functions of a format's module. Their arguments are those of the functions below."""
+
+    plan: Callable[[Source, Reading, int], list[Piece]]
+    read: Callable[[Piece, Reading, int, Shelf | None], Iterator[Batch]]
+    #: The smallest pieces that hold some ascending rows, each with those that it holds.
+    pieces_at: Callable[[Source, Sequence[int]], dict[Piece, list[int]]]
+    #: Yields, as it goes, how many rows and how many stored bytes it has passed so far.
+    rewrite: Callable[
+        [Source, Sink, Editor, Reading, bool, Shelf | None], Generator[tuple[int, int], None, None]
+    ]
+
+
 def load_kernels(sources: Iterable[Source]) -> None:
     """Import, and compile if need be, all that reading and rewriting these files takes."""
-    for kind in {format_of(source.url).kind for source in sources}:
-        importlib.import_module(f"firstseen.corpus.{kind}.reading")
-        importlib.import_module(f"firstseen.corpus.{kind}.writing")
+    for source in sources:
+        _handler(source)
 
 
-def plan(source: Source, columns: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:
+def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:
     """Cut a file into pieces of about `piece_bytes` decoded, and check its schema if it has one."""
-    if not columns.text_columns:
+    names = reading.text_columns
+    if not names:
         raise InputError("no text column given; name one with --text-column")
-    if columns.mode == "plain" and len(columns.text_columns) > 1:
+    if reading.mode == "plain" and len(names) > 1:
         raise InputError(
-            f"paragraph cutting needs one plain string column, not {len(columns.text_columns)} columns "
-            f"({', '.join(columns.text_columns)}); give --text-column once"
+            f"paragraph cutting needs one plain string column, not {len(names)} columns "
+            f"({', '.join(names)}); give --text-column once"
         )
-    if format_of(source.url).kind == "jsonl":
-        return [Piece(source, 0, 0, source.size)]
-    from firstseen.corpus.parquet.reading import plan_parquet
-
-    return plan_parquet(source, columns, piece_bytes)
+    return _handler(source).plan(source, reading, piece_bytes)
 
 
 def read(
-    piece: Piece, columns: Reading, batch_bytes: int | None = None, shelf: Shelf | None = None
+    piece: Piece, reading: Reading, batch_bytes: int | None = None, shelf: Shelf | None = None
 ) -> Iterator[Batch]:
     """The rows of a piece in order, in batches of about `batch_bytes`. No batch is empty.
 
-    With a `shelf`, Parquet rows are left on it for `rewrite`.
+    With a `shelf`, a format may leave decoded rows on it for `rewrite`.
     """
-    batch_bytes = batch_bytes or columns.batch_bytes
-    if format_of(piece.source.url).kind == "jsonl":
-        from firstseen.corpus.jsonl.reading import read_jsonl
+    return _handler(piece.source).read(piece, reading, batch_bytes or reading.batch_bytes, shelf)
 
-        return read_jsonl(piece.source, columns, batch_bytes)
-    from firstseen.corpus.parquet.reading import read_parquet
 
-    return read_parquet(piece, columns, batch_bytes, shelf)
+def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
+    """Each of some ascending rows, with a batch of it alone. As little as can be is read."""
+    for piece, held in _handler(source).pieces_at(source, rows).items():
+        first, waiting = piece.first_row, deque(held)
+        for batch in read(piece, reading):
+            while waiting and waiting[0] < first + len(batch.texts):
+                row = waiting.popleft()
+                yield row, batch.part(row - first, 1)
+            if not waiting:
+                break
+            first += len(batch.texts)
 
 
 def rewrite(
     source: Source,
     sink: Sink,
     edit: Editor,
-    columns: Reading,
+    reading: Reading,
     *,
     read_ahead: bool = False,
-    on_bytes: OnBytes | None = None,
+    on_bytes: OnBytes = lambda _: None,
     shelf: Shelf | None = None,
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
@@ -77,11 +92,16 @@ def rewrite(
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
     """
-    progress = on_bytes or (lambda _: None)
-    if format_of(source.url).kind == "jsonl":
-        from firstseen.corpus.jsonl.writing import rewrite_jsonl
+    seen = reported = 0
+    with closing(_handler(source).rewrite(source, sink, edit, reading, read_ahead, shelf)) as steps:
+        for rows, reached in steps:
+            on_bytes(reached - reported)
+            seen, reported = rows, reached
+    if reported < source.size:
+        on_bytes(source.size - reported)
+    return seen
 
-        return rewrite_jsonl(source, sink, edit, columns, read_ahead, progress)
-    from firstseen.corpus.parquet.writing import rewrite_parquet
 
-    return rewrite_parquet(source, sink, edit, columns, read_ahead, progress, shelf)
+def _handler(source: Source) -> Handler:
+    """Imported on first use, so that listing files loads neither Arrow nor Numba."""
+    return importlib.import_module(f"firstseen.corpus.{format_of(source.url).name}")

@@ -1,36 +1,38 @@
-"""What a file's name says about its contents."""
+"""The table of formats, and what a file's name says about its contents."""
 
 from __future__ import annotations
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from firstseen.errors import InputError
 
 _CODEC_OF_SUFFIX = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
-_JSONL_NAME = re.compile(rf"\.(?:jsonl|ndjson|json)(?:\.({'|'.join(_CODEC_OF_SUFFIX)}))?\Z")
-
-FORMATS = (
-    "Parquet (.parquet) and JSON Lines (.jsonl, .ndjson or .json, "
-    "plain or with .gz, .zst, .zstd, .bz2 or .xz)"
-)
 
 
 class Format(NamedTuple):
-    """A kind of file, and the codec around the whole of it, if any."""
+    """A kind of file. The module `firstseen.corpus.NAME` is its `Handler`."""
 
-    kind: Literal["parquet", "jsonl"]
-    codec: str | None = None
+    name: str
+    #: A regular expression for the end of a file's name, in lower case.
+    ending: str
+    description: str
+
+
+_TABLE = (
+    Format("parquet", r"\.parquet", "Parquet (.parquet)"),
+    Format(
+        "jsonl",
+        rf"\.(jsonl|ndjson|json)(\.({'|'.join(_CODEC_OF_SUFFIX)}))?",
+        "JSON Lines (.jsonl, .ndjson or .json, plain or with .gz, .zst, .zstd, .bz2 or .xz)",
+    ),
+)
+FORMATS = " and ".join(known.description for known in _TABLE)
 
 
 def format_named(name: str) -> Format | None:
     """The format that a file name stands for, or None if it is not one that can be read."""
-    name = name.lower()
-    if name.endswith(".parquet"):
-        return Format("parquet")
-    if found := _JSONL_NAME.search(name):
-        return Format("jsonl", _CODEC_OF_SUFFIX.get(found[1]))
-    return None
+    return next((known for known in _TABLE if re.search(rf"{known.ending}\Z", name.lower())), None)
 
 
 def format_of(url: str) -> Format:
@@ -38,3 +40,8 @@ def format_of(url: str) -> Format:
     if found := format_named(url):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
+
+
+def codec_of(url: str) -> str | None:
+    """The codec around the whole of a file, if there is one."""
+    return _CODEC_OF_SUFFIX.get(url.lower().rpartition(".")[2])

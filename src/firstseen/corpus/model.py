@@ -18,6 +18,7 @@ MAX_RECORD_BYTES = 256 << 20
 MAX_DEPTH = 200
 #: Callers allocate per row, so a batch of tiny records ends here whatever its size in bytes.
 MAX_BATCH_ROWS = 1 << 15
+MEND_OR_SKIP = "mend it, or pass over it with --on-error skip"
 
 OnBytes: TypeAlias = Callable[[int], None]
 
@@ -26,15 +27,16 @@ class Piece(msgspec.Struct, frozen=True):
     """A part of a file that can be read on its own.
 
     Attributes:
-        first_group: The first Parquet row group.
-        last_group: The last one, inclusive; -1 if the file has none. JSONL is the one group 0.
         size: Its share of the stored file's bytes.
+        start, stop: Where it lies, in a unit of its format's choosing, such as row groups.
+        first_row: How many rows come before it.
     """
 
     source: Source
-    first_group: int
-    last_group: int
     size: int
+    start: int = 0
+    stop: int = 0
+    first_row: int = 0
 
 
 class Batch(NamedTuple):
@@ -49,18 +51,29 @@ class Batch(NamedTuple):
         problems: Bad records by row within the batch, as "line 12: cause". Their text is null.
         stored_bytes: Progress through the piece since the last batch.
         has_text_field: Whether any record has a text field, even a null one.
-        unfilled: JSONL only: the named columns for which no record has a value.
-        fields_seen: JSONL only: the fields of one record, for a message about a missing column.
+        unfilled: Without a schema, the named columns for which no record has a value.
+        fields_seen: Without a schema, the fields of one record, for a message about a missing one.
     """
 
     texts: pa.Array
     ids: pa.Array
     sort_keys: pa.Array | None
     problems: dict[int, str]
-    stored_bytes: int
+    stored_bytes: int = 0
     has_text_field: bool = True
     unfilled: frozenset[str] = frozenset()
     fields_seen: tuple[str, ...] = ()
+
+    def part(self, first: int, count: int) -> Batch:
+        """Up to `count` of the rows. What is said of the batch as a whole stays as it is."""
+        rows = slice(first, first + count)
+        problems = {row - first: why for row, why in self.problems.items()}
+        return self._replace(
+            texts=self.texts[rows],
+            ids=self.ids[rows],
+            sort_keys=None if self.sort_keys is None else self.sort_keys[rows],
+            problems={row: why for row, why in problems.items() if 0 <= row < count},
+        )
 
 
 class Edit(NamedTuple):

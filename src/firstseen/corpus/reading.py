@@ -56,6 +56,16 @@ class Reading(msgspec.Struct, frozen=True):
         """About how much to read at a time. Larger batches spend less of their time in Python."""
         return _PLAIN_BATCH_BYTES if self.mode == "plain" else BATCH_BYTES
 
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Each column that the user named, with the flag that names it."""
+        texts = [(name, "--text-column") for name in self.text_columns]
+        labels = [(self.id_column, "--id-column"), (self.keep_by, "--keep-by")]
+        return [(name, flag) for name, flag in texts + labels if name]
+
+    def label_columns(self) -> list[str]:
+        """The columns that are read beside the text. The first is the id's."""
+        return [name for name in (self.id_column or "id", self.keep_by) if name]
+
     def stored(self) -> dict[str, Any]:
         """The options that a dataset or an artifact records. The rest follow from its settings."""
         return {

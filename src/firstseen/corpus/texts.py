@@ -80,16 +80,6 @@ def value_at(records: pa.Array, steps: Sequence[str]) -> pa.Array | None:
     return records
 
 
-def text_at(records: pa.Array, steps: Sequence[str], mode: Mode) -> pa.Array | None:
-    """The `large_binary` text at a path, which may pass through lists; None if there is no such.
-
-    Raises:
-        ColumnError: The path leads to something other than text.
-        pyarrow.ArrowInvalid: A string is not UTF-8.
-    """
-    return _text(records, steps, ".".join(steps), mode, in_list=False)
-
-
 def join_fields(fields: Sequence[pa.Array], mode: Mode) -> pa.Array:
     """The texts of a batch, from the results of `text_at` for each text column."""
     texts = fields[0]
@@ -100,20 +90,26 @@ def join_fields(fields: Sequence[pa.Array], mode: Mode) -> pa.Array:
     return texts if mode == "exact" else texts.view(pa.large_string())
 
 
-def _text(
-    values: pa.Array, steps: Sequence[str], name: str, mode: Mode, *, in_list: bool
+def text_at(
+    values: pa.Array, steps: Sequence[str], name: str, mode: Mode, in_list: bool = False
 ) -> pa.Array | None:
+    """The `large_binary` text at a path, which may pass through lists; None if there is no such.
+
+    Raises:
+        ColumnError: The path leads to something other than text.
+        pyarrow.ArrowInvalid: A string is not UTF-8.
+    """
     kind = values.type
     if pa.types.is_null(kind):
         return values.cast(pa.large_binary())
     if mode == "plain" and (is_list(kind) or pa.types.is_map(kind)):
         raise NotPlainError(name, str(kind))
     if is_list(kind):
-        items = _text(decoded(values.flatten()), steps, name, mode, in_list=True)
+        items = text_at(decoded(values.flatten()), steps, name, mode, in_list=True)
         return None if items is None else _join_items(values, items, mode)
     if steps:
         inner = member(values, steps[0])
-        return None if inner is None else _text(inner, steps[1:], name, mode, in_list=False)
+        return None if inner is None else text_at(inner, steps[1:], name, mode)
     if is_string(kind):
         data = values.cast(pa.large_binary())
         data.view(pa.large_string()).validate(full=True)
@@ -133,7 +129,7 @@ def _message_contents(messages: pa.Array, name: str, mode: Mode) -> list[pa.Arra
         and (is_string(values.type) or is_list(values.type) or pa.types.is_null(values.type))
     ]
     filled = [values for values in contents if values.null_count < len(values)] or contents[:1]
-    return [_text(values, (), name, mode, in_list=False) for values in filled]
+    return [text_at(values, (), name, mode) for values in filled]
 
 
 def _join_items(lists: pa.Array, items: pa.Array, mode: Mode) -> pa.Array:

@@ -15,10 +15,10 @@ import pyarrow.json
 
 from firstseen.corpus.buffers import binary_over
 from firstseen.corpus.jsonl.values import Record
-from firstseen.corpus.labels import ids_of, sort_keys_of
 from firstseen.corpus.model import Batch, ColumnError
 from firstseen.corpus.reading import Reading
-from firstseen.corpus.texts import MESSAGE_KEYS, is_list, join_fields, text_at, value_at
+from firstseen.corpus.tables.batches import label_at, labelled
+from firstseen.corpus.texts import MESSAGE_KEYS, is_list, join_fields, text_at
 
 #: The wanted fields of an object, each with those wanted inside it.
 Wanted: TypeAlias = dict[str, "Wanted"]
@@ -37,12 +37,10 @@ class _UnsureError(Exception):
 class ColumnarParser:
     """Parses runs of ordinary records of one file."""
 
-    def __init__(self, columns: Reading) -> None:
-        self._columns = columns
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
         self._wanted: Wanted = {}
-        for name in filter(
-            None, (*columns.text_columns, columns.id_column or "id", columns.keep_by)
-        ):
+        for name in (*reading.text_columns, *reading.label_columns()):
             self._wanted.setdefault(name, {})
             level = self._wanted
             for step in name.split("."):
@@ -70,39 +68,35 @@ class ColumnarParser:
             return None
 
     def _batch(self, records: pa.StructArray) -> Batch:
-        columns = self._columns
-        fields = {name: self._text(records, name) for name in columns.text_columns}
-        filled = {name for name, texts in fields.items() if texts.null_count < len(texts)}
-        ids = _value(records, columns.id_column or "id")
+        reading = self._reading
+        fields = {name: _text(records, name, reading) for name in reading.text_columns}
+        labels = {
+            name: label_at(records, _steps(records, name)) for name in reading.label_columns()
+        }
+        ids, *others = labels.values()
         # Only `json` knows a null text from an absent one, and how a float was spelt.
-        if not filled or pa.types.is_floating(ids.type) or pa.types.is_nested(ids.type):
+        if not _filled(fields) or pa.types.is_floating(ids.type) or pa.types.is_nested(ids.type):
             raise _UnsureError
-        if ids.null_count < len(ids):
-            filled.add(columns.id_column or "id")
-        keys = None
-        if columns.keep_by:
-            values = _value(records, columns.keep_by)
+        for values in others:
             # An integer this large may have been rounded.
             if pa.types.is_floating(values.type) and np.any(np.abs(np.asarray(values)) >= 2**53):
                 raise _UnsureError
-            keys = sort_keys_of(values, columns.keep_by)
-            if values.null_count < len(values):
-                filled.add(columns.keep_by)
-        texts = join_fields([fields[name] for name in columns.text_columns], columns.mode)
-        return Batch(texts, ids_of(ids), keys, {}, 0, unfilled=named(columns) - filled)
-
-    def _text(self, records: pa.StructArray, name: str) -> pa.Array:
-        steps = _steps(records, name)
-        texts = text_at(records, steps, self._columns.mode)
-        if texts is None:
-            return pa.nulls(len(records), pa.large_binary())
-        _check_messages(records, steps)
-        return texts
+        texts = join_fields([fields[name] for name in reading.text_columns], reading.mode)
+        unfilled = frozenset(dict(reading.named_columns())) - _filled(fields) - _filled(labels)
+        return labelled(texts, labels, reading)._replace(unfilled=unfilled)
 
 
-def named(columns: Reading) -> frozenset[str]:
-    """The columns that the options name."""
-    return frozenset(filter(None, (*columns.text_columns, columns.id_column, columns.keep_by)))
+def _filled(columns: dict[str, pa.Array]) -> set[str]:
+    return {name for name, values in columns.items() if values.null_count < len(values)}
+
+
+def _text(records: pa.StructArray, name: str, reading: Reading) -> pa.Array:
+    steps = _steps(records, name)
+    texts = text_at(records, steps, name, reading.mode)
+    if texts is None:
+        return pa.nulls(len(records), pa.large_binary())
+    _check_messages(records, steps)
+    return texts
 
 
 def _steps(records: pa.StructArray, name: str) -> list[str]:
@@ -113,11 +107,6 @@ def _steps(records: pa.StructArray, name: str) -> list[str]:
     if records.field(steps[0]).null_count < len(records):
         raise _UnsureError
     return [name]
-
-
-def _value(records: pa.StructArray, name: str) -> pa.Array:
-    values = value_at(records, _steps(records, name))
-    return pa.nulls(len(records)) if values is None else values
 
 
 def _check_messages(values: pa.Array, steps: list[str]) -> None:

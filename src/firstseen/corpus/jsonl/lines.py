@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Bytes, Ints
-from firstseen.corpus.formats import format_of
-from firstseen.corpus.jsonl.compression import DAMAGE, Reader, decompressed
+from firstseen.corpus.compression import DAMAGE, Reader, decompressed
+from firstseen.corpus.formats import codec_of
 from firstseen.corpus.jsonl.kernels import LINE, find_records
-from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES
+from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES, MEND_OR_SKIP
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
 
@@ -60,11 +60,6 @@ class Block(NamedTuple):
         return np.frombuffer(self.data, np.uint8)
 
 
-def bad_record(url: str, problem: str) -> InputError:
-    """The error for a problem of the form "line 12: cause"."""
-    return InputError(f"{url}: {problem}; mend it, or pass over it with --on-error skip")
-
-
 def too_large(line: int) -> str:
     """The problem of an oversized record."""
     return f"line {line}: the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
@@ -72,7 +67,7 @@ def too_large(line: int) -> str:
 
 def blocks(url: str, block_bytes: int, skip_bad: bool) -> Generator[Block, None, None]:
     """A file's records, about `block_bytes` at a time, in blocks that the data alone decides."""
-    codec = format_of(url).codec
+    codec = codec_of(url)
     with StoredFile(url) as file:
         window = _Window(decompressed(file, codec), block_bytes)
         reported = 0
@@ -162,7 +157,7 @@ def _split(url: str, window: _Window, skip_bad: bool) -> Iterator[Block]:
             window.refill()
             continue
         if not skip_bad:
-            raise bad_record(url, too_large(window.line))
+            raise InputError(f"{url}: {too_large(window.line)}; {MEND_OR_SKIP}")
         records = np.zeros((1, 4), np.int64)
         records[0, LINE] = window.line
         yield Block(pa.allocate_buffer(0), records, 0, oversized=True)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
 import numpy as np
 import pyarrow as pa
 
+from firstseen.corpus.buffers import joined
 from firstseen.corpus.jsonl import values
-from firstseen.corpus.jsonl.columnar import ColumnarParser, named
+from firstseen.corpus.jsonl.columnar import ColumnarParser
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, outline_records
-from firstseen.corpus.jsonl.lines import Block, bad_record, blocks, too_large
-from firstseen.corpus.labels import NOTHING
-from firstseen.corpus.model import MAX_DEPTH, Batch, ColumnError
+from firstseen.corpus.jsonl.lines import Block, blocks, too_large
+from firstseen.corpus.jsonl.values import steps_of, text_at
+from firstseen.corpus.model import MAX_DEPTH, MEND_OR_SKIP, Batch, ColumnError, Piece
 from firstseen.corpus.reading import Reading
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
-from firstseen.corpus.texts import NotPlainError
+from firstseen.corpus.tables.labels import NOTHING
+from firstseen.corpus.texts import NotPlainError, join_fields
 from firstseen.errors import InputError
 
 #: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
@@ -24,21 +27,31 @@ _SMALL_RUN_BYTES = 128 << 10
 _MAX_FIELDS_SEEN = 50
 
 
-def read_jsonl(source: Source, columns: Reading, batch_bytes: int) -> Iterator[Batch]:
+def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
+    """A file is one piece."""
+    return [Piece(source, source.size)]
+
+
+def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
+    """A row is found only by reading from the start."""
+    return {Piece(source, source.size): list(rows)}
+
+
+def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:
     """The batches of a file."""
-    columnar = ColumnarParser(columns)
-    with closing(blocks(source.url, batch_bytes, columns.skip_bad)) as found:
+    url, columnar = piece.source.url, ColumnarParser(reading)
+    with closing(blocks(url, batch_bytes, reading.skip_bad)) as found:
         for block in found:
-            yield _BlockParser(source.url, block, columns, columnar).batch()
+            yield _BlockParser(url, block, reading, columnar).batch()
 
 
 class _BlockParser:
     """Parses a block: with Arrow where it can, and with `json` elsewhere."""
 
-    def __init__(self, url: str, block: Block, columns: Reading, columnar: ColumnarParser) -> None:
+    def __init__(self, url: str, block: Block, reading: Reading, columnar: ColumnarParser) -> None:
         self._url = url
         self._block = block
-        self._columns = columns
+        self._reading = reading
         self._columnar = columnar
         self._fields_seen: tuple[str, ...] = ()
         self._depths = np.zeros(len(block.records), np.int64)
@@ -56,9 +69,9 @@ class _BlockParser:
                 self._record(int(small[0]))
         runs = list(self._runs(0, len(sizes)))
         return Batch(
-            texts=_joined([run.texts for run in runs]),
-            ids=_joined([run.ids for run in runs]),
-            sort_keys=_joined([run.sort_keys for run in runs]) if self._columns.keep_by else None,
+            texts=joined([run.texts for run in runs]),
+            ids=joined([run.ids for run in runs]),
+            sort_keys=joined([run.sort_keys for run in runs]) if self._reading.keep_by else None,
             problems={row: why for run in runs for row, why in run.problems.items()},
             stored_bytes=self._block.stored_bytes,
             has_text_field=any(run.has_text_field for run in runs),
@@ -90,42 +103,35 @@ class _BlockParser:
         return record
 
     def _one_by_one(self, first: int, stop: int) -> Batch:
-        columns = self._columns
-        texts: list[bytes | None] = [None] * (stop - first)
-        ids = texts.copy()
-        keys = [NOTHING] * (stop - first)
+        reading, count = self._reading, stop - first
+        fields: dict[str, list[bytes | None]] = {n: [None] * count for n in reading.text_columns}
+        ids: list[bytes | None] = [None] * count
+        keys = [NOTHING] * count
         problems: dict[int, str] = {}
-        filled: set[str | None] = set()
-        has_text_field = False
+        unfilled, has_text_field = frozenset(dict(reading.named_columns())), False
         for index, row in enumerate(range(first, stop)):
             try:
                 record = self._record(row)
-                has_text_field |= any(
-                    values.has_field(record, name) for name in columns.text_columns
-                )
-                fields = values.fields_of(record, columns)
-                if columns.keep_by:
-                    value = values.value_of(record, columns.keep_by)
-                    keys[index] = values.sort_key_of(value, columns.keep_by)
+                has_text_field |= any(values.has_field(record, name) for name in fields)
+                texts = {n: text_at(record, steps_of(n, record), n, reading.mode) for n in fields}
+                labels = {name: values.value_of(record, name) for name in reading.label_columns()}
+                if reading.keep_by:
+                    keys[index] = values.sort_key_of(labels[reading.keep_by], reading.keep_by)
             except ColumnError as cause:
                 problems[row] = self._problem(row, cause)
                 continue
-            texts[index] = values.text_of(fields, columns.mode)
-            ids[index] = values.id_of(values.value_of(record, columns.id_column or "id"))
-            filled.update(
-                n for n, f in zip(columns.text_columns, fields, strict=True) if f is not None
-            )
-            labels = filter(None, (columns.id_column or "id", columns.keep_by))
-            filled.update(name for name in labels if values.value_of(record, name) is not None)
-        kind = pa.large_binary() if columns.mode == "exact" else pa.large_string()
+            for name, text in texts.items():
+                fields[name][index] = text
+            ids[index] = values.id_of(labels[reading.id_column or "id"])
+            unfilled -= {n for n, value in (*texts.items(), *labels.items()) if value is not None}
+        columns = [pa.array(fields[name], pa.large_binary()) for name in reading.text_columns]
         return Batch(
-            texts=pa.array(texts, pa.large_binary()).view(kind),
+            texts=join_fields(columns, reading.mode),
             ids=pa.array(ids, pa.large_string()),
             sort_keys=pa.array(keys, pa.large_binary()),
             problems=problems,
-            stored_bytes=0,
             has_text_field=has_text_field,
-            unfilled=named(columns) - filled,
+            unfilled=unfilled,
         )
 
     def _problem(self, row: int, cause: ColumnError) -> str:
@@ -134,10 +140,6 @@ class _BlockParser:
         problem = too_large(line) if self._block.oversized else f"line {line}: {cause}"
         if isinstance(cause, NotPlainError):
             raise InputError(f"{self._url}: {problem}") from None
-        if not self._columns.skip_bad:
-            raise bad_record(self._url, problem) from None
+        if not self._reading.skip_bad:
+            raise InputError(f"{self._url}: {problem}; {MEND_OR_SKIP}") from None
         return problem
-
-
-def _joined(arrays: list[pa.Array]) -> pa.Array:
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

@@ -8,17 +8,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from firstseen.corpus.labels import NOTHING, STRING, not_sortable, number_key
 from firstseen.corpus.model import ColumnError
-from firstseen.corpus.reading import Mode, Reading
-from firstseen.corpus.texts import (
-    LIST_END,
-    LIST_START,
-    MESSAGE_KEYS,
-    NEXT_FIELD,
-    NEXT_ITEM,
-    NotPlainError,
-)
+from firstseen.corpus.reading import Mode
+from firstseen.corpus.tables.labels import NOTHING, STRING, not_sortable, number_key
+from firstseen.corpus.texts import LIST_END, LIST_START, MESSAGE_KEYS, NEXT_ITEM, NotPlainError
 
 Record = dict[str, Any]
 
@@ -63,19 +56,6 @@ def has_field(record: Record, name: str) -> bool:
     return name in record or _reaches(record, name.split("."))
 
 
-def fields_of(record: Record, columns: Reading) -> list[bytes | None]:
-    """The text of each text column."""
-    return [
-        _text(record, steps_of(name, record), name, columns.mode, in_list=False)
-        for name in columns.text_columns
-    ]
-
-
-def text_of(fields: Sequence[bytes | None], mode: Mode) -> bytes | None:
-    """A record's text, from its `fields_of`."""
-    return fields[0] if len(fields) == 1 else _join(fields, NEXT_FIELD, mode)
-
-
 def id_of(value: Any) -> bytes | None:
     """An id as UTF-8: a string's own text, and JSON for anything else."""
     if value is None:
@@ -110,27 +90,31 @@ def _reaches(value: Any, steps: Sequence[str]) -> bool:
     return isinstance(value, dict) and steps[0] in value and _reaches(value[steps[0]], steps[1:])
 
 
-def _text(
-    value: Any, steps: Sequence[str], name: str, mode: Mode, *, in_list: bool
+def text_at(
+    value: Any, steps: Sequence[str], name: str, mode: Mode, in_list: bool = False
 ) -> bytes | None:
+    """The text at a path, as `texts.text_at` finds it in Arrow."""
     if value is None:
         return None
     if isinstance(value, list):
         if mode == "plain":
             raise NotPlainError(name, "an array")
-        items = [_text(item, steps, name, mode, in_list=True) for item in value]
-        joined = _join(items, NEXT_ITEM, mode)
-        return LIST_START + joined + LIST_END if joined and mode == "exact" else joined
+        items = [text_at(item, steps, name, mode, in_list=True) for item in value]
+        if not any(items):
+            return None
+        if mode == "exact":
+            return LIST_START + NEXT_ITEM.join(item or b"" for item in items) + LIST_END
+        return b"\n".join(item for item in items if item is not None)
     if steps:
         inner = value.get(steps[0]) if isinstance(value, dict) else None
         if not steps[1:]:
             _check_messages(inner, name, mode)
-        return _text(inner, steps[1:], name, mode, in_list=False)
+        return text_at(inner, steps[1:], name, mode)
     if isinstance(value, str):
         return utf8(value)
     if in_list and isinstance(value, dict):
         contents = [value[key] for key in MESSAGE_KEYS if isinstance(value.get(key), str | list)]
-        texts = [_text(content, (), name, mode, in_list=False) for content in contents]
+        texts = [text_at(content, (), name, mode) for content in contents]
         return next((text for text in texts if text is not None), None)
     raise ColumnError(f"field {name!r} {'holds' if in_list else 'is'} {_kind(value)}, not text")
 
@@ -144,14 +128,6 @@ def _check_messages(value: Any, name: str, mode: Mode) -> None:
             f"field {name!r} holds objects with no content, value or text "
             f"(name their text as --text-column {name}.FIELD)"
         )
-
-
-def _join(parts: Sequence[bytes | None], mark: bytes, mode: Mode) -> bytes | None:
-    if not any(parts):
-        return None
-    if mode == "exact":
-        return mark.join(part or b"" for part in parts)
-    return b"\n".join(part for part in parts if part is not None)
 
 
 def _kind(value: Any) -> str:

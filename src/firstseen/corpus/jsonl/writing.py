@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather
-from firstseen.corpus.formats import format_of
-from firstseen.corpus.jsonl.compression import compressor
+from firstseen.corpus.compression import compressor
+from firstseen.corpus.formats import codec_of
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, enter_members, place_cuts
 from firstseen.corpus.jsonl.lines import Block, blocks
-from firstseen.corpus.model import Edit, Editor, OnBytes, Sink
+from firstseen.corpus.model import Edit, Editor, Sink
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.errors import InputError
 
@@ -22,31 +23,25 @@ _BLOCKS_AHEAD = 2
 _QUOTE = ord('"')
 
 
-def rewrite_jsonl(
-    source: Source, sink: Sink, edit: Editor, columns: Reading, read_ahead: bool, on_bytes: OnBytes
-) -> int:
-    """Write the edited records to `sink`, and return how many were read. Blank lines go."""
-    codec = format_of(source.url).codec
+def rewrite(
+    source: Source, sink: Sink, edit: Editor, reading: Reading, ahead: bool, shelf: Shelf | None
+) -> Generator[tuple[int, int], None, None]:
+    """Write the edited records to `sink`. Blank lines go."""
+    url, codec = source.url, codec_of(source.url)
     packer = compressor(codec) if codec else None
-    done = reported = 0
-    found = blocks(source.url, columns.batch_bytes, columns.skip_bad)
-    with prefetched(found, _BLOCKS_AHEAD * read_ahead) as ready:
+    done = reached = 0
+    found = blocks(url, reading.batch_bytes, reading.skip_bad)
+    with prefetched(found, _BLOCKS_AHEAD if ahead else 0) as ready:
         for block in ready:
             change = edit(done, len(block.records))
-            done += len(block.records)
             if change.keep.any():
-                kept = gather(
-                    block.data, _kept_bounds(source.url, block, change, columns.text_columns[0])
-                )
+                kept = gather(block.data, _kept_bounds(url, block, change, reading.text_columns[0]))
                 data = memoryview(kept).cast("B")
                 sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
-            on_bytes(block.stored_bytes)
-            reported += block.stored_bytes
+            done, reached = done + len(block.records), reached + block.stored_bytes
+            yield done, reached
     if packer:
         sink.write(packer.flush())
-    if reported < source.size:
-        on_bytes(source.size - reported)
-    return done
 
 
 def _kept_bounds(url: str, block: Block, change: Edit, name: str) -> Ints:

@@ -28,7 +28,7 @@ def int96_unit(url: str, file: pq.ParquetFile) -> str:
     Args:
         file: Opened with microseconds.
     """
-    names = [leaf.path for leaf in _leaves(file.metadata) if leaf.physical_type == "INT96"]
+    names = [leaf.path for leaf in file.schema if leaf.physical_type == "INT96"]
     if not names:
         return "us"
     # A map cannot be read without its keys.
@@ -46,9 +46,8 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
 
     The caller copies the footer's metadata, which holds the Arrow schema if the file has one.
     """
-    leaves = _leaves(footer)
-    physical = {leaf.physical_type for leaf in leaves}
-    logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in leaves}
+    physical = {leaf.physical_type for leaf in footer.schema}
+    logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in footer.schema}
     options: dict[str, Any] = {
         "store_schema": False,
         # Keeps the names of list items as they were read.
@@ -81,16 +80,12 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
     }
 
 
-def _leaves(footer: pq.FileMetaData) -> list[pq.ColumnSchema]:
-    return [footer.schema.column(index) for index in range(footer.num_columns)]
-
-
 def _written_paths(schema: pa.Schema, options: dict[str, Any]) -> list[str]:
     """The writer's names for the leaf columns. Other writers name the levels of lists otherwise."""
     empty = pa.BufferOutputStream()
     pq.ParquetWriter(empty, schema, **options).close()
     footer = pq.ParquetFile(pa.BufferReader(empty.getvalue()), **DEPTH_OPTION).metadata
-    return [leaf.path for leaf in _leaves(footer)]
+    return [leaf.path for leaf in footer.schema]
 
 
 def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:

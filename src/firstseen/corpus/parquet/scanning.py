@@ -170,7 +170,8 @@ def _steps(
     seen, first_rows = 0, max(1, min(most, _FIRST_STEP_ROWS))
     for step in file.iter_batches(first_rows, [group], names, use_threads=False):
         if not seen:
-            schema, has_views, dictionaries = _how_to_work(step.schema)
+            schema = working_schema(step.schema)
+            has_views, dictionaries = schema != step.schema, string_dictionaries(schema)
         seen += len(step)
         if has_views:
             step = step.cast(schema)
@@ -182,11 +183,6 @@ def _steps(
         yield step, size
     if seen != footer.num_rows:
         raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
-
-
-def _how_to_work(schema: pa.Schema) -> tuple[pa.Schema, bool, list[int]]:
-    working = working_schema(schema)
-    return working, working != schema, string_dictionaries(working)
 
 
 def _shelving(

@@ -1,4 +1,4 @@
-"""The codecs around JSON Lines files."""
+"""The codecs around whole files."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from firstseen.sketch import sketch_texts
+from firstseen.methods import sketch_texts
 
 
 class Unit(NamedTuple):

@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import firstseen
-from firstseen import Index, InputError, OutputError, Settings, SettingsError, sketch
+from firstseen import Index, InputError, OutputError, Settings, SettingsError
 from firstseen.output.publishing import Output
+from firstseen.stages import sketch
 from kit import overlapping, page, rows_in, tree, write
 
 

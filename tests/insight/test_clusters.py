@@ -9,7 +9,7 @@ import pytest
 import kit
 import oracle
 from firstseen import Index, Settings
-from firstseen.insight import view
+from firstseen.engine import tasks
 
 
 def copies(index, dataset=None, **resources):
@@ -37,7 +37,7 @@ def test_two_copies_and_three(tmp_path, withdrawn, expected):
 
 @pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
 def test_counts_are_the_oracles_after_a_replacement(run, tmp_path, method, monkeypatch):
-    monkeypatch.setattr(view, "_AT_ONCE", 16)
+    monkeypatch.setattr(tasks, "WINDOW_ITEMS", 16)
     settings = Settings.preset(method=method)
     index, live = Index.create("index", settings), {}
     for seed, tag in enumerate("abcad"):

@@ -19,7 +19,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
 def test_each_text_is_matched_as_if_it_came_next(tmp_path, settings, monkeypatch):
-    monkeypatch.setattr(lookup, "_KEYS_AT_ONCE", 7 * (settings.bands + 1))
+    monkeypatch.setattr(lookup, "_KEYS_PER_WINDOW", 7 * (settings.bands + 1))
     index, live = Index.create(tmp_path / "index", settings), {}
     for seed, tag in enumerate("abcdb"):
         texts = kit.overlapping(seed, 12, pages=14)

@@ -1,6 +1,6 @@
 import pytest
 
-from firstseen import sketch
+from firstseen.stages import sketch
 from operations.support import Site
 
 

@@ -9,14 +9,14 @@ from firstseen import Index, dedup
 from firstseen.errors import IndexBusyError, InputError, OutputError
 from firstseen.operations import ingest
 from firstseen.output.publishing import Output
-from firstseen.stages import sketch as sketching
+from firstseen.stages import sketch_files
 from kit import page, rows_in, texts_in, tree, write
 from operations.support import figures, identities, interrupted, pages
 
 
 def test_a_retry_hashes_only_the_files_that_were_not_done(site, hashed):
     site.release("a", [1, 2], [3, 4])
-    with interrupted(sketching.sketch_files, "write", number=2):
+    with interrupted(sketch_files, "write", number=2):
         site.ingest("a")
     assert len(hashed) == 2
     assert site.ingest("a").kept == 4

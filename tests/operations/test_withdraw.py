@@ -7,7 +7,7 @@ import pytest
 from firstseen import disk
 from firstseen.errors import DatasetError
 from firstseen.output.publishing import Output
-from firstseen.stages import indexing
+from firstseen.stages import merge
 from firstseen.store import folder
 from kit import texts_in, tree, write
 from operations.support import Site, identities, interrupted, pages
@@ -117,7 +117,9 @@ def test_purging_an_output_that_is_gone_does_not_bring_its_folder_back(site):
     assert not site.output("a").exists()
 
 
-@pytest.mark.parametrize("point", [(Output, "purge"), (indexing, "compact")], ids=lambda p: p[1])
+@pytest.mark.parametrize(
+    "point", [(Output, "purge"), (merge, "merge_segments")], ids=lambda p: p[1]
+)
 def test_an_interrupted_withdrawal_is_finished_by_the_same_call(merged, point):
     with interrupted(*point):
         merged.index.withdraw("b", purge_output=True)

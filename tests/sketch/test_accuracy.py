@@ -6,8 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from firstseen import band_keys
+from firstseen.methods import sketch_texts
 from firstseen.settings import Settings, candidate_chance
-from firstseen.sketch import band_keys, exact_similarity, sketch_texts
+from firstseen.sketch import exact_similarity
 
 # The standard error of a rate is then at most 0.008.
 PAIRS = 4000

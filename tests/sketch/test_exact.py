@@ -5,8 +5,9 @@ import random
 import pyarrow as pa
 import pytest
 
+from firstseen.methods import sketch_texts
 from firstseen.settings import Settings
-from firstseen.sketch import digests, sketch_texts
+from firstseen.sketch import digests
 from sketch import twin
 from sketch.samples import mixed_texts, with_a_null_over_bytes
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from firstseen.methods import sketch_texts
 from firstseen.settings import MAX_SHINGLE_SIZE, Settings, fingerprint_words
 from firstseen.sketch import (
     clean_texts,
     exact_similarity,
     shingle_hashes,
     signature_keys,
-    sketch_texts,
 )
 from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
 from firstseen.sketch.kernels.shingling import LONGEST_SHINGLE

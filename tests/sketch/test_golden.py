@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from firstseen.methods import sketch_texts
 from firstseen.settings import KEY_SCHEME, Settings
-from firstseen.sketch import shingle_hashes, signature_keys, sketch_texts
+from firstseen.sketch import shingle_hashes, signature_keys
 from firstseen.sketch.rules import unicode_tables
 
 GOLDEN = Path(__file__).with_name("golden_keys.jsonl").read_bytes()

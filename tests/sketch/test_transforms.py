@@ -11,10 +11,9 @@ import pytest
 import xxhash
 from blake3 import blake3
 
-from firstseen import transforms
+from firstseen import band_keys, transforms
 from firstseen.errors import InputError, SettingsError
 from firstseen.settings import Settings
-from firstseen.sketch import band_keys
 from firstseen.transforms import (
     CleanText,
     Hash,

@@ -33,7 +33,7 @@ def names_for(sources: Sequence[Source]) -> list[str]:
     """The name of each source's attribute file."""
     names: dict[str, str] = {}
     for source in sources:
-        name = source.path if format_of(source.url).kind == "parquet" else f"{source.path}.parquet"
+        name = source.path if format_of(source.url).name == "parquet" else f"{source.path}.parquet"
         if names.setdefault(name, source.path) != source.path:
             raise OutputError(f"{names[name]} and {source.path} would share {name}; rename one")
     return list(names)

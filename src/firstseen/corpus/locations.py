@@ -103,6 +103,7 @@ def reaching(url: str) -> Iterator[None]:
     except (FirstseenError, MemoryError):
         raise
     except FileNotFoundError as cause:
+        cause.filename = url  # Arrow leaves it out, and the Ray engine needs it.
         raise missing(url) from cause
     except Exception as cause:  # The drivers' errors share no narrower class.
         reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__

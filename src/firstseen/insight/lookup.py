@@ -13,7 +13,7 @@ from firstseen.datasets.decisions import rounded
 from firstseen.datasets.naming import Names
 from firstseen.engine import windows
 from firstseen.errors import SettingsError
-from firstseen.methods import method_of
+from firstseen.methods import method_of, sketch_texts
 from firstseen.rules.weighing import Weighing, table_of
 from firstseen.settings import stored_bands
 from firstseen.sketch import Sketch
@@ -52,7 +52,7 @@ def find(snapshot: Snapshot, texts: pa.Array) -> Found:
         raise SettingsError(
             "this index holds bare keys, not text; look keys up with ingest_keys(dry_run=True)"
         )
-    sketch = method_of(settings).sketch(texts, settings)
+    sketch = sketch_texts(texts, settings)
     keyed = np.flatnonzero(sketch.keyed)
     pairs = Holders(snapshot, None, keyed.size).candidates(
         sketch.stored_keys(settings.verify)[keyed]

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen import corpus
-from firstseen.corpus import Piece, Reading, Source
-from firstseen.corpus.formats import format_of
-from firstseen.corpus.parquet.scanning import decoding, opened
 from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import Sources, load_sources
 from firstseen.errors import InputError
-from firstseen.methods import method_of
+from firstseen.methods import sketch_texts
 from firstseen.reports import Place
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -69,9 +64,9 @@ def _read_file(
     if not is_intact:
         return texts
     with suppress(InputError):  # It could be parsed when it was ingested, so it has changed.
-        for row, label, text in _rows(
-            source, sources.reading, sorted({place.row for place in places})
-        ):
+        rows = sorted({place.row for place in places})
+        for row, batch in corpus.rows_at(source, sources.reading, rows):
+            label, text = batch.ids[0].as_py(), batch.texts
             if _has_fingerprints(snapshot, dataset, first_row + row, text):
                 data = text.cast(pa.large_binary())[0].as_py() or b""
                 here = (place for place in places if (place.row, place.id) == (row, label))
@@ -79,40 +74,12 @@ def _read_file(
     return texts
 
 
-def _rows(
-    source: Source, columns: Reading, rows: list[int]
-) -> Iterator[tuple[int, str | None, pa.Array]]:
-    """Each of some ascending rows, with its id and an array of its one text."""
-    for piece, first, waiting in _pieces(source, rows):
-        for batch in corpus.read(piece, columns):
-            while waiting and waiting[0] < first + len(batch.texts):
-                at = waiting.pop(0) - first
-                yield first + at, batch.ids[at].as_py(), batch.texts[at : at + 1]
-            if not waiting:
-                break
-            first += len(batch.texts)
-
-
-def _pieces(source: Source, rows: list[int]) -> list[tuple[Piece, int, list[int]]]:
-    """The least parts of a file that hold some rows, each with its first row and those rows."""
-    if format_of(source.url).kind == "jsonl":
-        return [(Piece(source, 0, 0, source.size), 0, rows)]
-    with opened(source.url) as file, decoding(source.url):
-        counts = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-    firsts, groups = list(accumulate(counts, initial=0)), defaultdict(list)
-    for row in rows:
-        groups[bisect_right(firsts, row) - 1].append(row)
-    return [(Piece(source, n, n, 0), firsts[n], held) for n, held in groups.items()]
-
-
 def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.Array) -> bool:
     """Whether a text gives the fingerprints that the index holds for a row."""
     assert dataset.units_file
     first, end = Decisions(snapshot, dataset).first_units(np.array([row, row + 1]))
     held = snapshot.map(dataset.units_file)["fingerprints"][first:end]
-    return np.array_equal(
-        method_of(snapshot.settings).sketch(text, snapshot.settings).fingerprints, held
-    )
+    return np.array_equal(sketch_texts(text, snapshot.settings).fingerprints, held)
 
 
 def _decoded(data: bytes) -> str:

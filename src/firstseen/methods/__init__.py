@@ -14,9 +14,12 @@ from firstseen.methods.paragraph import Paragraph
 from firstseen.methods.record import Method
 
 if TYPE_CHECKING:
-    from firstseen.settings import Settings
+    import pyarrow as pa
 
-__all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of"]
+    from firstseen.settings import Settings
+    from firstseen.sketch import Sketch
+
+__all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of", "sketch_texts"]
 
 METHODS: dict[str, Method] = {each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Keys())}
 #: The names that `--method` takes.
@@ -28,3 +31,8 @@ ATTRIBUTE_KINDS = {METHODS[name].attribute_kind: METHODS[name] for name in TEXT_
 def method_of(settings: Settings) -> Method:
     """The record of the method that these settings name."""
     return METHODS[settings.method]
+
+
+def sketch_texts(texts: pa.Array, settings: Settings) -> Sketch:
+    """Sketch a string array of valid UTF-8, or what a reader gives in the method's mode."""
+    return method_of(settings).sketch(texts, settings)

@@ -20,7 +20,7 @@ from firstseen.corpus.formats import format_of
 from firstseen.datasets.records import reading_under
 from firstseen.engine import Task, advance
 from firstseen.errors import FirstseenError, InputError
-from firstseen.methods import method_of
+from firstseen.methods import sketch_texts
 from firstseen.reports import FileRecord
 from firstseen.settings import KEY_SCHEME, Settings
 from firstseen.stages.run import Run
@@ -70,7 +70,7 @@ def checksum_release(
 
 def prepare(run: Run, sources: Sequence[Source], settings: Settings | None = None) -> None:
     """Have every worker ready to read and rewrite these files, and with `settings`, to sketch."""
-    one_of_each = {format_of(source.url).kind: source for source in sources}
+    one_of_each = {format_of(source.url).name: source for source in sources}
     run.prepare(partial(_load_kernels, list(one_of_each.values()), settings))
 
 
@@ -108,7 +108,7 @@ def changed(source: Source) -> InputError:
 
 def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
     if settings:
-        method_of(settings).sketch(pa.array(["text"]), settings).stored_keys(settings.verify)
+        sketch_texts(pa.array(["text"]), settings).stored_keys(settings.verify)
     corpus.load_kernels(sources)
 
 

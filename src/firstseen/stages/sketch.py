@@ -15,7 +15,7 @@ from firstseen.corpus import Batch, Piece, Reading, Shelf
 from firstseen.datasets.records import LISTED_PROBLEMS, Sources
 from firstseen.engine import Task, advance, windows
 from firstseen.errors import InputError
-from firstseen.methods import method_of
+from firstseen.methods import method_of, sketch_texts
 from firstseen.settings import Settings, stored_bands
 from firstseen.sketch import Sketch
 from firstseen.stages import sketch_files
@@ -106,26 +106,16 @@ def _sketch(
         return summary
 
     def batches() -> Iterator[tuple[Batch, Sketch]]:
-        sketch = stored.open() if stored else partial(method_of(settings).sketch, settings=settings)
+        sketch = stored.open() if stored else partial(sketch_texts, settings=settings)
         for piece in pieces:
             for batch in corpus.read(piece, reading, shelf=shelf):
                 for rows in windows(len(batch.texts), _KEYS_PER_BATCH // stored_bands(settings)):
-                    part = _rows_of(batch, rows)
+                    part = batch.part(rows.start, rows.stop - rows.start)
                     yield part, sketch(part.texts)
                 advance(batch.stored_bytes, len(batch.texts))
         check_unchanged(pieces[0].source)
 
     return sketch_files.write(path, batches(), settings)
-
-
-def _rows_of(batch: Batch, rows: slice) -> Batch:
-    problems = batch.problems.items()
-    return batch._replace(
-        texts=batch.texts[rows],
-        ids=batch.ids[rows],
-        sort_keys=None if batch.sort_keys is None else batch.sort_keys[rows],
-        problems={row - rows.start: why for row, why in problems if rows.start <= row < rows.stop},
-    )
 
 
 def _check_columns(release: Release, summaries: list[Summary]) -> None:
@@ -139,12 +129,7 @@ def _check_columns(release: Release, summaries: list[Summary]) -> None:
         unfilled |= set(reading.text_columns)
     elif len(reading.text_columns) == 1:
         unfilled -= set(reading.text_columns)
-    options: list[tuple[str | None, str]] = [(n, "--text-column") for n in reading.text_columns]
-    for name, option in [
-        *options,
-        (reading.id_column, "--id-column"),
-        (reading.keep_by, "--keep-by"),
-    ]:
+    for name, option in reading.named_columns():
         if name in unfilled:
             files = release.listing.sources
             where = files[0].url if len(files) == 1 else release.listing.root

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from firstseen.arrays import Ints, Words
 from firstseen.corpus import Reading
 from firstseen.errors import InputError, SettingsError
-from firstseen.methods import method_of
+from firstseen.methods import method_of, sketch_texts
 from firstseen.rules.weighing import candidates_in_memory, removals_in_memory
 from firstseen.settings import (
     Settings,
@@ -200,7 +200,7 @@ def _sampled(
 
 
 def _screen(texts: pa.ChunkedArray, settings: Settings) -> _Screened:
-    sketches = [method_of(settings).sketch(chunk, settings) for chunk in texts.chunks]
+    sketches = [sketch_texts(chunk, settings) for chunk in texts.chunks]
     # The key of the whole signature adds no removal to an unverified run: it implies the others.
     keys = np.concatenate([sketch.stored_keys(verify=True) for sketch in sketches])
     pairs = candidates_in_memory(keys, np.concatenate([sketch.keyed for sketch in sketches]))

@@ -85,7 +85,7 @@ def test_an_output_harms_nothing(run, index, tmp_path, command):
         "link/x.jsonl": "inside the output of dataset 'a'",
         "a-log.parquet": "the removal log of dataset 'a'",
         "folder.jsonl": "is a folder",
-        "mine.jsonl/x.jsonl": "is not a writable folder",
+        "mine.jsonl/x.jsonl": "where a folder is needed",
         "x.csv": "ends in .parquet or .jsonl",
     }.items():
         assert message in run(*write, output, "--overwrite", status=1).err

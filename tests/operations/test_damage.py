@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from firstseen import Index
 from firstseen.errors import FirstseenError, IndexDamagedError
-from firstseen.store import arrayfile, folder, manifest, segment
+from firstseen.store import arrayfile, folder, manifest_file, segment
 from firstseen.store.arrayfile import Mapped
 from firstseen.store.snapshot import seal
 from kit import tree
@@ -80,7 +80,7 @@ def test_obvious_damage_stops_everything(site, kind):
         before = tree(site.results)
         assert_named(site, path, words)
         for operation in every_operation(site):
-            with pytest.raises(IndexDamagedError, match=f"{path.name} is damaged.*{words}"):
+            with pytest.raises(IndexDamagedError, match=f"{path.name} .*{words}"):
                 operation()
         assert tree(site.results) == before
 
@@ -175,7 +175,7 @@ def test_no_flipped_bit_of_the_manifest_passes(site):
     original = (site.root / "MANIFEST").read_bytes()
     for at in range(len(original)):
         with pytest.raises(IndexDamagedError, match=r"^MANIFEST "):
-            manifest.decode(flipped(original, at, 1 << at % 8), "MANIFEST")
+            manifest_file.decode(flipped(original, at, 1 << at % 8), "MANIFEST")
 
 
 def test_data_files_alone_show_that_a_manifest_is_missing(site):
@@ -186,7 +186,7 @@ def test_data_files_alone_show_that_a_manifest_is_missing(site):
 
 @pytest.mark.parametrize("what", ["format", "key scheme"])
 def test_a_newer_version_is_refused_by_name(site, run, what):
-    newer = manifest.encode(replace(site.manifest, key_scheme=7))
+    newer = manifest_file.encode(replace(site.manifest, key_scheme=7))
     (site.root / "MANIFEST").write_bytes(b'{"format":7,"else":[]}' if what == "format" else newer)
     for command in ("status", "verify", "compact", "refresh"):
         error = run(command, "--index", site.root, status=1).err

@@ -21,8 +21,7 @@ def test_only_sparse_lookups_turn_reading_ahead_off(tmp_path):
     index = Index.create(tmp_path / "index", Settings.for_keys(1))
     index.ingest_keys(np.arange(200_000, dtype=np.uint64).reshape(-1, 1), "large")
     snapshot = Snapshot.pinned(index.path)
-    after = snapshot.manifest.next_serial
-    Holders(snapshot, after, askers=2)
+    Holders(snapshot, None, askers=2)
     assert not reads_ahead(snapshot)
-    Holders(snapshot, after, askers=1000)
+    Holders(snapshot, None, askers=1000)
     assert reads_ahead(snapshot)

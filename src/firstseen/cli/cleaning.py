@@ -45,10 +45,10 @@ def ingest(
         bool, Option("--protect", help="Keep it in its own segment, for a quick withdrawal.")
     ] = False,
     overwrite: options.Overwrite = False,
-    reading: options.ReadingOptions,
+    reading: options.OrderedRecords,
     signatures: options.Signatures = None,
-    signature_settings: options.SignatureSettings,
-    index_settings: options.IndexSettings,
+    settings: options.IndexSettings,
+    no_verify: options.NoVerify = False,
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
@@ -69,8 +69,9 @@ def ingest(
         protect=protect,
         overwrite=overwrite,
         **reading,
-        **signature_settings,
-        **index_settings,
+        verify=False if no_verify else None,
+        **settings,
+        progress=True,
         **resources,
     )
     _summarise(report, started, as_json)
@@ -86,10 +87,10 @@ def dedup(
     output: Annotated[str, Option(metavar="DIR", help="Where the cleaned files go.")],
     removals: options.Removals = None,
     overwrite: options.Overwrite = False,
-    reading: options.ReadingOptions,
+    reading: options.OrderedRecords,
     signatures: options.Signatures = None,
-    signature_settings: options.SignatureSettings,
-    index_settings: options.IndexSettings,
+    settings: options.IndexSettings,
+    no_verify: options.NoVerify = False,
     scratch: options.Scratch = None,
     resources: options.Running,
     as_json: options.Json = False,
@@ -104,8 +105,9 @@ def dedup(
         overwrite=overwrite,
         scratch=scratch,
         **reading,
-        **signature_settings,
-        **index_settings,
+        verify=False if no_verify else None,
+        **settings,
+        progress=True,
         **resources,
     )
     _summarise(report, started, as_json)
@@ -122,8 +124,8 @@ def attributes(
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the side files go.")],
     overwrite: options.Overwrite = False,
-    reading: options.ReadingOptions,
-    signature_settings: options.SignatureSettings,
+    reading: options.OrderedRecords,
+    settings: options.SignatureSettings,
     min_chars: options.MinChars = None,
     scratch: options.Scratch = None,
     resources: options.Running,
@@ -142,7 +144,8 @@ def attributes(
         scratch=scratch,
         min_chars=min_chars,
         **reading,
-        **signature_settings,
+        **settings,
+        progress=True,
         **resources,
     )
     if as_json:

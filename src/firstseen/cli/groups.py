@@ -1,7 +1,7 @@
-"""Groups of options, declared once as a function and shared by commands.
+"""Groups of options, declared once and shared by commands.
 
-A command's parameter `Annotated[Result, group]` stands for all the parameters of the function
-`group`, and receives what that function makes of them.
+A group is a `TypedDict` whose fields are options. A command's parameter of that type stands for
+all of them, and receives those that were given, as keywords for the command's Python twin.
 """
 
 from __future__ import annotations
@@ -9,27 +9,27 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_type_hints, is_typeddict
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer should see it, with each group's options in the group's place."""
     groups, flat = {}, []
-    for parameter in _parameters(command):
-        group = next(
-            filter(inspect.isfunction, getattr(parameter.annotation, "__metadata__", ())), None
-        )
-        if group:
-            groups[parameter.name] = group
-        flat += _parameters(group) if group else [parameter]
+    for parameter in inspect.signature(command, eval_str=True).parameters.values():
+        if is_typeddict(parameter.annotation):
+            options = groups[parameter.name] = _options_of(parameter.annotation)
+            flat += [
+                parameter.replace(name=n, annotation=options[n], default=None) for n in options
+            ]
+        else:
+            flat.append(parameter)
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        made = {
-            name: group(**{each: given.pop(each) for each in inspect.signature(group).parameters})
-            for name, group in groups.items()
-        }
-        command(**given, **made)
+        for group, options in groups.items():
+            values = {name: given.pop(name) for name in options}
+            given[group] = {name: value for name, value in values.items() if value is not None}
+        command(**given)
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
@@ -37,6 +37,5 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    parameters = inspect.signature(function, eval_str=True).parameters.values()
-    return [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+def _options_of(group: type) -> dict[str, Any]:
+    return get_type_hints(group, include_extras=True)

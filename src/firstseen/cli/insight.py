@@ -12,6 +12,7 @@ from firstseen.cli import insight_printing as printing
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
+from firstseen.engine import Resources
 from firstseen.errors import InputError
 from firstseen.index import Index
 from firstseen.operations.common.request import location
@@ -56,13 +57,13 @@ def explain(
         if text is None and sys.stdin.isatty():
             raise BadParameter("name a document with --dataset and --id, or give --text")
         root = Index.open(index).path
-        sighting = explain_text(root, _given_text(text), resources)
+        sighting = explain_text(root, _given_text(text), Resources(progress=True, **resources))
         return say_json(sighting) if as_json else printing.say_sighting(sighting, full)
     if text is not None:
         raise BadParameter("--text is looked up in all datasets; omit the options that name one")
     if dataset is None or (label is None) == (row is None) or None not in (label, file):
         raise BadParameter("name a document with --dataset, and either --id or --file and --row")
-    result = Index(index).explain(dataset, id=label, file=file, row=row, **resources)
+    result = Index(index).explain(dataset, id=label, file=file, row=row, progress=True, **resources)
     return say_json(result) if as_json else printing.say_explanation(result, full)
 
 
@@ -137,7 +138,7 @@ def clusters(
     from firstseen.output import saving
     from firstseen.output.guard import Guard
 
-    with open_view(Index(index).path, resources) as view:
+    with open_view(Index(index).path, Resources(progress=True, **resources)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
         if output is not None:
             output = location(output)
@@ -170,7 +171,9 @@ def report(
     """Write one offline page of charts, clusters and sample matches."""
     from firstseen.insight.report.page import write_report
 
-    written = write_report(Index(index).path, output, top, pairs, overwrite, resources)
+    written = write_report(
+        Index(index).path, output, top, pairs, overwrite, Resources(progress=True, **resources)
+    )
     if as_json:
         return say_json(written)
     say(f"{written.output}: {counted(written.datasets, 'dataset')}, {size(written.bytes)}")

@@ -64,7 +64,9 @@ def withdraw(
     as_json: options.Json = False,
 ) -> None:
     """Forget a dataset. Later ones are stale until a refresh."""
-    report = Index(index).withdraw(tag, lazy=lazy, purge_output=purge_output, **resources)
+    report = Index(index).withdraw(
+        tag, lazy=lazy, purge_output=purge_output, progress=True, **resources
+    )
     for path in report.spared_files:
         note(f"warning: {path} has changed since it was written, so it was not deleted")
     if as_json:
@@ -100,7 +102,7 @@ def refresh(
 ) -> None:
     """Decide stale datasets again, and rewrite what changes."""
     report = Index(index).refresh(
-        dry_run=dry_run, sources=sources or (), listed=listed, **resources
+        dry_run=dry_run, sources=sources or (), listed=listed, progress=True, **resources
     )
     if as_json:
         say_json(report)
@@ -125,7 +127,7 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Keep a dataset in its own segment, for a quick withdrawal."""
-    Index(index).protect(tag, **resources)
+    Index(index).protect(tag, progress=True, **resources)
     say_json({"dataset": tag, "protected": True}) if as_json else say(f"{tag}: protected")
 
 
@@ -149,7 +151,7 @@ def compact(
     as_json: options.Json = False,
 ) -> None:
     """Merge segments, and reclaim withdrawn datasets' space."""
-    report = Index(index).compact(full=full, fanout=fanout, **resources)
+    report = Index(index).compact(full=full, fanout=fanout, progress=True, **resources)
     if as_json:
         return say_json(report)
     say(
@@ -167,7 +169,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check every byte of an index, and name what is damaged."""
-    report = Index(index).verify(**resources)
+    report = Index(index).verify(progress=True, **resources)
     if as_json:
         say_json(report)
     elif report.ok:

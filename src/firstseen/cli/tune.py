@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -34,12 +34,8 @@ def threshold_command(
     pairs: Annotated[
         int, Option(metavar="N", help="Pairs to show on each side of the threshold.")
     ] = 3,
-    text_column: options.TextColumn = None,
-    id_column: options.IdColumn = None,
-    on_error: Annotated[
-        Literal["fail", "skip"], Option(help="Stop at a bad record, or take it as having no text.")
-    ] = "fail",
-    signature_settings: options.SignatureSettings,
+    records: options.Records,
+    given: options.SignatureSettings,
     no_verify: options.NoVerify = False,
     as_json: options.Json = False,
 ) -> None:
@@ -51,10 +47,10 @@ def threshold_command(
     from firstseen.corpus import Reading
     from firstseen.tune.threshold import tune_threshold
 
-    preset = signature_settings.pop("preset") or "default"
-    settings = Settings.preset(preset, verify=False if no_verify else None, **signature_settings)
-    reading = Reading.parse(text_column or "text", id_column, None, on_error)
-    fixed_bands = signature_settings["bands"] is not None
+    preset = given.pop("preset", "default")
+    settings = Settings.preset(preset, verify=False if no_verify else None, **given)  # type: ignore[misc]
+    reading = Reading.parse(**records)
+    fixed_bands = "bands" in given
     report = tune_threshold(
         settings, inputs or (), reading, fixed_bands=fixed_bands, sample=sample, pairs=pairs
     )

@@ -157,8 +157,17 @@ def encode(
 
 
 @kernel(
-    *(reads(uint64), int64, int64, int64, int64, uint64, uint64),
-    *(reads(int64), reads(int64), writes(uint64), writes(int64)),
+    reads(uint64),
+    int64,
+    int64,
+    int64,
+    int64,
+    uint64,
+    uint64,
+    reads(int64),
+    reads(int64),
+    writes(uint64),
+    writes(int64),
 )
 def decode(
     block: Words,

@@ -1,4 +1,4 @@
-"""The kernel that looks sorted keys up in one band of a segment. `block_kernels` has the terms."""
+"""The kernel that looks sorted keys up in one band of a segment. `blocks` has the terms."""
 
 from __future__ import annotations
 
@@ -203,8 +203,15 @@ def _shortlist(
 
 
 @kernel(
-    *(reads(uint64), reads(uint64, 2), int64, int64),
-    *(reads(int64), reads(int64), int64, reads(uint64), writes(int64)),
+    reads(uint64),
+    reads(uint64, 2),
+    int64,
+    int64,
+    reads(int64),
+    reads(int64),
+    int64,
+    reads(uint64),
+    writes(int64),
 )
 def probe(
     blocks: Words,

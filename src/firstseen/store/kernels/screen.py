@@ -69,8 +69,14 @@ def distinct(keys: Words, queries: Words) -> int:
 
 
 @kernel(
-    *(reads(uint64), reads(int64), reads(int64), int64),
-    *(reads(int64), int64, writes(int64), writes(int64, 2)),
+    reads(uint64),
+    reads(int64),
+    reads(int64),
+    int64,
+    reads(int64),
+    int64,
+    writes(int64),
+    writes(int64, 2),
 )
 def list_candidates(
     keys: Words,

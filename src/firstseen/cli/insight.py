@@ -57,7 +57,7 @@ def explain(
         if text is None and sys.stdin.isatty():
             raise BadParameter("name a document with --dataset and --id, or give --text")
         root = Index.open(index).path
-        sighting = explain_text(root, _given_text(text), Resources(progress=True, **resources))
+        sighting = explain_text(root, _given_text(text), _shown(resources))
         return say_json(sighting) if as_json else printing.say_sighting(sighting, full)
     if text is not None:
         raise BadParameter("--text is looked up in all datasets; omit the options that name one")
@@ -138,7 +138,7 @@ def clusters(
     from firstseen.output import saving
     from firstseen.output.guard import Guard
 
-    with open_view(Index(index).path, Resources(progress=True, **resources)) as view:
+    with open_view(Index(index).path, _shown(resources)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
         if output is not None:
             output = location(output)
@@ -171,12 +171,16 @@ def report(
     """Write one offline page of charts, clusters and sample matches."""
     from firstseen.insight.report.page import write_report
 
-    written = write_report(
-        Index(index).path, output, top, pairs, overwrite, Resources(progress=True, **resources)
-    )
+    written = write_report(Index(index).path, output, top, pairs, overwrite, _shown(resources))
     if as_json:
         return say_json(written)
     say(f"{written.output}: {counted(written.datasets, 'dataset')}, {size(written.bytes)}")
+
+
+def _shown(resources: options.RunningLocally) -> Resources:
+    return Resources(
+        workers=resources.get("workers"), memory=resources.get("memory"), progress=True
+    )
 
 
 def _given_text(option: str | None) -> str:

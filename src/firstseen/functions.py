@@ -48,9 +48,10 @@ def dedup(
     removals: Location | None = None,
     text_column: str | Sequence[str] = "text",
     id_column: str | None = None,
-    keep_by: str | None = None,
+    keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
     signatures: Location | None = None,
+    order: str = "paths",
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -58,6 +59,8 @@ def dedup(
     """Clean files against each other, with a throwaway index. The dataset is called `dedup`.
 
     Args:
+        order: `paths` takes files in the order of their paths, and `arguments` in that of `inputs`.
+            Of two copies, the earlier stays.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
             local `output`, or else in the user's cache folder.
 
@@ -66,6 +69,8 @@ def dedup(
     from firstseen.corpus import Reading
     from firstseen.operations.dedup import dedup
 
+    if order not in ("paths", "arguments"):
+        raise SettingsError(f"order must be paths or arguments, not {order!r}")
     request = request_for(
         inputs,
         "dedup",
@@ -77,6 +82,7 @@ def dedup(
         signatures=signatures,
         scratch=scratch,
         overwrite=overwrite,
+        in_argument_order=order == "arguments",
     )
     return dedup(request)
 
@@ -89,7 +95,7 @@ def attributes(
     settings: Settings | None = None,
     text_column: str | Sequence[str] = "text",
     id_column: str | None = None,
-    keep_by: str | None = None,
+    keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
     overwrite: bool = False,
     scratch: Location | None = None,

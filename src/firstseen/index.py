@@ -13,6 +13,7 @@ from firstseen.reports import (
     CompactReport,
     IngestReport,
     KeysReport,
+    PrioritizeReport,
     RefreshReport,
     Status,
     VerifyReport,
@@ -69,9 +70,10 @@ class Index:
         removals: Location | None = None,
         text_column: str | Sequence[str] = "text",
         id_column: str | None = None,
-        keep_by: str | None = None,
+        keep_by: str | Sequence[str] | None = None,
         on_error: str = "fail",
         signatures: Location | None = None,
+        priority: int | None = None,
         dry_run: bool = False,
         replace: bool = False,
         protect: bool = False,
@@ -91,9 +93,11 @@ class Index:
             removals: A Parquet file for the removal log.
             text_column: One or more columns, each of which may be a dotted path.
             id_column: What labels a document in logs. By default `id`, where there is one.
-            keep_by: `COLUMN` or `COLUMN:desc`. Among copies in this release, the first stays.
+            keep_by: `COLUMN` or `COLUMN:desc`, or several to break ties. Among copies in this
+                release, the first stays.
             on_error: `skip` passes over bad records, and lists them in the report.
             signatures: A folder from `attributes("minhash", ...)`, to use instead of hashing.
+            priority: Datasets of higher priority come first, and keep their copy. A new one has 0.
             dry_run: Give the figures, output and log, and leave the index as it is.
             replace: Swap the dataset that has this tag for this content.
             protect: Keep the dataset in a segment of its own.
@@ -112,6 +116,7 @@ class Index:
             output=output,
             removals=removals,
             signatures=signatures,
+            priority=priority,
             dry_run=dry_run,
             replace=replace,
             protect=protect,
@@ -125,6 +130,7 @@ class Index:
         dataset: str,
         *,
         keyed: Any = None,
+        priority: int | None = None,
         dry_run: bool = False,
         replace: bool = False,
         protect: bool = False,
@@ -173,20 +179,31 @@ class Index:
         dry_run: bool = False,
         sources: Location | Sequence[Location] = (),
         listed: int = 1000,
+        rule: str | None = None,
         **resources: Unpack[Resources],
     ) -> RefreshReport:
         """Decide stale datasets again from the index, and rewrite the output files that change.
 
-        A dataset whose sources are missing or changed stays in the report's `stale`.
+        A dataset whose sources are missing or changed stays in the report's `stale`. Under the
+        rule `kept`, so do all that follow it.
 
         Args:
             dry_run: Only say what would return or go.
             sources: Folders to which datasets' sources have moved, or the parents of those.
             listed: How many changes to list for each dataset. All are counted.
+            rule: Move the index to this rule first, which makes every dataset stale.
         """
         from firstseen.operations.refresh import refresh
 
-        return refresh(self.path, dry_run, locations(sources), listed, resources)
+        return refresh(self.path, dry_run, locations(sources), listed, rule, resources)
+
+    def prioritize(
+        self, dataset: str, priority: int, **resources: Unpack[Resources]
+    ) -> PrioritizeReport:
+        """Move a dataset in the order: higher priorities come first. Then call `refresh`."""
+        from firstseen.operations.upkeep import prioritize
+
+        return prioritize(self.path, dataset, priority, resources)
 
     def protect(self, dataset: str, **resources: Unpack[Resources]) -> None:
         """Keep a dataset in a segment of its own, so that withdrawing it rewrites nothing."""

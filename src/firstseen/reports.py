@@ -22,6 +22,9 @@ class Figures:
     removed_within: int
     removed_cross: int
     counters: dict[str, int]
+    #: UTF-8 bytes of the compared text. None for bare keys, and where format 1 has no record.
+    text_bytes: int | None = None
+    kept_text_bytes: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,10 @@ class IngestReport(Figures):
     """The result of `ingest` or `dedup`."""
 
     outcome: IngestOutcome
+    #: How many removals have their match in each dataset, this one included.
+    matches: dict[str, int] = field(default_factory=dict)
+    #: Whether this ingest made the index.
+    created: bool = False
     files: int = 0
     #: Files beside the inputs that are not corpus files.
     passed_over: int = 0
@@ -59,6 +66,17 @@ class WithdrawReport:
     purged_files: int
     #: Output files that were left, as they are no longer the ones that firstseen wrote.
     spared_files: tuple[str, ...]
+    stale: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrioritizeReport:
+    """The result of `prioritize`."""
+
+    dataset: str
+    priority: int
+    #: All datasets, as they are now ordered.
+    order: tuple[str, ...]
     stale: tuple[str, ...]
 
 
@@ -121,7 +139,9 @@ class VerifyReport:
 class DatasetStatus(Figures):
     """A live dataset."""
 
+    #: Counts up in the order of first commits.
     rank: int
+    priority: int = 0
     source: str | None
     output: str | None
     removals: str | None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict, Unpack
 
@@ -29,6 +30,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "text_cap_chars": 500_000,
     },
 }
+#: These do what another tool does, by its rule too.
+_PEER_PRESETS = ("puffer", "marin")
+#: These drop signs as they drop other punctuation.
+_PRESETS_WITHOUT_SIGNS = ("default", "web")
+RULES = ("kept", "seen")
+#: Until an index has a dataset, an ingest may still choose these.
+_OPEN_WHILE_EMPTY = ("rule", "roles", "group_by")
 
 
 class Overrides(TypedDict, total=False):
@@ -43,6 +51,9 @@ class Overrides(TypedDict, total=False):
     seed: int | None
     text_cap_chars: int | None
     min_chars: int | None
+    rule: str | None
+    roles: str | Sequence[str] | None
+    group_by: str | None
     fanout: int | None
 
 
@@ -60,6 +71,12 @@ class Settings:
         text_cap_chars: Only this many leading code points are sketched; None for all.
         min_chars: `paragraph` never matches a line with fewer code points.
         fanout: Segments per merge. It changes no decision.
+        rule: `kept` removes a document only for one that stays; `seen` for any earlier one. By
+            default it is `kept`, but for the peers' presets. Without verification it is `seen`.
+        roles: The turns of a chat that are compared. By default all, but for `fuzzy` no system turn.
+        group_by: Only documents with the same value in this column can match.
+        signs: Whether verification tells apart short texts that differ in a sign.
+        whole_messages: Whether a chat message counts with its tool calls, reasoning and images.
     """
 
     method: str = "fuzzy"
@@ -72,6 +89,11 @@ class Settings:
     text_cap_chars: int | None = None
     min_chars: int = 0
     fanout: int = 4
+    rule: str | None = None
+    roles: tuple[str, ...] | None = None
+    group_by: str | None = None
+    signs: bool = True
+    whole_messages: bool = True
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, tuple(METHODS))
@@ -93,21 +115,28 @@ class Settings:
                 f"{self.bands} bands do not divide {self.num_perms} slots (num_perms); "
                 f"choose bands from {', '.join(map(str, _divisors(self.num_perms)))}"
             )
+        if self.group_by is not None and not (isinstance(self.group_by, str) and self.group_by):
+            raise SettingsError(f"group_by must be the name of a column, not {self.group_by!r}")
+        rule = self.rule or ("seen" if self.cleaning in _PEER_PRESETS else "kept")
+        _check_choice("rule", rule, RULES)
+        is_unverified = slots_to_agree(self) == 0
+        object.__setattr__(self, "rule", "seen" if is_unverified else rule)
+        object.__setattr__(self, "roles", _roles_of(self.roles))
 
     @classmethod
     def preset(cls, name: str = "default", **overrides: Unpack[Overrides]) -> Settings:
-        """The preset `default`, `puffer` or `marin`, with any changes.
+        """The preset `default`, `web`, `code`, `puffer` or `marin`, with any changes.
 
         With verification, `threshold` or `num_perms` without `bands` also picks the banding.
         A `text_cap_chars` of 0 lifts the preset's cap.
         """
         _check_choice("preset", name, tuple(PRESETS))
-        return _changed(cls(cleaning=name, **PRESETS[name]), overrides)
+        return _changed(cls(cleaning=name, **PRESETS[name]), _given(overrides))
 
     @classmethod
     def for_keys(cls, bands: int = 16, *, fanout: int = 4) -> Settings:
         """Settings for `Index.ingest_keys`: any shared key is a match."""
-        return cls(method="keys", bands=bands, threshold=None, fanout=fanout)
+        return cls(method="keys", bands=bands, fanout=fanout, **METHODS["keys"].defaults)
 
     @property
     def verify(self) -> bool:
@@ -147,6 +176,23 @@ def slots_to_agree(settings: Settings) -> int:
     return math.ceil(slots * (0.25 + 0.75 * settings.threshold) - 1e-9)
 
 
+def follows_matches(settings: Settings) -> bool:
+    """Whether decisions rest on earlier ones. Among exact copies, both rules name the first."""
+    return settings.rule == "kept" and settings.verify
+
+
+def compares_signs(settings: Settings) -> bool:
+    """Whether a short text's signs go into its fingerprint."""
+    return settings.signs and settings.verify and settings.cleaning in _PRESETS_WITHOUT_SIGNS
+
+
+def describe(settings: Settings) -> list[str]:
+    """What the method compares, as phrases for people."""
+    chosen = {"roles": settings.roles, "group-by": settings.group_by}
+    phrases = [f"{name} {_spoken(value)}" for name, value in chosen.items() if value]
+    return method_of(settings).describe(settings) + phrases
+
+
 def candidate_chance(similarity: float, slots: int, bands: int) -> float:
     """The chance that two documents of this Jaccard similarity share a band key."""
     return 1 - (1 - similarity ** (slots // bands)) ** bands
@@ -183,11 +229,15 @@ class Choice:
     def for_new_index(self) -> Settings:
         """The settings where there are none yet."""
         base = self.settings or Settings.preset(self.preset or "default")
-        return _changed(base, self.overrides)
+        return _changed(base, _given(self.overrides))
 
-    def for_index(self, stored: Settings) -> Settings:
+    def for_index(self, stored: Settings, *, is_empty: bool = False) -> Settings:
         """Hold a later run to an index's settings. Only the fanout may change."""
         given = _given(self.overrides)
+        if is_empty:
+            stored = _changed(
+                stored, {name: given[name] for name in _OPEN_WHILE_EMPTY if name in given}
+            )
         if self.settings:
             asked = asdict(self.for_new_index())
         else:
@@ -196,9 +246,12 @@ class Choice:
         for name, value in asked.items():
             held = getattr(stored, name)
             if held != (value or None if name == "text_cap_chars" else value):
+                remedy = (
+                    "run `firstseen refresh --rule`" if name == "rule" else "create a new index"
+                )
                 raise SettingsError(
                     f"the index uses {'preset' if name == 'cleaning' else name} {_spoken(held)}, "
-                    f"this run asks for {_spoken(value)}; omit the option or create a new index"
+                    f"this run asks for {_spoken(value)}; omit the option or {remedy}"
                 )
         _check_applicable(stored.method, given)
         return replace(stored, fanout=fanout)
@@ -211,8 +264,7 @@ def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None
         raise SettingsError(f"{name} must be a whole number {limits}, not {value!r}")
 
 
-def _changed(base: Settings, overrides: Overrides) -> Settings:
-    given = _given(overrides)
+def _changed(base: Settings, given: dict[str, Any]) -> Settings:
     if given.get("method", base.method) != base.method:
         _check_choice("method", given["method"], TEXT_METHODS)
         if base.cleaning != "default":
@@ -231,13 +283,29 @@ def _changed(base: Settings, overrides: Overrides) -> Settings:
         values["bands"] = 1  # So that the other values can be checked first.
         checked = Settings(**values)
         values["bands"] = bands_for(values["threshold"], checked.num_perms)
-    return Settings(**values)
+    if "rule" not in given and values["threshold"] is not None and not base.verify:
+        values["rule"] = None  # It was `seen` only for want of verification.
+    changed = Settings(**values)
+    if changed.rule != given.get("rule", changed.rule):
+        raise SettingsError("--rule kept needs verification; give --threshold, or omit the rule")
+    return changed
 
 
 def _given(overrides: Overrides) -> dict[str, Any]:
     if unknown := overrides.keys() - Overrides.__annotations__.keys():
         raise TypeError(f"unknown setting: {', '.join(sorted(unknown))}")
-    return {name: value for name, value in overrides.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
+    return given | {"roles": _roles_of(given["roles"])} if "roles" in given else given
+
+
+def _roles_of(roles: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """Roles in one spelling, from a list or from names with commas between them."""
+    if roles is None:
+        return None
+    names = roles.split(",") if isinstance(roles, str) else roles
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise SettingsError(f"roles must be names such as user,assistant, not {roles!r}")
+    return tuple(sorted({name.strip().lower() for name in names}))
 
 
 def _check_applicable(method: str, given: dict[str, Any]) -> None:
@@ -259,4 +327,6 @@ def _divisors(number: int) -> list[int]:
 def _spoken(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
+    if isinstance(value, tuple):
+        return ",".join(value)
     return "none" if value is None else str(value)

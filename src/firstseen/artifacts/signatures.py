@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from firstseen import corpus
 from firstseen.artifacts import record as artifacts
-from firstseen.corpus import Reading
+from firstseen.corpus import Batch, Reading
 from firstseen.corpus.buffers import binary_over
 from firstseen.corpus.stored import StoredFile
 from firstseen.engine import Task, advance
@@ -63,9 +63,17 @@ class AttributeFile(NamedTuple):
 
     url: str
     settings: Settings
+    #: Whether chats were read as they are now. If not, only plain texts can be taken.
+    has_chats: bool
 
-    def open(self) -> Callable[[pa.Array], Sketch]:
-        return _Cursor(self.url, self.settings).take
+    def open(self) -> Callable[[Batch], Sketch | None]:
+        cursor = _Cursor(self.url, self.settings)
+
+        def take(batch: Batch) -> Sketch | None:
+            sketch = cursor.take(len(batch.texts))
+            return sketch if self.has_chats or batch.is_plain else None
+
+        return take
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,10 @@ class OpenArtifact:
         outputs = [made_from[file.size, file.digest] for file in files]
         tasks = [Task(_check_intact, self.url, output, size=output.size) for output in outputs]
         run.engine.run("checksum", tasks, in_bytes=True)
-        return [AttributeFile(corpus.join(self.url, o.path), self.settings) for o in outputs]
+        has_chats = artifacts.WHOLE_MESSAGES in self.record.parameters
+        return [
+            AttributeFile(corpus.join(self.url, o.path), self.settings, has_chats) for o in outputs
+        ]
 
 
 def open_artifact(url: str | None, settings: Settings, reading: Reading) -> OpenArtifact | None:
@@ -113,10 +124,12 @@ def open_artifact(url: str | None, settings: Settings, reading: Reading) -> Open
     wanted = artifacts.parameters_of(settings, reading) | {"key_scheme": KEY_SCHEME}
     found = record.parameters | {"key_scheme": record.key_scheme}
     differences = [
-        f"{'preset' if name == 'cleaning' else name} {found.get(name)}, not {wanted[name]}"
-        for name in ("key_scheme", *artifacts.KEY_SETTINGS, "text_columns")
-        if found.get(name) != wanted[name]
+        f"{'preset' if name == 'cleaning' else name} {found.get(name)}, not {wanted.get(name)}"
+        for name in ("key_scheme", *artifacts.KEY_SETTINGS, "text_columns", "roles")
+        if found.get(name) != wanted.get(name)
     ]
+    if artifacts.WHOLE_MESSAGES in found and not settings.whole_messages:
+        differences.append("chats read whole, which this older index does not do")
     if differences:
         raise SettingsError(
             f"the signatures at {url} were made with {'; '.join(differences)}; make them again "
@@ -145,8 +158,7 @@ class _Cursor:
         self._waiting = file.schema_arrow.empty_table().select(columns)
         self._first_row = 0
 
-    def take(self, texts: pa.Array) -> Sketch:
-        count = len(texts)
+    def take(self, count: int) -> Sketch:
         while len(self._waiting) < count and (batch := next(self._batches, None)) is not None:
             self._waiting = pa.concat_tables([self._waiting, pa.table(batch)])
         rows = self._waiting["row"].to_numpy() - self._first_row

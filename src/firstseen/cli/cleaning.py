@@ -11,14 +11,12 @@ from firstseen import functions
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
+from firstseen.cli.summary import summarise
 from firstseen.index import Index
-from firstseen.methods import ATTRIBUTE_KINDS, METHODS
+from firstseen.methods import ATTRIBUTE_KINDS
 from firstseen.phrases import counted
-from firstseen.reports import IngestReport
 
 app = Typer()
-_SKIPPED_SHOWN = 20
-_LABELS = {name: label for method in METHODS.values() for name, label in method.labels.items()}
 
 
 @app.command()
@@ -35,6 +33,10 @@ def ingest(
         Option(metavar="DIR", help="Where the cleaned files go. Without it, only index them."),
     ] = None,
     removals: options.Removals = None,
+    priority: Annotated[
+        int | None,
+        Option(metavar="N", help="Datasets of higher priority keep their copy (default: 0)."),
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give figures, output and log, but leave the index alone.")
     ] = False,
@@ -64,6 +66,7 @@ def ingest(
         output=output,
         removals=removals,
         signatures=signatures,
+        priority=priority,
         dry_run=dry_run,
         replace=replace,
         protect=protect,
@@ -74,7 +77,9 @@ def ingest(
         progress=True,
         **resources,
     )
-    _summarise(report, started, as_json)
+    if report.created:
+        note(f"created a new index at {Index(index).path}")
+    summarise(report, started, as_json)
     if dry_run:
         note("dry run: the index is unchanged")
 
@@ -86,6 +91,10 @@ def dedup(
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the cleaned files go.")],
     removals: options.Removals = None,
+    order: Annotated[
+        Literal["paths", "arguments"],
+        Option(help="Of copies in two files, keep the one that comes first in this order."),
+    ] = "paths",
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
     signatures: options.Signatures = None,
@@ -102,6 +111,7 @@ def dedup(
         output=output,
         removals=removals,
         signatures=signatures,
+        order=order,
         overwrite=overwrite,
         scratch=scratch,
         **reading,
@@ -110,7 +120,7 @@ def dedup(
         progress=True,
         **resources,
     )
-    _summarise(report, started, as_json)
+    summarise(report, started, as_json)
 
 
 @app.command()
@@ -125,7 +135,7 @@ def attributes(
     output: Annotated[str, Option(metavar="DIR", help="Where the side files go.")],
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
-    settings: options.SignatureSettings,
+    settings: options.KeySettings,
     min_chars: options.MinChars = None,
     scratch: options.Scratch = None,
     resources: options.Running,
@@ -153,45 +163,3 @@ def attributes(
     say(f"{kind}: {counted(len(report.outputs), 'file')} {report.outcome} in {report.output}")
     for name, count in report.counters.items():
         say(f"  {name} {count:,}")
-
-
-def _summarise(report: IngestReport, started: float, as_json: bool) -> None:
-    if as_json:
-        say_json(report)
-    else:
-        _say_figures(report, time.monotonic() - started)
-    for problem in report.skipped[:_SKIPPED_SHOWN]:
-        note(f"skipped {problem}")
-    if (more := report.counters["input/skipped_records"] - _SKIPPED_SHOWN) > 0:
-        note(f"skipped {more:,} more; --json lists up to a thousand")
-    for warning in report.warnings:
-        note(f"warning: {warning}")
-
-
-def _say_figures(report: IngestReport, seconds: float) -> None:
-    counters = report.counters
-    outcome = "already in the index" if report.outcome == "unchanged" else report.outcome
-    say(
-        f"{report.dataset}: {counted(report.documents, 'document')} in "
-        f"{counted(report.files, 'file')}, {outcome} ({seconds:.1f} s)"
-    )
-    shares = {
-        "kept": report.kept,
-        "removed, copies within the dataset": report.removed_within,
-        "removed, copies of earlier datasets": report.removed_cross,
-    }
-    extras = {
-        **{label: counters.get(name) for name, label in _LABELS.items()},
-        "kept with no text to compare": counters["input/documents_without_text"],
-        "bad records skipped": counters["input/skipped_records"],
-        "other files passed over": report.passed_over,
-    }
-    width = len(f"{max(report.documents, *(count or 0 for count in extras.values())):,}")
-    for label, count in shares.items():
-        say(f"  {count:>{width},}  {label} ({count / max(report.documents, 1):.1%})")
-    for label, extra in extras.items():
-        if extra:
-            say(f"  {extra:>{width},}  {label}")
-    for label, place in (("output", report.output), ("removal log", report.removals)):
-        if place:
-            say(f"  {label}: {place}")

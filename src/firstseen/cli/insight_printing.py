@@ -17,7 +17,6 @@ from firstseen.insight.results import (
     Sighting,
 )
 from firstseen.phrases import counted, plain
-from firstseen.reports import Place
 
 _DIFF_CHARS = 3000
 _LINE_CHARS = 60
@@ -30,14 +29,18 @@ _MARKS = {"both": ("", "", ""), "match": ("[-", "-]", "red"), "document": ("{+",
 
 def say_explanation(result: Explanation, full: bool) -> None:
     """Print a document's outcome and the evidence for it."""
-    say(f"{result.outcome}: {result.document}")
+    is_only_indexed = result.outcome == "kept" and not result.has_output
+    say(f"{'only indexed' if is_only_indexed else result.outcome}: {result.document}")
     if result.stale:
         say(
             f"stale: that is under the live history; as recorded it is {result.recorded_outcome}, "
             "and the output follows the record until `firstseen refresh`"
         )
     if result.outcome == "kept":
-        say("it has no match among earlier documents")
+        say(
+            "it has no match among earlier documents"
+            + ", and its dataset has no output" * is_only_indexed
+        )
     elif result.outcome == "skipped":
         say("it is a bad record, which --on-error skip passed over")
     _say_evidence(result, full)
@@ -112,7 +115,7 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
             exact = evidence.exact_similarity
             known = "" if exact is None else f", {exact:.3f} exact"
             say(f"similarity: {evidence.similarity:.3f} estimated{known}")
-        _say_chain(evidence.chain, evidence.chain_length)
+        _say_chain(evidence)
     if evidence.lines:
         say(f"{counted(evidence.removed_lines, 'line')} seen before:")
         rows = [
@@ -137,15 +140,24 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
             say(f"({counted(omitted, 'more change')}; --full shows all)")
 
 
-def _say_chain(chain: Sequence[Place], length: int) -> None:
+def _say_chain(evidence: Evidence) -> None:
+    chain, length, has_copy = (
+        evidence.chain,
+        evidence.chain_length,
+        not evidence.ends_without_output,
+    )
     if length == 1:
-        return say("the match is kept")
+        return say(
+            "the match is kept"
+            if has_copy
+            else "the match is only indexed: its dataset has no output"
+        )
     say(f"the match is removed too; its chain has {length:,} documents:")
     for place in chain[:-1]:
         say(f"  removed  {place}")
     if length > len(chain):
         say(f"  ({length - len(chain):,} more)")
-    say(f"  kept     {chain[-1]}")
+    say(f"  {'kept' if has_copy else 'indexed':8} {chain[-1]}")
 
 
 def _say_hunk(hunk: Sequence[Passage]) -> None:

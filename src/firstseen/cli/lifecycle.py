@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
-from firstseen.methods import method_of
 from firstseen.phrases import counted, size
 from firstseen.reports import Refreshed, Status
-from firstseen.settings import Settings
+from firstseen.settings import Settings, describe
 
 app = Typer()
 _EVENTS_SHOWN = 10
@@ -29,6 +28,8 @@ def status(index: options.IndexDir, as_json: options.Json = False) -> None:
     each = f", {state.bytes_per_document:,.0f} bytes per document" if state.documents else ""
     say(f"{state.index}: {counted(state.documents, 'document')}, {size(state.bytes)}{each}")
     say(_described(state.settings))
+    if state.settings.verify and state.settings.rule == "seen":
+        say("`firstseen refresh --rule kept` would remove a document only if a copy of it stays")
     if state.datasets:
         _say_contents(state)
     if state.history:
@@ -97,12 +98,16 @@ def refresh(
     listed: Annotated[
         int, Option("--list", metavar="N", help="List at most this many changes per dataset.")
     ] = 1000,
+    rule: Annotated[
+        Literal["kept", "seen"] | None,
+        Option(help="Move the index to this rule. No text is hashed."),
+    ] = None,
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Decide stale datasets again, and rewrite what changes."""
     report = Index(index).refresh(
-        dry_run=dry_run, sources=sources or (), listed=listed, progress=True, **resources
+        dry_run=dry_run, sources=sources or (), listed=listed, rule=rule, progress=True, **resources
     )
     if as_json:
         say_json(report)
@@ -115,6 +120,25 @@ def refresh(
             note(f"{dataset.dataset}: {problem}")
     if report.stale and not dry_run:
         raise FirstseenError(f"still stale, for the causes above: {', '.join(report.stale)}")
+
+
+# Unknown options are let through, so that a negative number can be the argument.
+@app.command(context_settings={"ignore_unknown_options": True})
+@with_groups
+def prioritize(
+    *,
+    tag: options.Tag,
+    priority: Annotated[int, Argument(metavar="N", help="Higher comes first. The default is 0.")],
+    index: options.IndexDir,
+    resources: options.Running,
+    as_json: options.Json = False,
+) -> None:
+    """Choose whose copy stays, by moving a dataset in the order."""
+    report = Index(index).prioritize(tag, priority, progress=True, **resources)
+    if as_json:
+        return say_json(report)
+    say(f"{tag}: priority {priority}, place {report.order.index(tag) + 1} of {len(report.order)}")
+    _say_stale(report.stale)
 
 
 @app.command()
@@ -181,8 +205,9 @@ def verify(
 
 
 def _described(settings: Settings) -> str:
-    described = method_of(settings).describe(settings)
-    return ", ".join([f"method {settings.method}", *described, f"fanout {settings.fanout}"])
+    return ", ".join(
+        [f"method {settings.method}", *describe(settings), f"fanout {settings.fanout}"]
+    )
 
 
 def _say_contents(state: Status) -> None:
@@ -191,9 +216,17 @@ def _say_contents(state: Status) -> None:
     for d in state.datasets:
         marks = [d.protected and "protected", d.stale and "stale", not d.output and "index only"]
         marks.append((d.unfinished and f"unfinished {d.unfinished}") or False)
+        marks.append(f"priority {d.priority}" if d.priority else False)
         flags = ", ".join(mark for mark in marks if mark)
-        rows.append((d.dataset, d.documents, d.kept, d.removed_within, d.removed_cross, flags))
-    say_table(["dataset", "documents", "kept", "within", "cross", "state"], rows)
+        sizes = (
+            None if count is None else size(count) for count in (d.text_bytes, d.kept_text_bytes)
+        )
+        rows.append(
+            (d.dataset, d.documents, d.kept, d.removed_within, d.removed_cross, *sizes, flags)
+        )
+    say_table(
+        ["dataset", "documents", "kept", "within", "cross", "text", "text kept", "state"], rows
+    )
     say()
     levels = sorted({segment.level for segment in state.segments})
     tiers = [[segment for segment in state.segments if segment.level == level] for level in levels]

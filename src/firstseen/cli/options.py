@@ -38,6 +38,12 @@ Fanout = Annotated[
 MinChars = Annotated[
     int | None, Option(metavar="N", help="The paragraph method keeps lines shorter than this.")
 ]
+Rule = Annotated[
+    Literal["kept", "seen"] | None,
+    Option(
+        help="Remove a document only for one that is kept (the default), or for any seen before."
+    ),
+]
 NoVerify = Annotated[
     bool, Option("--no-verify", help="Remove on any shared band key, with no threshold.")
 ]
@@ -84,15 +90,24 @@ class OrderedRecords(Records, total=False):
     """What to take from each record, and which copy to keep."""
 
     keep_by: Annotated[
-        str,
+        list[str],
         Option(
-            metavar="COLUMN[:desc]", help="Among copies in a release, keep the first in this order."
+            metavar="COLUMN[:desc]",
+            help="Among copies in a release, keep the first in this order. Repeat it to break ties.",
         ),
     ]
 
 
-class SignatureSettings(TypedDict, total=False):
-    """The settings that a signature depends on."""
+class KeySettings(TypedDict, total=False):
+    """The settings that keys depend on."""
+
+    roles: Annotated[
+        str,
+        Option(metavar="LIST", help="Compare only these turns of a chat, as in user,assistant."),
+    ]
+    group_by: Annotated[
+        str, Option(metavar="COLUMN", help="Match only documents that have the same value here.")
+    ]
 
     preset: Annotated[Literal[*PRESETS], Option(help="The settings to start from.")]  # type: ignore[valid-type]
     threshold: Annotated[
@@ -112,12 +127,13 @@ class SignatureSettings(TypedDict, total=False):
     ]
 
 
-class IndexSettings(SignatureSettings, total=False):
+class IndexSettings(KeySettings, total=False):
     """The settings of an index."""
 
     method: Annotated[
         Literal[*TEXT_METHODS],  # type: ignore[valid-type]
         Option(help="Remove near copies (the default), exact copies, or repeated lines."),
     ]
+    rule: Rule
     min_chars: MinChars
     fanout: Fanout

@@ -35,8 +35,9 @@ def threshold_command(
         int, Option(metavar="N", help="Pairs to show on each side of the threshold.")
     ] = 3,
     records: options.Records,
-    given: options.SignatureSettings,
+    given: options.KeySettings,
     no_verify: options.NoVerify = False,
+    rule: options.Rule = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what each threshold would remove.
@@ -48,7 +49,7 @@ def threshold_command(
     from firstseen.tune.threshold import tune_threshold
 
     preset = given.pop("preset", "default")
-    settings = Settings.preset(preset, verify=False if no_verify else None, **given)  # type: ignore[misc]
+    settings = Settings.preset(preset, verify=False if no_verify else None, rule=rule, **given)  # type: ignore[misc]
     reading = Reading.parse(**records)
     fixed_bands = "bands" in given
     report = tune_threshold(

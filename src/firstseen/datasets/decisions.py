@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,8 @@ class Decisions:
         units = snapshot.map(dataset.units_file) if dataset.units_file else None
         self.skipped: Ints = units["skipped"] if units else np.empty(0, np.int64)
         self._lines = units if units and "unit_starts" in units else None
+        #: The size of each row's text. Format 1 did not record it.
+        self.text_bytes = units["text_bytes"] if units and "text_bytes" in units else None
         self.rows = len(self._lines["spared"]) if self._lines else dataset.units
 
     def first_units(self, rows: Ints) -> Ints:
@@ -71,9 +74,25 @@ def tally(snapshot: Snapshot, dataset: Dataset) -> Counts:
     if method.has_spans:
         units, (removed, removed_within, cut) = dataset.units, _tally_spans(decisions)
     counters = dataset.counts.counters | method.decision_counters(units, within.size, cut)
+    kept, removed_cross = documents - removed, removed - removed_within
     return Counts(
-        documents, documents - removed, removed_within, removed - removed_within, counters
+        documents, kept, removed_within, removed_cross, counters, *_tally_bytes(decisions)
     )
+
+
+def _tally_bytes(decisions: Decisions) -> tuple[int | None, int | None]:
+    """The bytes of all text, and of the text that stays."""
+    if decisions.text_bytes is None:
+        return None, None
+    total = kept = 0
+    for window in windows(decisions.rows):
+        sizes = decisions.text_bytes[window].astype(np.int64)
+        keep, cuts = decisions.edit(window.start, sizes.size)
+        total, kept = total + int(sizes.sum()), kept + int(sizes[keep].sum())
+        if cuts is not None:
+            rows, starts, ends = cuts.T
+            kept -= int((np.minimum(ends + 1, sizes[rows]) - starts).sum())  # With each line feed.
+    return total, kept
 
 
 def _tally_spans(decisions: Decisions) -> tuple[int, int, int]:
@@ -93,6 +112,16 @@ def _tally_spans(decisions: Decisions) -> tuple[int, int, int]:
 def rounded(similarities: Array) -> Array:
     """Stored estimates as they are shown. Six digits are all that their 32 bits have."""
     return similarities.astype(np.float64).round(6)
+
+
+def matches_by_dataset(snapshot: Snapshot, dataset: Dataset) -> dict[str, int]:
+    """How many of a dataset's removals have their match in each live dataset."""
+    matches = Decisions(snapshot, dataset).removals["match"]
+    counts = Counter[int]()
+    for window in windows(matches.size):
+        serials, numbers = np.unique(matches[window] >> UNIT_BITS, return_counts=True)
+        counts.update(dict(zip(serials.tolist(), numbers.tolist(), strict=True)))
+    return {d.tag: counts[d.serial] for d in snapshot.manifest.datasets if d.serial in counts}
 
 
 def by_dataset(snapshot: Snapshot, names: Ints) -> Iterator[tuple[Dataset | None, Ints, Ints]]:

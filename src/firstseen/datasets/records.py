@@ -25,7 +25,15 @@ LISTED_PROBLEMS = 1000
 
 def reading_under(settings: Settings, reading: Reading) -> Reading:
     """A dataset's options, with those that follow from the settings."""
-    return replace(reading, mode=method_of(settings).mode)
+    method = method_of(settings)
+    return replace(
+        reading,
+        mode=method.mode,
+        whole_messages=settings.whole_messages,
+        skips_system=settings.whole_messages and method.skips_system,
+        roles=settings.roles,
+        group_by=settings.group_by,
+    )
 
 
 class Sources(Struct, frozen=True):

@@ -61,7 +61,7 @@ class Clusters:
         """The figures of one dataset or all, with the clusters that have most of their units."""
         view, datasets = self._view, chosen(self._view.recorded, tag)
         shares = self._copies if tag is None else self._count(datasets)
-        matches = sum((Counter(matches_by_dataset(view, d)) for d in datasets), Counter[str]())
+        matches = sum((Counter(view.matches(d)) for d in datasets), Counter[str]())
         kept = sum(int(np.count_nonzero(self._copies[self._span(d)])) for d in datasets)
         return ClustersReport(
             dataset=tag,
@@ -167,12 +167,3 @@ class Clusters:
             found = found[np.argsort(roots[found], kind="stable")]
             for group in np.split(found, np.flatnonzero(np.diff(roots[found], prepend=-1)))[1:]:
                 yield int(roots[group[0]]), span.start + window.start + group
-
-
-def matches_by_dataset(view: View, dataset: Dataset) -> dict[str, int]:
-    """How many of a dataset's current removals have their match in each dataset."""
-    matches = view.decisions(dataset).removals["match"]
-    counts = np.zeros(view.recorded.next_serial, np.int64)
-    for window in windows(matches.size):
-        counts += np.bincount(matches[window] >> UNIT_BITS, minlength=counts.size)
-    return {d.tag: int(counts[d.serial]) for d in view.recorded.datasets if counts[d.serial]}

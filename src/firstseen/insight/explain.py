@@ -54,6 +54,7 @@ def explain(
             document=document,
             outcome=_outcome(decisions, row),
             recorded_outcome=_outcome(Decisions(view.snapshot, dataset), row),
+            has_output=bool(dataset.output),
             stale=dataset.stale,
             namesakes=tuple(map(finder.place, others)),
             namesake_count=count - 1,
@@ -83,7 +84,10 @@ def _outcome(decisions: Decisions, row: int) -> Outcome:
 
 def _about_match(view: View, document: Place | str, match: int, similarity: float) -> Evidence:
     chain, length = _chain(view, match)
-    evidence = Evidence(match=chain[0], chain=chain, chain_length=length)
+    last = view.recorded.require(chain[-1].dataset)
+    evidence = Evidence(
+        match=chain[0], chain=chain, chain_length=length, ends_without_output=not last.output
+    )
     if not view.method.takes_text:
         return evidence
     (text, other), unreadable = _texts(view, document, chain[0])

@@ -14,10 +14,12 @@ from firstseen.datasets.naming import Names
 from firstseen.engine import windows
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of, sketch_texts
-from firstseen.rules.weighing import Weighing, table_of
+from firstseen.rules.table import row_in_memory, table_of
+from firstseen.rules.weighing import Weighing
 from firstseen.settings import stored_bands
 from firstseen.sketch import Sketch
 from firstseen.sketch.texts import Texts, text_chunks
+from firstseen.stages.indexed import for_index
 from firstseen.store.holders import Holders
 from firstseen.store.snapshot import Snapshot
 
@@ -45,23 +47,26 @@ def lookup(root: Path, texts: Texts) -> pa.Table:
     return pa.Table.from_batches(batches)
 
 
-def find(snapshot: Snapshot, texts: pa.Array) -> Found:
+def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) -> Found:
     """Match each text as if it alone were the next dataset."""
     settings, datasets = snapshot.settings, snapshot.manifest.datasets
     if not method_of(settings).takes_text:
         raise SettingsError(
             "this index holds bare keys, not text; look keys up with ingest_keys(dry_run=True)"
         )
-    sketch = sketch_texts(texts, settings)
+    sketch = for_index(sketch_texts(texts, settings), texts, groups, settings)
     keyed = np.flatnonzero(sketch.keyed)
-    pairs = Holders(snapshot, None, keyed.size).candidates(
-        sketch.stored_keys(settings.verify)[keyed]
-    )
-    pairs[:, 0] = keyed[pairs[:, 0]]
-    weighing = Weighing(settings, table_of(snapshot, datasets), len(datasets), sketch.fingerprints)
-    weighing.weigh(pairs)
-    found = weighing.removals()
-    return Found(sketch, found["unit"], found["match"], rounded(found["similarity"]))
+    holders, table = Holders(snapshot, None, keyed.size), table_of(snapshot, datasets)
+    found = []
+    # One text may have more lines than can be weighed at once.
+    for window in windows(max(keyed.size, 1)):
+        units = keyed[window]
+        fingerprints = sketch.fingerprints[units]
+        weighing = Weighing(settings, table, row_in_memory(fingerprints))
+        verdicts, _ = weighing.weigh([holders.candidates(sketch.keys[units])], range(units.size))
+        removals = weighing.removals(verdicts)
+        found.append((units[removals["unit"]], removals["match"], rounded(removals["similarity"])))
+    return Found(sketch, *map(np.concatenate, zip(*found, strict=True)))
 
 
 def _batch(names: Names, found: Found, first_row: int) -> pa.RecordBatch:

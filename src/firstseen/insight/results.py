@@ -42,6 +42,8 @@ class Evidence:
     #: The match, its match, and so on to the kept document. A long chain loses its middle.
     chain: tuple[Place, ...] = ()
     chain_length: int = 0
+    #: Whether the chain ends in a dataset that has no output, so that firstseen keeps no copy.
+    ends_without_output: bool = False
     diff: tuple[Passage, ...] = ()
     #: The first of the `removed_lines`.
     lines: tuple[Line, ...] = ()
@@ -59,6 +61,8 @@ class Explanation(Evidence):
     outcome: Outcome
     #: What the dataset's output follows. It can differ from `outcome` only while `stale`.
     recorded_outcome: Outcome
+    #: If not, the dataset is only indexed, and `kept` means no more than that it has no match.
+    has_output: bool
     stale: bool
     #: The first of the dataset's other documents with the id that was asked for.
     namesakes: tuple[Place, ...] = ()

@@ -17,6 +17,7 @@ from firstseen.datasets.records import Sources, load_sources
 from firstseen.errors import InputError
 from firstseen.methods import sketch_texts
 from firstseen.reports import Place
+from firstseen.stages.indexed import for_index
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -79,7 +80,8 @@ def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.A
     assert dataset.units_file
     first, end = Decisions(snapshot, dataset).first_units(np.array([row, row + 1]))
     held = snapshot.map(dataset.units_file)["fingerprints"][first:end]
-    return np.array_equal(sketch_texts(text, snapshot.settings).fingerprints, held)
+    sketch = for_index(sketch_texts(text, snapshot.settings), text, None, snapshot.settings)
+    return np.array_equal(sketch.fingerprints, held)
 
 
 def _decoded(data: bytes) -> str:

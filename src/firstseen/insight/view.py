@@ -10,11 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstseen.arrays import Ints
-from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.decisions import Decisions, matches_by_dataset
 from firstseen.datasets.naming import Names
 from firstseen.engine import Engine, Resources, open_engine
 from firstseen.methods import method_of
 from firstseen.reports import Place
+from firstseen.settings import follows_matches
 from firstseen.stages.decide import decided
 from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset
@@ -39,9 +40,11 @@ class View:
 
     def current(self, dataset: Dataset) -> Dataset:
         """A dataset with the decisions and figures of the live history."""
-        dataset = self.snapshot.manifest.require(dataset.tag)
-        if dataset.stale:
-            self.snapshot = decided(self.run, self.snapshot, replace(dataset, stale=False))
+        manifest = self.snapshot.manifest
+        needed = manifest.before(dataset) if follows_matches(self.settings) else ()
+        for each in (*needed, manifest.require(dataset.tag)):
+            if each.stale:
+                self.snapshot = decided(self.run, self.snapshot, replace(each, stale=False))
         return self.snapshot.manifest.require(dataset.tag)
 
     def decisions(self, dataset: Dataset) -> Decisions:
@@ -50,6 +53,11 @@ class View:
         assert dataset.removals_file
         self.snapshot.checked(dataset.removals_file)
         return Decisions(self.snapshot, dataset)
+
+    def matches(self, dataset: Dataset) -> dict[str, int]:
+        """How many of a dataset's current removals have their match in each dataset."""
+        dataset = self.current(dataset)
+        return matches_by_dataset(self.snapshot, dataset)
 
     def places(self, names: Ints) -> tuple[Place, ...]:
         """Where a few live units are. A name is a serial and a unit, as in a match."""

@@ -16,9 +16,20 @@ if TYPE_CHECKING:
 
 class Fuzzy(Method):
     name = "fuzzy"
-    options = ("threshold", "verify", "shingle", "num_perms", "bands", "seed", "text_cap_chars")
+    options = (
+        *Method.options,
+        "roles",
+        "threshold",
+        "verify",
+        "shingle",
+        "num_perms",
+        "bands",
+        "seed",
+        "text_cap_chars",
+    )
     defaults: ClassVar[dict[str, Any]] = {}
     is_graded = True
+    skips_system = True
     attribute_kind = "minhash"
     attribute_preset = "marin"
     labels: ClassVar[dict[str, str]] = {"minhash/text_truncated": "compared by their start only"}
@@ -60,6 +71,7 @@ class Fuzzy(Method):
             settings.shingle,
             f"{settings.num_perms} slots",
             f"threshold {settings.threshold}" if settings.verify else "no verification",
+            f"rule {settings.rule}",
             counted(settings.bands, "band"),
             f"seed {settings.seed}",
             *([f"text-cap-chars {cap:,}"] if cap else []),

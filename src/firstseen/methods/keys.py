@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from firstseen.errors import SettingsError
 from firstseen.methods.record import Method
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 class Keys(Method):
     name = "keys"
     options = ("bands",)
+    defaults: ClassVar[dict[str, Any]] = {
+        "threshold": None,
+        "signs": False,
+        "whole_messages": False,
+    }
     takes_text = False
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:

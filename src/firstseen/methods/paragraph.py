@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class Paragraph(Method):
     name = attribute_kind = "paragraph"
-    options = ("min_chars",)
+    options = (*Method.options, "min_chars")
     unit = "line"
     has_spans = True
     mode = "plain"

@@ -18,9 +18,9 @@ class Method(ABC):
 
     name: str
     #: The settings that apply to it, besides the fanout.
-    options: tuple[str, ...] = ()
+    options: tuple[str, ...] = ("rule", "group_by")
     #: Its settings where they differ from the defaults of `Settings`.
-    defaults: ClassVar[dict[str, Any]] = {"bands": 1, "threshold": None}
+    defaults: ClassVar[dict[str, Any]] = {"bands": 1, "threshold": None, "signs": False}
     #: What gets keys, as people call it.
     unit = "document"
     #: Whether units are parts of documents, which are cut out of them.
@@ -30,6 +30,8 @@ class Method(ABC):
     takes_text = True
     #: How a record's fields become one text.
     mode: Mode = "joined"
+    #: Whether a chat's system turns are left out. Many different chats share a long one.
+    skips_system = False
     #: The name under which `attributes` offers it, and the preset that it starts from there.
     attribute_kind = ""
     attribute_preset = "default"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import partial
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import pyarrow as pa
 from firstseen import corpus
 from firstseen.artifacts import record, side_files, signatures
 from firstseen.datasets.records import load_sources
+from firstseen.errors import SettingsError
 from firstseen.methods import method_of
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import check_destinations, screen_release
@@ -30,12 +32,18 @@ class _Contents(NamedTuple):
 
     files: list[tuple[pa.Schema, side_files.Rows]]
     counters: dict[str, int]
+    #: Parameters that only reading the sources shows.
+    parameters: dict[str, bool]
 
 
 def attributes(request: Request, settings: Settings) -> AttributesReport:
     """Run the step of the settings' method, unless its files are already up to date."""
     assert request.output
     method, listing = method_of(settings), corpus.discover(request.inputs)
+    if method.is_graded and settings.group_by:
+        raise SettingsError("signatures serve any grouping; give --group-by to the ingest instead")
+    # Signs are worked in when signatures are used, so that those serve any index.
+    settings = dataclasses.replace(settings, signs=False)
     names = side_files.names_for(listing.sources)
     old = record.read(request.output, overwrite=request.overwrite)
     output = Output(request.output, "attributes", old.outputs if old else (), record.RECORD)
@@ -52,11 +60,16 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
             "source_key": listing.root,
             "inputs": release.files,
         }
-        is_current = old and all(getattr(old, name) == value for name, value in identity.items())
-        if old and is_current and len(output.intact(run.engine, old.outputs)) == len(names):
+        if (
+            old
+            and _is_made_from(old, identity)
+            and len(output.intact(run.engine, old.outputs)) == len(names)
+        ):
             artifact = old
         else:
-            files, counters = (_signatures if method.is_graded else _duplicates)(run, release)
+            files, counters, parameters = (_signatures if method.is_graded else _duplicates)(
+                run, release
+            )
             with output.staging():
                 tasks = [
                     output.task(name, side_files.write, schema, rows, size=source.size)
@@ -67,12 +80,21 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
                 staged = run.engine.run("write", tasks)
                 output.publish(staged)
             outputs = tuple(file.record for file in staged)
+            identity["parameters"] |= parameters
             artifact = Artifact(
                 **identity, firstseen_version=__version__, outputs=outputs, counters=counters
             )
     output.finish(record.encode(artifact))
     outcome: Any = "unchanged" if artifact is old else "written"
     return AttributesReport(**vars(artifact), outcome=outcome, output=request.output)
+
+
+def _is_made_from(old: Artifact, identity: dict[str, Any]) -> bool:
+    """An artifact keeps the reading of chats that it was made with, as an index does."""
+    parameters = {
+        name: value for name, value in old.parameters.items() if name != record.WHOLE_MESSAGES
+    }
+    return identity.items() <= (vars(old) | {"parameters": parameters}).items()
 
 
 def _signatures(run: Run, release: Release) -> _Contents:
@@ -83,7 +105,9 @@ def _signatures(run: Run, release: Release) -> _Contents:
         truncated = {signatures.TRUNCATED: str(sum(file.summary.truncated for file in own))}
         rows = partial(signatures.attribute_batches, [file.path for file in own], settings.bands)
         files.append((schema.with_metadata(schema.metadata | truncated), rows))
-    return _Contents(list(files), counters_of(settings, sketches))
+    has_chats = not all(file.summary.is_plain for file in sketches)
+    parameters = {record.WHOLE_MESSAGES: True} if has_chats else {}
+    return _Contents(list(files), counters_of(settings, sketches), parameters)
 
 
 def _duplicates(run: Run, release: Release) -> _Contents:
@@ -94,4 +118,4 @@ def _duplicates(run: Run, release: Release) -> _Contents:
         (schema, partial(side_files.duplicate_batches, snapshot, dataset, first, end))
         for first, end in pairwise(load_sources(snapshot, dataset).first_rows())
     ]
-    return _Contents(files, dataset.counts.counters)
+    return _Contents(files, dataset.counts.counters, {})

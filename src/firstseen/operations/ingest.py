@@ -19,6 +19,7 @@ from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import screen_release
 from firstseen.operations.dedup import dedup
 from firstseen.operations.ingest_plan import Action, Plan, plan_ingest
+from firstseen.operations.upkeep import set_priority
 from firstseen.output.logs import discard_log, is_log_of
 from firstseen.output.publishing import Output, output_of
 from firstseen.output.saving import publish_file
@@ -36,6 +37,7 @@ from firstseen.store.snapshot import Snapshot
 def ingest(root: Path, request: Request) -> IngestReport:
     """Ingest, first creating the index if there is none. Bad input leaves no new index behind."""
     admission.check_tag(request.tag)
+    admission.check_priority(request.priority)
     if folder.exists(root):
         return _ingest(root, request)
     if request.dry_run:
@@ -43,7 +45,7 @@ def ingest(root: Path, request: Request) -> IngestReport:
     with disk.leaving_no_empty(root):
         folder.create(root, request.choice.for_new_index(), exist_ok=True)
         try:
-            return _ingest(root, request)
+            return dataclasses.replace(_ingest(root, request), created=True)
         except FirstseenError:
             with suppress(IndexBusyError):
                 folder.discard_if_unused(root)
@@ -65,6 +67,7 @@ def _ingest(root: Path, request: Request) -> IngestReport:
                 else:
                     after = _repeat(run, locked, plan, release, action)
             if not request.dry_run:
+                set_priority(run, locked, request.tag, request.priority)
                 merge_segments(run, locked, compaction.tiered)
                 after = Snapshot(root, locked.manifest)
             report = report_on(run, after, request, listing, _outcome(action, request))
@@ -93,7 +96,13 @@ def _add(
     if output and old:
         output.check_free(request.overwrite)
     after = screen_release(
-        run, locked.manifest, request.tag, release, artifact, is_rewritten=bool(output)
+        run,
+        replace(locked.manifest, settings=plan.settings),
+        request.tag,
+        release,
+        artifact,
+        priority=request.priority,
+        is_rewritten=bool(output),
     )
     dataset = replace(
         after.manifest.require(request.tag), output=request.output, removal_log=request.removals

@@ -56,7 +56,8 @@ class Plan:
 
 def plan_ingest(before: Snapshot, request: Request, listing: Listing) -> Plan:
     """Hold a request to an index's settings and state, and to the guard."""
-    settings, old = request.choice.for_index(before.settings), before.manifest.find(request.tag)
+    settings = request.choice.for_index(before.settings, is_empty=not before.manifest.datasets)
+    old = before.manifest.find(request.tag)
     if not method_of(settings).takes_text:
         raise SettingsError(f"the index at {before.root} holds bare keys; use Index.ingest_keys")
     admission.check_finished(before.manifest, request.tag if request.replace else None)

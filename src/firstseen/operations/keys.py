@@ -9,12 +9,13 @@ import numpy as np
 import xxhash
 
 from firstseen.arrays import Array
-from firstseen.datasets.decisions import Decisions
+from firstseen.datasets.decisions import Decisions, matches_by_dataset
 from firstseen.engine import Resources
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
 from firstseen.operations.common import admission
 from firstseen.operations.common.reporting import about_staleness
+from firstseen.operations.upkeep import set_priority
 from firstseen.reports import IngestOutcome, KeysReport
 from firstseen.settings import Settings
 from firstseen.stages.decide import decided
@@ -32,12 +33,14 @@ def ingest_keys(
     tag: str,
     resources: Resources,
     *,
+    priority: int | None = None,
     dry_run: bool = False,
     replace: bool = False,
     protect: bool = False,
 ) -> KeysReport:
     """Screen rows of keys, and commit them unless this is a dry run."""
     admission.check_tag(tag)
+    admission.check_priority(priority)
     with folder.locked(root, f"ingest {tag!r}") as locked:
         settings, old = locked.manifest.settings, locked.manifest.find(tag)
         arrays = _checked(keys, keyed, settings)
@@ -51,7 +54,9 @@ def ingest_keys(
             if not is_retry:
                 run.prepare()
                 keyed_count = int(np.count_nonzero(arrays["keyed"]))
-                new = admission.draft(locked.manifest, tag, len(arrays["keys"]), digest.hexdigest())
+                new = admission.draft(
+                    locked.manifest, tag, len(arrays["keys"]), digest.hexdigest(), priority
+                )
                 segment = build_segment(run, new.member, settings.bands, keyed_count, arrays)
                 after = decided(run, Snapshot(root, locked.manifest.ingested(new, segment)), new)
             dataset = after.manifest.require(tag)
@@ -59,9 +64,12 @@ def ingest_keys(
                 after.checked(file)
             keep = np.ones(dataset.units, np.bool_)
             keep[Decisions(after, dataset).removed] = False
+            matches = matches_by_dataset(after, dataset)
             if not dry_run:
                 admission.commit(locked, after.manifest, tag, settings, protect)
+                set_priority(run, locked, tag, priority)
                 merge_segments(run, locked, compaction.tiered)
+                after = Snapshot(root, locked.manifest)
 
     outcome: IngestOutcome = "screened" if dry_run else "replaced" if old else "ingested"
     return KeysReport(
@@ -69,6 +77,7 @@ def ingest_keys(
         outcome="unchanged" if is_retry else outcome,
         stale=after.manifest.stale_tags(),
         warnings=tuple(about_staleness(after.manifest)),
+        matches=matches,
         keep=keep,
     )
 

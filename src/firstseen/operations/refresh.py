@@ -25,14 +25,14 @@ from firstseen.output.logs import is_log_of
 from firstseen.output.publishing import Output, output_of
 from firstseen.output.saving import publish_file
 from firstseen.reports import Change, FileRecord, Refreshed, RefreshReport
-from firstseen.settings import check_whole
+from firstseen.settings import Choice, check_whole, follows_matches
 from firstseen.stages.checksum import prepare
 from firstseen.stages.decide import decided
 from firstseen.stages.run import Run, open_run
 from firstseen.stages.write import stage_cleaned, stage_log
 from firstseen.store import folder, history
 from firstseen.store.folder import LockedIndex
-from firstseen.store.manifest import Dataset
+from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
 
 
@@ -45,26 +45,56 @@ class _Difference(NamedTuple):
 
 
 def refresh(
-    root: Path, dry_run: bool, roots: Sequence[str], listed: int, resources: Resources
+    root: Path,
+    dry_run: bool,
+    roots: Sequence[str],
+    listed: int,
+    rule: str | None,
+    resources: Resources,
 ) -> RefreshReport:
     """Refresh each stale dataset in a commit of its own. Sources may have moved to `roots`."""
     check_whole("the number of changes to list", listed, 0)
     with folder.locked(root, "refresh") as locked:
         replacing = [d for d in locked.manifest.datasets if d.unfinished == "replace"]
         admission.check_finished(replace(locked.manifest, datasets=tuple(replacing)))
+        state = Snapshot(root, _under(rule, locked.manifest))
+        stale, results = state.manifest.stale_tags(), []
         with open_run(locked, resources, dry_run) as run:
             run.prepare()
-            results = tuple(
-                _refresh(run, locked, locked.manifest.require(tag), dry_run, roots, listed)
-                for tag in locked.manifest.stale_tags()
-            )
-        return RefreshReport(dry_run=dry_run, datasets=results, stale=locked.manifest.stale_tags())
+            if not dry_run:
+                locked.commit(state.manifest)
+            for tag in stale:
+                result, state = _refresh(run, locked, state, tag, dry_run, roots, listed)
+                results.append(result)
+                if not dry_run:
+                    state = Snapshot(root, locked.manifest)
+                # Later datasets would lose documents to ones that are in no output yet.
+                if result.problems and follows_matches(state.settings):
+                    break
+        stale = stale if dry_run else locked.manifest.stale_tags()
+        return RefreshReport(dry_run=dry_run, datasets=tuple(results), stale=stale)
+
+
+def _under(rule: str | None, manifest: Manifest) -> Manifest:
+    """An index under any other rule. Every dataset goes stale, if that can change a decision."""
+    settings = Choice(manifest.settings, None, {"rule": rule}).for_new_index()
+    datasets = manifest.datasets
+    if follows_matches(settings) != follows_matches(manifest.settings):
+        datasets = tuple(replace(dataset, stale=True) for dataset in datasets)
+    return replace(manifest, settings=settings, datasets=datasets)
 
 
 def _refresh(
-    run: Run, locked: LockedIndex, old: Dataset, dry_run: bool, roots: Sequence[str], listed: int
-) -> Refreshed:
-    after = decided(run, Snapshot(run.root, locked.manifest), old)
+    run: Run,
+    locked: LockedIndex,
+    state: Snapshot,
+    tag: str,
+    dry_run: bool,
+    roots: Sequence[str],
+    listed: int,
+) -> tuple[Refreshed, Snapshot]:
+    old = state.manifest.require(tag)
+    after = decided(run, state, old)
     new = after.manifest.require(old.tag)
     difference = run.one("compare", _compare, after, old, new, listed)
     output = output_of(after, old) if old.output else None
@@ -78,7 +108,7 @@ def _refresh(
             _deliver(run, locked, after, new, output if files or old.unfinished else None, files)
     except (InputError, OutputError) as error:
         problems = [str(error)]
-    return Refreshed(
+    result = Refreshed(
         **admission.figures(new),
         returned=difference.returned,
         newly_removed=difference.newly_removed,
@@ -86,6 +116,7 @@ def _refresh(
         rewritten_files=() if problems else tuple(source.path for source in files.values()),
         problems=tuple(problems),
     )
+    return result, after.updated(replace(new, stale=False))
 
 
 def _deliver(

@@ -19,6 +19,7 @@ def status(root: Path) -> Status:
         DatasetStatus(
             **figures(dataset),
             rank=dataset.rank,
+            priority=dataset.priority,
             source=dataset.source_root,
             output=dataset.output,
             removals=dataset.removal_log,

@@ -1,4 +1,4 @@
-"""Protecting datasets and compacting segments. Neither changes a decision."""
+"""Protecting datasets, changing their priority, and compacting segments."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstseen.engine import Resources
-from firstseen.reports import CompactReport
+from firstseen.operations.common import admission
+from firstseen.reports import CompactReport, PrioritizeReport
 from firstseen.settings import Choice
 from firstseen.stages.merge import merge_segments
-from firstseen.stages.run import open_run
+from firstseen.stages.run import Run, open_run
 from firstseen.store import compaction, folder, history
+from firstseen.store.folder import LockedIndex
 
 
 def set_protected(root: Path, tag: str, protected: bool, resources: Resources) -> None:
@@ -25,6 +27,29 @@ def set_protected(root: Path, tag: str, protected: bool, resources: Resources) -
                 history.record(root, operation, tag)
             if protected:
                 merge_segments(run, locked, compaction.tiered)
+
+
+def prioritize(root: Path, tag: str, priority: int, resources: Resources) -> PrioritizeReport:
+    """Give a dataset another priority. Those whose predecessors change go stale."""
+    admission.check_priority(priority)
+    with folder.locked(root, f"prioritize {tag!r}") as locked:
+        locked.manifest.require(tag)
+        with open_run(locked, resources) as run:
+            set_priority(run, locked, tag, priority)
+        order = tuple(dataset.tag for dataset in locked.manifest.datasets)
+        return PrioritizeReport(
+            dataset=tag, priority=priority, order=order, stale=locked.manifest.stale_tags()
+        )
+
+
+def set_priority(run: Run, locked: LockedIndex, tag: str, priority: int | None) -> None:
+    """Commit a dataset's new priority, if one is given. A crash before that changes no order."""
+    dataset = locked.manifest.require(tag)
+    if priority is not None and priority != dataset.priority:
+        moved = locked.manifest.prioritized(dataset, priority)
+        merge_segments(run, locked, compaction.before_moving(dataset, moved))
+        locked.commit(locked.manifest.prioritized(dataset, priority))
+        history.record(run.root, "prioritize", tag, priority=priority)
 
 
 def compact(root: Path, full: bool, fanout: int | None, resources: Resources) -> CompactReport:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from firstseen.datasets.decisions import Decisions, tally
 from firstseen.datasets.records import load_outputs, load_sources
@@ -117,5 +118,8 @@ def _check_dataset(snapshot: Snapshot, dataset: Dataset) -> None:
             raise damaged(path, "it names a match in a dataset that is gone")
     has_rows = not dataset.sources_file or sum(sources.rows) == decisions.rows
     has_outputs = len(load_outputs(snapshot, dataset)) in (0, len(sources.files))
-    if not has_rows or not has_outputs or tally(snapshot, dataset) != dataset.counts:
+    counts = tally(snapshot, dataset)
+    if dataset.counts.text_bytes is None:
+        counts = replace(counts, text_bytes=None, kept_text_bytes=None)
+    if not has_rows or not has_outputs or counts != dataset.counts:
         raise damaged(path, f"it disagrees with the counts of dataset {dataset.tag!r}")

@@ -1,91 +1,134 @@
-"""Weighing units' candidates, for an ingest, a lookup or a sample alike."""
+"""Weighing units' candidates, for an ingest, a lookup or a sample alike.
+
+Under the rule `seen`, a unit's match is its earliest candidate that passes verification. Under
+`kept`, each candidate first gives way to the kept unit that it stands for: itself, or its match.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstseen.arrays import Array, Bools, Ints, Words
+from firstseen.arrays import Array, Bools, Bytes, Ints, Words
+from firstseen.engine import advance
 from firstseen.methods import method_of
 from firstseen.rules import kernels
-from firstseen.rules.kernels import FINGERPRINTS_AT, ORDER_AT, SERIAL, UNITS
-from firstseen.settings import Settings, fingerprint_words, slots_to_agree
+from firstseen.rules.table import ORDER_AT, SERIAL, Row, row_in_memory
+from firstseen.settings import Settings, follows_matches, slots_to_agree
 from firstseen.sketch.fingerprints import estimated_similarity
 from firstseen.store.kernels.screen import NOBODY
-from firstseen.store.manifest import Dataset, damaged
-from firstseen.store.snapshot import Snapshot
+from firstseen.store.manifest import UNIT_MASK
 
-#: The arrays of a removals file.
-REMOVAL_TYPES = {"unit": np.int64, "match": np.int64, "similarity": np.float32, "within": np.bool_}
+#: Gives an uninitialised array of a length and a type.
+Allocate = Callable[[int, Any], Array]
+
+
+class Verdicts(NamedTuple):
+    """For each of some units: its match as a holder, or NOBODY, and how well the two agree."""
+
+    matches: Ints
+    agreements: Array
+    #: Whether its dataset alone would have removed it.
+    within: Bytes
+
+    @classmethod
+    def undecided(cls, count: int, allocate: Allocate = np.empty) -> Verdicts:
+        verdicts = cls(
+            allocate(count, np.int64), allocate(count, np.uint16), allocate(count, np.uint8)
+        )
+        verdicts.matches[:], verdicts.agreements[:], verdicts.within[:] = NOBODY, 0, 0
+        return verdicts
+
+    def at(self, where: slice | Ints) -> Verdicts:
+        return Verdicts(self.matches[where], self.agreements[where], self.within[where])
 
 
 class Weighing:
-    """The earliest candidate that has passed so far, for each of some consecutive units.
+    """The rule, for the units of `own`, which follow the datasets of the table `earlier`."""
 
-    Args:
-        datasets: A table from `table_of`.
-        place: That of the units' own dataset.
-        fingerprints: Those of the units, which are numbered from `first_unit`.
-    """
-
-    def __init__(
-        self,
-        settings: Settings,
-        datasets: Ints,
-        place: int,
-        fingerprints: Words,
-        first_unit: int = 0,
-    ) -> None:
-        self._settings, self._datasets, self._place = settings, datasets, place
-        self._fingerprints, self._first_unit = fingerprints, first_unit
+    def __init__(self, settings: Settings, earlier: Ints, own: Row) -> None:
+        self.follows_matches = follows_matches(settings)
         self._slots = method_of(settings).fingerprint_slots(settings)
-        self._matches = np.full(len(fingerprints), NOBODY)
-        self._agreements = np.empty(len(fingerprints), np.uint16)
-        self._within = np.zeros(len(fingerprints), np.uint8)
+        self._slots_to_agree = slots_to_agree(settings)
+        self._datasets = np.vstack([earlier, own])
+        self._places = np.full(self._datasets[:, SERIAL].max() + 1, -1)
+        self._places[earlier[:, SERIAL]] = np.arange(len(earlier))
 
-    def weigh(self, pairs: Ints) -> None:
-        """Take in pairs of a unit and a candidate, in any order."""
-        kernels.weigh(
-            pairs,
-            self._first_unit,
-            self._fingerprints,
-            self._place,
-            self._datasets,
-            self._slots,
-            slots_to_agree(self._settings),
-            self._matches,
-            self._agreements,
-            self._within,
-        )
+    def weigh(
+        self, pair_lists: Sequence[Ints], chunk: range, allocate: Allocate = np.empty
+    ) -> tuple[Verdicts, Ints]:
+        """Weigh the pairs of a position and a candidate for one chunk of positions.
 
-    def removals(self) -> dict[str, Array]:
-        """The units that have a match, as the arrays of a removals file."""
-        removed = np.flatnonzero(self._matches != NOBODY)
-        matches, agreements = self._matches[removed], self._agreements[removed].astype(np.int64)
-        kernels.name_holders(self._datasets, matches)
+        Chunks can be weighed side by side. This gives their verdicts so far, and the pairs that
+        have to wait for `weigh_in_order`.
+        """
+        assert len(chunk) <= kernels.LARGEST_CHUNK
+        verdicts, last_weighed = Verdicts.undecided(len(chunk)), np.full(len(chunk), NOBODY)
+        deferred = allocate(sum(map(len, pair_lists)) if self.follows_matches else 0, np.int64)
+        count = 0
+        for pairs in pair_lists:
+            count += kernels.weigh(
+                self._datasets,
+                self._places,
+                self.follows_matches,
+                self._slots,
+                self._slots_to_agree,
+                pairs,
+                chunk.start,
+                verdicts.matches,
+                verdicts.agreements,
+                verdicts.within,
+                last_weighed,
+                deferred[count:],
+            )
+            advance()
+        deferred[:count].sort()
+        return verdicts, deferred[:count]
+
+    def weigh_in_order(
+        self,
+        verdicts: Verdicts,
+        waiting: Iterable[tuple[range, Ints]],
+        allocate: Allocate = np.empty,
+    ) -> None:
+        """Finish the verdicts of the whole dataset, from the waiting pairs of each chunk in turn."""
+        matches, agreements, within = verdicts
+        alone = allocate(matches.size, np.int64)
+        slots, to_agree = self._slots, self._slots_to_agree
+        for chunk, pairs in waiting:
+            kernels.weigh_in_order(
+                self._datasets,
+                slots,
+                to_agree,
+                pairs,
+                chunk.start,
+                matches,
+                agreements,
+                within,
+                alone,
+            )
+            advance()
+
+    def removals(self, verdicts: Verdicts, first_unit: int = 0) -> dict[str, Array]:
+        """The arrays of a removals file, from the verdicts of consecutive units."""
+        removed = np.flatnonzero(verdicts.matches != NOBODY)
+        holders, agreements, within = verdicts.at(removed)
+        names = np.empty_like(holders)
+        kernels.name_holders(self._datasets, holders, names)
         # Bare keys have no slots, and so get a similarity of 0.
-        similarities = estimated_similarity(agreements, max(self._slots, 1))
-        return {
-            "unit": self._first_unit + removed,
-            "match": matches,
+        similarities = estimated_similarity(agreements.astype(np.int64), max(self._slots, 1))
+        arrays = {
+            "unit": first_unit + removed,
+            "match": names,
             "similarity": similarities.astype(np.float32),
-            "within": self._within[removed].view(np.bool_),
+            "within": within.view(np.bool_),
         }
-
-
-def table_of(snapshot: Snapshot, datasets: Sequence[Dataset]) -> Ints:
-    """Where kernels find the arrays of the first datasets. It is valid while `snapshot` lives."""
-    table = np.zeros((len(datasets), 4), np.int64)
-    for row, dataset in zip(table, datasets, strict=True):
-        row[UNITS], row[SERIAL] = dataset.units, dataset.serial
-        if dataset.units_file:
-            units = snapshot.map(dataset.units_file)
-            if units["fingerprints"].shape != (dataset.units, fingerprint_words(snapshot.settings)):
-                raise damaged(units.path, "it has the wrong number of fingerprints")
-            row[FINGERPRINTS_AT] = units["fingerprints"].ctypes.data
-            row[ORDER_AT] = units["order"].ctypes.data if "order" in units else 0
-    return table
+        # Later datasets will compare these matches with others, to find the earliest.
+        if self.follows_matches and self._datasets[:, ORDER_AT].any():
+            arrays["match_position"] = holders & UNIT_MASK
+        return arrays
 
 
 def candidates_in_memory(keys: Words, keyed: Bools) -> Ints:
@@ -100,8 +143,8 @@ def candidates_in_memory(keys: Words, keyed: Bools) -> Ints:
 
 def removals_in_memory(settings: Settings, fingerprints: Words, pairs: Ints) -> dict[str, Array]:
     """The removals among units that are the only dataset, given `candidates_in_memory`."""
-    table = np.zeros((1, 4), np.int64)
-    table[0, FINGERPRINTS_AT], table[0, UNITS] = fingerprints.ctypes.data, len(fingerprints)
-    weighing = Weighing(settings, table, 0, fingerprints)
-    weighing.weigh(pairs)
-    return weighing.removals()
+    nothing_earlier, units = np.empty((0, len(Row._fields)), np.int64), range(len(fingerprints))
+    weighing = Weighing(settings, nothing_earlier, row_in_memory(fingerprints))
+    verdicts, waiting = weighing.weigh([pairs], units)
+    weighing.weigh_in_order(verdicts, [(units, waiting)])
+    return weighing.removals(verdicts)

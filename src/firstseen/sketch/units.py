@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from firstseen.arrays import Bools, Ints, Words
 from firstseen.sketch.digests import xxh3
 from firstseen.sketch.lines import Lines
-from firstseen.sketch.signatures import signature_keys
 from firstseen.sketch.texts import Slices
 
 
@@ -37,10 +36,6 @@ class Sketch(NamedTuple):
     spans: NDArray[np.uint32]
     spared: Bools
     truncated: int
-
-    def stored_keys(self, verify: bool) -> Words:
-        """The keys that an index holds: verification adds one for the whole signature."""
-        return np.column_stack([self.keys, signature_keys(self.keys)]) if verify else self.keys
 
 
 def of_documents(keys: Words, fingerprints: Words, keyed: Bools, truncated: int = 0) -> Sketch:

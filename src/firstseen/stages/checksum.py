@@ -23,6 +23,7 @@ from firstseen.errors import FirstseenError, InputError
 from firstseen.methods import sketch_texts
 from firstseen.reports import FileRecord
 from firstseen.settings import KEY_SCHEME, Settings
+from firstseen.stages.indexed import for_index
 from firstseen.stages.run import Run
 from firstseen.store.arrayfile import draft_of
 from firstseen.store.folder import SCRATCH
@@ -108,7 +109,10 @@ def changed(source: Source) -> InputError:
 
 def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
     if settings:
-        sketch_texts(pa.array(["text"]), settings).stored_keys(settings.verify)
+        texts = pa.array(["text"])
+        for_index(
+            sketch_texts(texts, settings), texts, texts if settings.group_by else None, settings
+        )
     corpus.load_kernels(sources)
 
 

@@ -49,7 +49,11 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
         lengths.update(file.summary.lengths)
     units = lengths["order"] = lengths["keys"]
 
-    lasting: dict[str, Any] = {"fingerprints": np.uint64, "skipped": np.int64}
+    lasting: dict[str, Any] = {
+        "fingerprints": np.uint64,
+        "skipped": np.int64,
+        "text_bytes": np.uint32,
+    }
     passing: dict[str, Any] = {"keys": np.uint64, "keyed": np.bool_}
     if any(file.summary.ids for file in sketches):
         lasting |= {"id_starts": np.int64, "id_bytes": np.uint8, "has_id": np.bool_}
@@ -79,7 +83,7 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
     if keep_by:
         from firstseen.stages.order import order_units  # Compiles kernels of its own.
 
-        positions, descending = run.new_path("positions"), release.reading.descending
+        positions, descending = run.new_path("positions"), release.reading.reverses_keys
         run.one("order", order_units, run.room, keys_file.path, descending, units_file, positions)
     keyed = sum(file.summary.keyed for file in sketches)
     sealed = run.one("collect", seal, run.root, units_file.path)

@@ -9,36 +9,44 @@ import numpy as np
 from msgspec.structs import replace
 
 from firstseen import disk
+from firstseen.arrays import Ints
 from firstseen.datasets.decisions import tally
-from firstseen.engine import Task, advance
-from firstseen.rules.weighing import REMOVAL_TYPES, Weighing, table_of
+from firstseen.engine import Task, windows
+from firstseen.rules.table import row_of, table_of
+from firstseen.rules.weighing import Allocate, Verdicts, Weighing
 from firstseen.stages.run import Run
 from firstseen.stages.screen import screen
 from firstseen.store import arrayfile
 from firstseen.store.arrayfile import Mapped
-from firstseen.store.manifest import Dataset, File
+from firstseen.store.kernels.screen import NOBODY
+from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot, seal
+from firstseen.store.workspace import Room, Workspace
 
 
 def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:
     """The state with one dataset's removals and figures worked out."""
     chunk_bits, chunks = run.chunks(dataset.units)
     candidates = screen(run, snapshot, dataset, chunk_bits)
-    parts = [run.new_path("decided") for _ in chunks]
+    parts = [(chunk, run.new_path("decided")) for chunk in chunks]
     tasks = [
-        Task(_decide, snapshot, dataset, candidates, number, chunk, parts[number], size=len(chunk))
-        for number, chunk in enumerate(chunks)
+        Task(_weigh, run.room, snapshot, dataset, candidates, number, chunk, path, size=len(chunk))
+        for number, (chunk, path) in enumerate(parts)
     ]
     run.engine.run("decide", tasks)
-    removals = run.one("decide", _join, run.root, parts, run.new_path("removals"))
-    for path in candidates + parts:
+    dataset = run.one("decide", _join, run.room, snapshot, dataset, parts, run.new_path("removals"))
+    for path in candidates + [path for _, path in parts]:
         disk.remove(path)
-    dataset = replace(dataset, removals_file=removals)
-    counts = run.one("decide", tally, snapshot, dataset)
-    return snapshot.updated(replace(dataset, counts=counts))
+    return snapshot.updated(dataset)
 
 
-def _decide(
+def _weighing(snapshot: Snapshot, dataset: Dataset) -> Weighing:
+    earlier = table_of(snapshot, snapshot.manifest.before(dataset))
+    return Weighing(snapshot.settings, earlier, row_of(snapshot, dataset))
+
+
+def _weigh(
+    room: Room,
     snapshot: Snapshot,
     dataset: Dataset,
     candidate_paths: Sequence[Path],
@@ -46,28 +54,56 @@ def _decide(
     chunk: range,
     path: Path,
 ) -> None:
-    earlier = snapshot.manifest.before(dataset)
-    table = table_of(snapshot, (*earlier, dataset))
-    fingerprints = np.empty((len(chunk), 0), np.uint64)
-    if dataset.units_file:
-        fingerprints = snapshot.map(dataset.units_file)["fingerprints"][chunk.start : chunk.stop]
-    weighing = Weighing(snapshot.settings, table, len(earlier), fingerprints, chunk.start)
-    for candidates in map(Mapped, candidate_paths):
-        for first, end in candidates["starts"][:, number : number + 2].tolist():
-            weighing.weigh(candidates["pairs"][first:end])
-        advance()
-    arrayfile.save(path, weighing.removals())
+    pair_lists = [
+        candidates["pairs"][first:end]
+        for candidates in map(Mapped, candidate_paths)
+        for first, end in candidates["starts"][:, number : number + 2].tolist()
+    ]
+    verdicts, waiting = _weighing(snapshot, dataset).weigh(pair_lists, chunk, Workspace(room).array)
+    arrayfile.save(path, verdicts._asdict() | {"waiting": waiting})
 
 
-def _join(root: Path, chunk_paths: Sequence[Path], path: Path) -> File:
-    chunks = [Mapped(chunk_path) for chunk_path in chunk_paths]
-    total = sum(chunk["unit"].size for chunk in chunks)
-    shapes = {name: (kind, (total,)) for name, kind in REMOVAL_TYPES.items()}
+def _join(
+    room: Room,
+    snapshot: Snapshot,
+    dataset: Dataset,
+    parts: Sequence[tuple[range, Path]],
+    path: Path,
+) -> Dataset:
+    """Finish what needs the whole dataset, write its removals file, and count."""
+    weighing, allocate = _weighing(snapshot, dataset), Workspace(room).array
+    files = [(chunk, Mapped(part)) for chunk, part in parts]
+    verdicts = Verdicts.undecided(dataset.units, allocate)
+    for chunk, file in files:
+        for name, values in verdicts._asdict().items():
+            values[chunk.start : chunk.stop] = file[name]
+    if weighing.follows_matches:
+        weighing.weigh_in_order(verdicts, [(c, file["waiting"]) for c, file in files], allocate)
+
+    positions = _positions(snapshot, dataset, allocate)
+    total = sum(np.count_nonzero(verdicts.matches[w] != NOBODY) for w in windows(dataset.units))
+    no_removals = weighing.removals(Verdicts.undecided(0))
+    shapes = {name: (array.dtype, (int(total),)) for name, array in no_removals.items()}
     with arrayfile.building(path, shapes, durable=True) as put:
         at = 0
-        for chunk in chunks:
-            for name in REMOVAL_TYPES:
-                put(name, at, chunk[name])
-            at += chunk["unit"].size
-            advance()
-    return seal(root, path)
+        for units in windows(dataset.units):
+            some = verdicts.at(units if positions is None else positions[units])
+            removals = weighing.removals(some, units.start)
+            for name, values in removals.items():
+                put(name, at, values)
+            at += removals["unit"].size
+    dataset = replace(dataset, removals_file=seal(snapshot.root, path))
+    return replace(dataset, counts=tally(snapshot, dataset))
+
+
+def _positions(snapshot: Snapshot, dataset: Dataset, allocate: Allocate) -> Ints | None:
+    """Each unit's position, if the dataset has an order of its own."""
+    if not dataset.units_file or "order" not in snapshot.map(dataset.units_file):
+        return None
+    order, positions = (
+        snapshot.checked(dataset.units_file)["order"],
+        allocate(dataset.units, np.int64),
+    )
+    for window in windows(dataset.units):
+        positions[order[window]] = np.arange(window.start, window.stop)
+    return positions

@@ -22,8 +22,8 @@ from firstseen.store.workspace import Room, Workspace
 def screen(run: Run, snapshot: Snapshot, dataset: Dataset, chunk_bits: int) -> list[Path]:
     """Write files of candidates for a dataset whose postings are in a segment.
 
-    Each has `pairs` of a unit and a holder, and `starts`, with a row per key span that says where
-    the pairs of each chunk of `2**chunk_bits` units start.
+    Each has `pairs` of a position and a holder, and `starts`, with a row per key span that says where
+    the pairs of each chunk of `2**chunk_bits` positions start.
     """
     earlier = sum(each.units for each in snapshot.manifest.before(dataset))
     groups = run.span_groups(dataset.units, stored_bands(snapshot.settings), earlier)
@@ -48,8 +48,6 @@ def _screen_spans(
     place = len(snapshot.manifest.before(dataset))
     reader = SegmentReader(snapshot, snapshot.manifest.segment_of(dataset))
     own = Renumbering.of(reader.members, {dataset.serial: 0})
-    units = snapshot.map(dataset.units_file) if dataset.units_file else None
-    order = units["order"] if units and "order" in units else np.empty(0, np.int64)
     starts = np.zeros((len(spans), (dataset.units >> chunk_bits) + 2), np.int64)
     lists = []
     for number, (band, span) in enumerate(spans):
@@ -65,11 +63,11 @@ def _screen_spans(
 
             # Once to count the pairs of each chunk, and once to put them in their places.
             counts, pairs = np.zeros(starts.shape[1], np.int64), np.empty((0, 2), np.int64)
-            list_candidates(keys, positions, earliest, place, order, chunk_bits, counts[1:], pairs)
+            list_candidates(keys, positions, earliest, place, chunk_bits, counts[1:], pairs)
             cursors = counts.cumsum()
             starts[number] = cursors + (starts[number - 1, -1] if number else 0)
             pairs = workspace.array(2 * int(cursors[-1]), np.int64).reshape(-1, 2)
-            list_candidates(keys, positions, earliest, place, order, chunk_bits, cursors, pairs)
+            list_candidates(keys, positions, earliest, place, chunk_bits, cursors, pairs)
             lists.append(pairs)
 
     shapes = {"starts": (np.int64, starts.shape), "pairs": (np.int64, (int(starts[-1, -1]), 2))}

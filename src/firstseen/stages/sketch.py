@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
-
-import pyarrow as pa
 
 from firstseen import corpus
 from firstseen.corpus import Batch, Piece, Reading, Shelf
@@ -20,6 +17,7 @@ from firstseen.settings import Settings, stored_bands
 from firstseen.sketch import Sketch
 from firstseen.stages import sketch_files
 from firstseen.stages.checksum import Release, cached_name, check_unchanged
+from firstseen.stages.indexed import for_index
 from firstseen.stages.run import Run
 from firstseen.stages.sketch_files import Summary
 
@@ -30,8 +28,11 @@ _KEYS_PER_BATCH = 1 << 20
 class StoredSketches(Protocol):
     """Sketches of one whole file that were made earlier."""
 
-    def open(self) -> Callable[[pa.Array], Sketch]:
-        """A stand-in for `Method.sketch`, to be called for each of the file's batches in turn."""
+    def open(self) -> Callable[[Batch], Sketch | None]:
+        """A stand-in for `sketch_texts`, to be called for each of the file's batches in turn.
+
+        It gives None for a batch that has to be hashed after all.
+        """
 
 
 class SketchFile(NamedTuple):
@@ -106,12 +107,13 @@ def _sketch(
         return summary
 
     def batches() -> Iterator[tuple[Batch, Sketch]]:
-        sketch = stored.open() if stored else partial(sketch_texts, settings=settings)
+        take_stored = stored.open() if stored else lambda _: None
         for piece in pieces:
             for batch in corpus.read(piece, reading, shelf=shelf):
                 for rows in windows(len(batch.texts), _KEYS_PER_BATCH // stored_bands(settings)):
                     part = batch.part(rows.start, rows.stop - rows.start)
-                    yield part, sketch(part.texts)
+                    sketch = take_stored(part) or sketch_texts(part.texts, settings)
+                    yield part, for_index(sketch, part.texts, part.groups, settings)
                 advance(batch.stored_bytes, len(batch.texts))
         check_unchanged(pieces[0].source)
 

@@ -18,7 +18,7 @@ import xxhash
 from firstseen import corpus, disk
 from firstseen.arrays import Array
 from firstseen.corpus import Batch
-from firstseen.corpus.buffers import offsets_of
+from firstseen.corpus.buffers import lengths_of, offsets_of
 from firstseen.datasets.records import LISTED_PROBLEMS
 from firstseen.engine import advance
 from firstseen.methods import method_of
@@ -43,6 +43,8 @@ class Summary(msgspec.Struct):
     #: The named columns for which no record has a value. None while there is no record.
     unfilled: frozenset[str] | None = None
     fields_seen: tuple[str, ...] = ()
+    #: Whether no text depends on how chats are read.
+    is_plain: bool = True
     digest: str = ""
 
     def count(self, batch: Batch, sketch: Sketch, arrays: dict[str, Array]) -> None:
@@ -59,6 +61,7 @@ class Summary(msgspec.Struct):
         self.skipped += len(batch.problems)
         listed = sorted(batch.problems)[: LISTED_PROBLEMS - len(self.problems)]
         self.problems += [batch.problems[row] for row in listed]
+        self.is_plain &= batch.is_plain
         self.has_text_field |= batch.has_text_field
         self.unfilled = batch.unfilled if self.unfilled is None else self.unfilled & batch.unfilled
         self.fields_seen = self.fields_seen or batch.fields_seen
@@ -103,10 +106,11 @@ def _summary_path(path: Path) -> Path:
 def _arrays_of(batch: Batch, sketch: Sketch, settings: Settings) -> dict[str, Array]:
     """An array of starts leaves out its first entry, which is 0, so that batches can be joined."""
     arrays = {
-        "keys": sketch.stored_keys(settings.verify),
+        "keys": sketch.keys,
         "keyed": sketch.keyed,
         "fingerprints": sketch.fingerprints,
         "skipped": np.array(sorted(batch.problems), np.int64),
+        "text_bytes": lengths_of(batch.texts).astype(np.uint32),
         "has_id": np.asarray(batch.ids.is_valid()),
     }
     arrays["id_starts"], arrays["id_bytes"] = _flattened(batch.ids)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from itertools import groupby
 from typing import NamedTuple
 
-from firstseen.store.manifest import Manifest, Member, Segment
+from firstseen.store.manifest import Dataset, Manifest, Member, Segment
 
 
 class Part(NamedTuple):
@@ -58,6 +58,20 @@ def without(serial: int) -> Policy:
     return policy
 
 
+def before_moving(dataset: Dataset, moved: Manifest) -> Policy:
+    """Take a dataset out of its segment, if the order of `moved` contradicts the one in there."""
+    places = _places(moved)
+
+    def policy(manifest: Manifest) -> Merge | None:
+        segment = manifest.segment_of(dataset)
+        order = [places[member.serial] for member in segment.members if member.serial in places]
+        if order == sorted(order):
+            return None
+        return _merge(manifest, (segment,), segment.level, apart={dataset.serial})
+
+    return policy
+
+
 def reclaiming(manifest: Manifest) -> Merge | None:
     """Merge full tiers, and then rewrite whatever still holds a withdrawn dataset."""
     serials = {member.serial for segment in manifest.segments for member in segment.members}
@@ -74,17 +88,23 @@ def full(manifest: Manifest) -> Merge | None:
     return _merge(manifest, inputs, max(map(_level, inputs)) + 1)
 
 
-def _merge(manifest: Manifest, inputs: tuple[Segment, ...], level: int) -> Merge:
-    """The live members of `inputs` in one segment, except that each protected one gets its own."""
-    live, protected = manifest.live_serials(), _protected_serials(manifest)
+def _merge(
+    manifest: Manifest, inputs: tuple[Segment, ...], level: int, apart: Set[int] = frozenset()
+) -> Merge:
+    """The live members of `inputs` in one segment. Protected ones and `apart` get their own."""
+    live, alone = manifest.live_serials(), _protected_serials(manifest) | apart
     members = [member for segment in inputs for member in segment.members if member.serial in live]
     # A probe stops at a key's first holder in a segment, so members are in the manifest's order.
-    places = {dataset.serial: place for place, dataset in enumerate(manifest.datasets)}
+    places = _places(manifest)
     members.sort(key=lambda member: places[member.serial])
-    parts = [Part(0, (member,)) for member in members if member.serial in protected]
-    if rest := tuple(member for member in members if member.serial not in protected):
+    parts = [Part(0, (member,)) for member in members if member.serial in alone]
+    if rest := tuple(member for member in members if member.serial not in alone):
         parts.append(Part(level, rest))
     return Merge(inputs, tuple(parts))
+
+
+def _places(manifest: Manifest) -> dict[int, int]:
+    return {dataset.serial: place for place, dataset in enumerate(manifest.datasets)}
 
 
 def _protected_serials(manifest: Manifest) -> set[int]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstseen.errors import DatasetError, IndexDamagedError
-from firstseen.settings import KEY_SCHEME, Settings
+from firstseen.settings import KEY_SCHEME, Settings, follows_matches
 
 #: A unit is named by one integer: its dataset's serial above these bits, its number below.
 UNIT_BITS = 40
@@ -57,6 +57,9 @@ class Counts(Stored, frozen=True):
     removed_within: int
     removed_cross: int
     counters: dict[str, int]
+    #: None where they were not recorded.
+    text_bytes: int | None = None
+    kept_text_bytes: int | None = None
 
 
 class Dataset(Stored, frozen=True, kw_only=True):
@@ -81,6 +84,9 @@ class Dataset(Stored, frozen=True, kw_only=True):
     protected: bool
     stale: bool
     unfinished: Literal["replace", "refresh"] | None
+    priority: int = 0
+    #: What a reader must know, beyond format 1, to read the dataset's sources.
+    features: tuple[str, ...] = ()
 
     @property
     def member(self) -> Member:
@@ -155,14 +161,25 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def ingested(self, dataset: Dataset, segment: Segment) -> Manifest:
         """With a new ingest, in place of any earlier one under its tag."""
         datasets = [other for other in self.datasets if other.tag != dataset.tag] + [dataset]
-        arranged = self.arranged(sorted(datasets, key=lambda each: each.rank))
+        arranged = self.arranged(_in_order(datasets))
+        if follows_matches(self.settings) and any(each.stale for each in arranged.before(dataset)):
+            # Its decisions rest on those of earlier datasets, which are about to change.
+            arranged = arranged.updated(replace(dataset, stale=True))
         return replace(arranged.merged((), (segment,)), next_serial=dataset.serial + 1)
+
+    def prioritized(self, dataset: Dataset, priority: int) -> Manifest:
+        """With a dataset at another priority. `compaction.before_moving` has to come first."""
+        return self.arranged(_in_order(self.updated(replace(dataset, priority=priority)).datasets))
 
     def merged(self, old: tuple[Segment, ...], new: tuple[Segment, ...]) -> Manifest:
         """With some segments in place of others."""
         segments = [segment for segment in self.segments if segment not in old] + list(new)
         segments.sort(key=lambda segment: (segment.members[0].rank, segment.members[0].serial))
         return replace(self, segments=tuple(segments))
+
+
+def _in_order(datasets: Sequence[Dataset]) -> list[Dataset]:
+    return sorted(datasets, key=lambda dataset: (-dataset.priority, dataset.rank))
 
 
 def damaged(name: object, cause: str) -> IndexDamagedError:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 import xxhash
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from firstseen.errors import SettingsError
 from firstseen.settings import KEY_SCHEME, Settings
@@ -16,7 +16,18 @@ from firstseen.store.manifest import Dataset, Manifest, Segment, Stored, damaged
 #: The newest format that can be read. Format 2 is format 1 with a list of features.
 MANIFEST_VERSION = 2
 #: All that format 1 lacks, each with the test of whether an index uses it.
-FEATURES: dict[str, Callable[[Manifest], bool]] = {}
+FEATURES: dict[str, Callable[[Manifest], bool]] = {
+    "rule-kept": lambda manifest: manifest.settings.rule == "kept",
+    "signs": lambda manifest: manifest.settings.signs,
+    "whole-messages": lambda manifest: manifest.settings.whole_messages,
+    "roles": lambda manifest: manifest.settings.roles is not None,
+    "groups": lambda manifest: manifest.settings.group_by is not None,
+    "preset-web": lambda manifest: manifest.settings.cleaning == "web",
+    "preset-code": lambda manifest: manifest.settings.cleaning == "code",
+    "priorities": lambda manifest: any(dataset.priority for dataset in manifest.datasets),
+}
+#: Those that a dataset lists for itself.
+DATASET_FEATURES = {"tie-breakers"}
 
 
 class _Settings(Stored, frozen=True):
@@ -32,6 +43,11 @@ class _Settings(Stored, frozen=True):
     text_cap_chars: int | None
     min_chars: int
     fanout: int
+    rule: str = "seen"
+    roles: tuple[str, ...] | None = None
+    group_by: str | None = None
+    signs: bool = False
+    whole_messages: bool = False
 
 
 class _Body(Stored, frozen=True):
@@ -54,7 +70,8 @@ class _Envelope(_Version):
 
 def features_of(manifest: Manifest) -> tuple[str, ...]:
     """What a reader of this index must know beyond format 1."""
-    return tuple(name for name, is_used in FEATURES.items() if is_used(manifest))
+    of_datasets = sorted({name for dataset in manifest.datasets for name in dataset.features})
+    return (*(name for name, is_used in FEATURES.items() if is_used(manifest)), *of_datasets)
 
 
 def version_of(manifest: Manifest) -> int:
@@ -67,6 +84,8 @@ def encode(manifest: Manifest) -> bytes:
     settings = _Settings(**dataclasses.asdict(manifest.settings))
     fields = asdict(manifest)
     fields.update(settings=settings, features=features_of(manifest))
+    if not fields["features"]:
+        fields["datasets"] = tuple(map(_without_sizes, manifest.datasets))
     body = msgspec.json.encode(_Body(**fields))
     envelope = _Envelope(version_of(manifest), xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body))
     return msgspec.json.encode(envelope) + b"\n"
@@ -91,7 +110,7 @@ def decode(data: bytes, name: str) -> Manifest:
         settings = Settings(**asdict(body.settings))
     except (msgspec.DecodeError, SettingsError) as error:
         raise too_new(name, str(error).partition(";")[0]) from None
-    if unknown := set(body.features) - FEATURES.keys():
+    if unknown := set(body.features) - FEATURES.keys() - DATASET_FEATURES:
         raise too_new(name, f"it uses {', '.join(sorted(unknown))}")
     _check_version(name, "key scheme", body.key_scheme, KEY_SCHEME)
     return Manifest(
@@ -101,6 +120,11 @@ def decode(data: bytes, name: str) -> Manifest:
         datasets=body.datasets,
         segments=body.segments,
     )
+
+
+def _without_sizes(dataset: Dataset) -> Dataset:
+    """Format 1 has no room for these figures, and they are no reason to leave it."""
+    return replace(dataset, counts=replace(dataset.counts, text_bytes=None, kept_text_bytes=None))
 
 
 def _check_version(name: str, what: str, found: int, known: int) -> None:

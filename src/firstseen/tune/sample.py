@@ -19,12 +19,12 @@ MAX_PIECES = 256
 READ_BYTES, SAMPLE_BYTES = 2 << 30, 128 << 20
 _SCHEMA = pa.schema(
     {"file": pa.large_string(), "id": pa.large_string(), "text": pa.large_string()}
-    | {"lot": pa.float64()}
+    | {"group": pa.large_binary(), "lot": pa.float64()}
 )
 
 
 class Sample(NamedTuple):
-    """Documents in their input order, in the columns `file`, `id` and `text`."""
+    """Documents in their input order, in the columns `file`, `id`, `text` and `group`."""
 
     table: pa.Table
     documents_read: int
@@ -45,7 +45,8 @@ def draw_sample(inputs: Sequence[str], reading: Reading, documents: int) -> Samp
             rows = len(batch.texts)
             documents_read, bytes_read = documents_read + rows, bytes_read - unread
             lots, files = chance.random(rows), pa.repeat(piece.source.path, rows)
-            table = pa.table([files, batch.ids, batch.texts, lots], schema=_SCHEMA)
+            groups = pa.nulls(rows) if batch.groups is None else batch.groups
+            table = pa.table([files, batch.ids, batch.texts, groups, lots], schema=_SCHEMA)
             held.append(table.filter(lots < cutoff))
             held_rows, held_bytes = held_rows + len(held[-1]), held_bytes + held[-1].nbytes
             if held_rows > 1.5 * documents or held_bytes > 1.5 * SAMPLE_BYTES:

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from firstseen.arrays import Ints, Words
 from firstseen.corpus import Reading
+from firstseen.datasets.records import reading_under
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of, sketch_texts
+from firstseen.rules.kernels import LARGEST_CHUNK
 from firstseen.rules.weighing import candidates_in_memory, removals_in_memory
 from firstseen.settings import (
     Settings,
@@ -25,6 +27,7 @@ from firstseen.settings import (
 )
 from firstseen.sketch import exact_similarity
 from firstseen.sketch.fingerprints import agreeing_slots, estimated_similarity
+from firstseen.stages.indexed import for_index
 from firstseen.tune.sample import draw_sample
 
 SIMILARITIES = (0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
@@ -125,7 +128,7 @@ def tune_threshold(
     check_whole("pairs", pairs, 0, 1000)
     threshold = settings.threshold or Settings().threshold
     assert threshold is not None
-    verified = replace(settings, threshold=threshold)
+    verified = settings if settings.verify else replace(settings, threshold=threshold, rule=None)
     curve = tuple(
         CurvePoint(
             similarity,
@@ -136,13 +139,14 @@ def tune_threshold(
     )
     found = None
     if inputs:
-        documents = min(sample, _MAX_SAMPLE_SLOTS // settings.num_perms)
+        documents = min(sample, _MAX_SAMPLE_SLOTS // settings.num_perms, LARGEST_CHUNK)
         variants = [replace(settings, threshold=None)]
         for other in sorted({*THRESHOLDS, threshold}):
             keeps_bands = fixed_bands or other == settings.threshold
             bands = settings.bands if keeps_bands else bands_for(other, settings.num_perms)
-            variants.append(replace(settings, threshold=other, bands=bands))
-        found = _sampled(inputs, reading or Reading(), documents, variants, verified, pairs)
+            variants.append(replace(verified, threshold=other, bands=bands))
+        reading = reading_under(settings, reading or Reading())
+        found = _sampled(inputs, reading, documents, variants, verified, pairs)
     return ThresholdReport(settings=settings, threshold=threshold, curve=curve, sample=found)
 
 
@@ -182,11 +186,12 @@ def _sampled(
             f"the input has no text in {', '.join(reading.text_columns)}; "
             "check the files, or name the column with --text-column"
         )
-    bandings = {settings.bands for settings in (*variants, verified)}
-    screened = {bands: _screen(table["text"], replace(verified, bands=bands)) for bands in bandings}
+    # The threshold plays no part in screening, but for whether there is one.
+    alike = {(settings.bands, settings.verify): settings for settings in (*variants, verified)}
+    screened = {kind: _screen(table, settings) for kind, settings in alike.items()}
     outcomes = []
     for variant in variants:
-        fingerprints, candidates = screened[variant.bands]
+        fingerprints, candidates = screened[variant.bands, variant.verify]
         removed = removals_in_memory(variant, fingerprints, candidates)["unit"].size
         outcomes.append(Trial(variant.threshold, variant.bands, removed, removed / len(table)))
     return SampleReport(
@@ -195,14 +200,20 @@ def _sampled(
         share_read=share_read,
         whole=share_read == 1 and documents_read == len(table),
         outcomes=tuple(outcomes),
-        pairs=_near_the_line(table, screened[verified.bands], verified, pairs),
+        pairs=_near_the_line(table, screened[verified.bands, True], verified, pairs),
     )
 
 
-def _screen(texts: pa.ChunkedArray, settings: Settings) -> _Screened:
-    sketches = [sketch_texts(chunk, settings) for chunk in texts.chunks]
-    # The key of the whole signature adds no removal to an unverified run: it implies the others.
-    keys = np.concatenate([sketch.stored_keys(verify=True) for sketch in sketches])
+def _screen(table: pa.Table, settings: Settings) -> _Screened:
+    sketches = [
+        for_index(
+            sketch_texts(texts, settings), texts, groups if settings.group_by else None, settings
+        )
+        for texts, groups in (
+            batch.columns for batch in table.select(["text", "group"]).to_batches()
+        )
+    ]
+    keys = np.concatenate([sketch.keys for sketch in sketches])
     pairs = candidates_in_memory(keys, np.concatenate([sketch.keyed for sketch in sketches]))
     return _Screened(np.concatenate([sketch.fingerprints for sketch in sketches]), pairs)
 

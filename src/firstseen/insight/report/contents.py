@@ -10,7 +10,7 @@ import numpy as np
 from firstseen.arrays import Ints
 from firstseen.datasets.decisions import rounded
 from firstseen.engine import windows
-from firstseen.insight.clusters import Clusters, matches_by_dataset
+from firstseen.insight.clusters import Clusters
 from firstseen.insight.diffs import Excerpt, excerpt, word_diff
 from firstseen.insight.results import ClustersReport
 from firstseen.insight.sources import Unreadable, read_texts
@@ -62,7 +62,7 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
     shown = _pairs(view, weakest + sampled)
     return Contents(
         datasets=datasets,
-        matches=[matches_by_dataset(view, dataset) for dataset in datasets],
+        matches=[view.matches(dataset) for dataset in datasets],
         similarities=_similarities(view, datasets),
         cluster_sizes=clusters.sizes(),
         clusters=clusters.summary(None, top),

@@ -17,6 +17,7 @@ from firstseen.operations.common.request import location
 from firstseen.output import saving
 from firstseen.output.guard import Guard
 from firstseen.phrases import counted, plain, size
+from firstseen.settings import describe
 from firstseen.store import history
 from firstseen.version import __version__
 
@@ -67,7 +68,7 @@ def _render(view: View, top: int, pairs: int) -> str:
         version=__version__,
         manifest=view.recorded,
         settings=view.settings,
-        described=view.method.describe(view.settings),
+        described=describe(view.settings),
         unit=view.method.unit,
         contents=found,
         charts=charts.draw(found, view.settings, plain),

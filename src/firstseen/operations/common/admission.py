@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from firstseen.errors import DatasetError
-from firstseen.settings import Settings
+from firstseen.settings import Settings, check_whole
 from firstseen.store import history
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Counts, Dataset, Manifest
@@ -21,6 +21,12 @@ def check_tag(tag: str) -> None:
         tag.encode()
     except UnicodeEncodeError:
         raise DatasetError(f"the tag {tag!r} is not valid UTF-8; choose another") from None
+
+
+def check_priority(priority: int | None) -> None:
+    """Refuse a priority that is given and cannot be stored."""
+    if priority is not None:
+        check_whole("priority", priority, -(2**31), 2**31)
 
 
 def check_finished(manifest: Manifest, replacing: str | None = None) -> None:
@@ -46,10 +52,12 @@ def is_retry(existing: Dataset | None, content: str, replacing: bool) -> bool:
     return False
 
 
-def draft(manifest: Manifest, tag: str, units: int, content: str) -> Dataset:
-    """The record of a new ingest. A replacement keeps the old one's rank and protection."""
+def draft(manifest: Manifest, tag: str, units: int, content: str, priority: int | None) -> Dataset:
+    """The record of a new ingest. A replacement keeps the old one's place and protection."""
     serial, old = manifest.next_serial, manifest.find(tag)
     rank, protected = (old.rank, old.protected) if old else (serial, False)
+    if priority is None:
+        priority = old.priority if old else 0
     return Dataset(
         tag=tag,
         rank=rank,
@@ -67,6 +75,7 @@ def draft(manifest: Manifest, tag: str, units: int, content: str) -> Dataset:
         protected=protected,
         stale=False,
         unfinished=None,
+        priority=priority,
     )
 
 

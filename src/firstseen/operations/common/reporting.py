@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from firstseen.corpus import Listing
-from firstseen.datasets.decisions import Decisions, follow
+from firstseen.datasets.decisions import Decisions, follow, matches_by_dataset
 from firstseen.datasets.records import load_sources
 from firstseen.methods import method_of
 from firstseen.operations.common.admission import figures
@@ -34,14 +34,32 @@ def report_on(
     return IngestReport(
         **figures(dataset),
         outcome=outcome,
+        matches=run.one("decide", matches_by_dataset, snapshot, dataset),
         files=len(listing.sources),
         passed_over=listing.passed_over,
         skipped=load_sources(snapshot, dataset).problems,
         output=request.output,
         removals=request.removals,
         stale=manifest.stale_tags(),
-        warnings=(*_about_losses(run, snapshot, dataset, index), *about_staleness(manifest)),
+        warnings=(
+            *_about_columns(snapshot, dataset),
+            *_about_losses(run, snapshot, dataset, index),
+            *about_staleness(manifest),
+        ),
     )
+
+
+def _about_columns(snapshot: Snapshot, dataset: Dataset) -> list[str]:
+    """Warn if a dataset's text came from other columns than that of the index's oldest one."""
+    oldest = min(snapshot.manifest.datasets, key=lambda each: each.rank)
+    own, first = (load_sources(snapshot, each).reading.text_columns for each in (dataset, oldest))
+    if own == first:
+        return []
+    return [
+        f"dataset {dataset.tag!r} was compared by {', '.join(own)}, but {oldest.tag!r} by "
+        f"{', '.join(first)}; if those do not hold the same thing, ingest it again with "
+        "--text-column and --replace"
+    ]
 
 
 def _about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | None) -> list[str]:
@@ -73,8 +91,8 @@ def about_staleness(manifest: Manifest) -> list[str]:
     if not (stale := manifest.stale_tags()):
         return []
     return [
-        f"stale datasets: {', '.join(map(repr, stale))}; text that they hold may be in no output "
-        "until you run `firstseen refresh`"
+        f"stale datasets: {', '.join(map(repr, stale))}; text that they hold may be in no output, "
+        "or in two, until you run `firstseen refresh`"
     ]
 
 

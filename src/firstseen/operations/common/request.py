@@ -37,10 +37,12 @@ class Request:
     removals: str | None
     signatures: str | None
     scratch: Path | None
+    priority: int | None
     dry_run: bool = False
     replace: bool = False
     protect: bool = False
     overwrite: bool = False
+    in_argument_order: bool = False
 
 
 def request_for(
@@ -54,6 +56,7 @@ def request_for(
     removals: Location | None = None,
     signatures: Location | None = None,
     scratch: Location | None = None,
+    priority: int | None = None,
     **flags: bool,
 ) -> Request:
     """A request from the arguments of a public function."""
@@ -68,6 +71,7 @@ def request_for(
         removals=None if removals is None else location(removals),
         signatures=None if signatures is None else location(signatures),
         scratch=None if scratch is None else local_path(scratch, "scratch"),
+        priority=priority,
         **flags,
     )
 

@@ -47,23 +47,26 @@ def screen_release(
     release: Release,
     artifact: OpenArtifact | None = None,
     *,
+    priority: int | None = None,
     is_rewritten: bool = False,
 ) -> Snapshot:
     """The state that the index would have with the release in it, under this tag."""
     stored = artifact.sketches_of(run, release.files) if artifact else None
     sketches = sketch_release(run, release, stored, is_rewritten=is_rewritten)
     collected = collect(run, release, sketches)
-    draft = admission.draft(manifest, tag, collected.units, release.content)
+    draft = admission.draft(manifest, tag, collected.units, release.content, priority)
     dataset = replace(
         draft,
         counts=replace(draft.counts, counters=counters_of(release.settings, sketches)),
         units_file=collected.units_file,
         sources_file=save_record(run.root, run.new_path("sources"), sources_of(release, sketches)),
         source_root=release.listing.root,
+        features=("tie-breakers",) if release.reading.tie_breakers else (),
     )
     bands = stored_bands(release.settings)
     segment = build_segment(
         run, dataset.member, bands, collected.keyed, collected.keys, collected.positions
     )
     disk.remove(collected.keys)
-    return decided(run, Snapshot(run.root, manifest.ingested(dataset, segment)), dataset)
+    after = manifest.ingested(dataset, segment)
+    return decided(run, Snapshot(run.root, after), after.require(tag))

@@ -73,7 +73,6 @@ def distinct(keys: Words, queries: Words) -> int:
     reads(int64),
     reads(int64),
     int64,
-    reads(int64),
     int64,
     writes(int64),
     writes(int64, 2),
@@ -83,15 +82,14 @@ def list_candidates(
     positions: Ints,
     earliest: Ints,
     place: int,
-    order: Ints,
     chunk_bits: int,
     cursors: Ints,
     pairs: Ints,
 ) -> None:
-    """List (unit, holder) for a dataset's sorted postings, by chunk of units.
+    """List (position, holder) for a dataset's sorted postings, by chunk of positions.
 
-    `earliest` has the history's first holder for each distinct key. `order` maps positions to
-    units, or is empty where they are the same. With no room in `pairs`, `cursors` only counts.
+    `earliest` has the history's first holder for each distinct key. With no room in `pairs`,
+    `cursors` only counts.
     """
     query, own_first = -1, 0
     for index in range(keys.size):
@@ -101,14 +99,14 @@ def list_candidates(
         older = earliest[uint64(query)]
         if is_first & (older == NOBODY):
             continue
-        unit = order[positions[index]] if order.size else positions[index]
-        at = cursors[unit >> chunk_bits]
-        cursors[unit >> chunk_bits] = at + (older != NOBODY) + (not is_first)
+        position = positions[index]
+        at = cursors[position >> chunk_bits]
+        cursors[position >> chunk_bits] = at + (older != NOBODY) + (not is_first)
         if pairs.size:
             own = (place << UNIT_BITS) | own_first
             if older != NOBODY:
-                pairs[at, 0], pairs[at, 1] = unit, older
+                pairs[at, 0], pairs[at, 1] = position, older
                 at += 1
                 own |= SHADOWED
             if not is_first:
-                pairs[at, 0], pairs[at, 1] = unit, own
+                pairs[at, 0], pairs[at, 1] = position, own

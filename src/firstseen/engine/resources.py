@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TypedDict
 
-from firstseen.engine.budget import LEAST_TASK_BYTES, parse_size, share_out, usable_cpus
+from firstseen.engine.budget import (
+    LEAST_TASK_BYTES,
+    default_budget,
+    parse_size,
+    share_out,
+    usable_cpus,
+    usable_memory,
+)
 from firstseen.engine.tasks import Engine
 from firstseen.engine.threads import ThreadEngine
 from firstseen.errors import SettingsError
@@ -21,7 +29,8 @@ class Resources(TypedDict, total=False):
 
     Attributes:
         workers: Tasks at once. By default, the CPUs that the process or the cluster may use.
-        memory: The budget for all workers, in bytes or as text such as "4GiB".
+        memory: The budget for all workers, in bytes or as text such as "4GiB". By default,
+            256 MiB for each, or less if the machine or its container has too little.
         ray: A Ray cluster's address, "auto" for a running one, or "local" to start one.
         progress: Show progress on standard error.
     """
@@ -44,10 +53,12 @@ def open_engine(resources: Resources) -> Iterator[Engine]:
     with open_display(resources.get("progress", False)) as display:
         opening: AbstractContextManager[Engine]
         if (address := resources.get("ray")) is None:
-            workers, task_bytes = share_out(workers or usable_cpus(), budget_bytes)
+            workers = workers or usable_cpus()
+            budget_bytes = budget_bytes or default_budget(workers, usable_memory())
+            workers, task_bytes = share_out(workers, budget_bytes)
             opening = closing(ThreadEngine(workers, task_bytes, display))
         else:
-            _check_ray(address)
+            _import_ray(address)
             from firstseen.engine.cluster.driver import open_cluster
 
             opening = open_cluster(address, workers, budget_bytes, display)
@@ -55,9 +66,11 @@ def open_engine(resources: Resources) -> Iterator[Engine]:
             yield engine
 
 
-def _check_ray(address: object) -> None:
+def _import_ray(address: object) -> None:
     if not isinstance(address, str):
         raise SettingsError(f'ray must be an address, "auto" or "local", not {address!r}')
+    # Under `uv run`, Ray would upload the working folder, corpora and all. It reads this on import.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     try:
         # A folder that happens to be called `ray` imports too, but has nothing in it.
         from ray import init  # noqa: F401

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -105,7 +106,7 @@ def test_a_bad_file_is_reported_as_it_is_locally(cluster, raw, work):
 def test_results_keep_their_order_and_tasks_fit_small_nodes(cluster):
     shared, shown = {"table": np.arange(1 << 20) * 2}, []
     with open_cluster("auto", None, 1 << 40, shown.append) as engine:
-        assert (engine.workers, engine.task_bytes) == (2, 200 << 20)
+        assert (engine.workers, engine.task_bytes) == (2, 128 << 20)
         results = engine.run("count", [Task(chores.count, shared, n, size=n) for n in range(500)])
     assert results == [(2 * n, True) for n in range(500)]
     assert shown[-1].done == shown[-1].total == shown[-1].documents == sum(range(500))
@@ -194,6 +195,24 @@ def test_a_killed_driver_resumes_and_then_outlives_a_worker(cluster, raw, work):
     assert "sketch: 100%, 180 documents" in err
     assert files(work) == expected
     until(lambda: not worker.is_running())
+
+
+def test_auto_finds_the_cluster_and_uv_run_uploads_nothing(cluster, tmp_path):
+    # Ray looks for a parent process whose command starts with `uv run`. This shell is one.
+    (tmp_path / "run").write_text('"$@"; exit $?')
+    script = """if True:
+        from firstseen.engine import open_engine
+        with open_engine({"ray": "auto"}) as engine:
+            import ray
+            print(engine.workers, ray.get_runtime_context().runtime_env.get("working_dir"))
+    """
+    own = os.environ | {"RAY_ADDRESS": "auto"}
+    own.pop("RAY_ENABLE_UV_RUN_RUNTIME_ENV", None)
+    arguments = ["uv", "run", sys.executable, "-c", script]
+    result = subprocess.run(
+        arguments, executable="bash", cwd=tmp_path, env=own, capture_output=True, text=True
+    )
+    assert "2 None" in result.stderr.splitlines(), result.stderr
 
 
 def test_local_starts_a_cluster_and_workers_reach_an_object_store(ray_home, raw, work):

@@ -13,7 +13,7 @@ from typing import Any
 
 import ray
 
-from firstseen.engine.budget import usable_cpus
+from firstseen.engine.budget import LEAST_TASK_BYTES, usable_cpus
 from firstseen.engine.cluster import calls, nodes
 from firstseen.engine.cluster.batching import Backlog, split_shared
 from firstseen.engine.cluster.calls import ATTEMPTS, Call, pickled
@@ -35,15 +35,15 @@ def open_cluster(
 ) -> Iterator[RayEngine]:
     """Connect, and size the tasks for the nodes that are there."""
     with connected(address, workers or usable_cpus()):
-        yield RayEngine(*nodes.fit(workers, budget_bytes), display)
+        sizing = nodes.fit(nodes.able_nodes(LEAST_TASK_BYTES), workers, budget_bytes)
+        yield RayEngine(sizing, display)
 
 
 class RayEngine:
     """Runs tasks in Ray's worker processes, with at most `workers` batches in flight."""
 
-    def __init__(self, workers: int, task_bytes: int, display: Display) -> None:
-        self.workers = workers
-        self.task_bytes = task_bytes
+    def __init__(self, sizing: nodes.Sizing, display: Display) -> None:
+        self.workers, self.task_bytes, self._reserved_bytes = sizing
         self._display = display
         self._setup = Setup()
 
@@ -53,13 +53,13 @@ class RayEngine:
         setup = Setup(folder, loaders if loader in loaders else (*loaders, loader))
         if setup != self._setup:
             compared = None if folder == self._setup.folder else folder
-            check_nodes(setup, compared, self.task_bytes, self._display)
+            check_nodes(setup, compared, self._reserved_bytes, self._display)
             self._setup = setup
 
     def run(self, stage: str, tasks: Sequence[Task[R]], *, in_bytes: bool = False) -> list[R]:
         """Run all tasks. A failure or Ctrl-C cancels the rest, and waits for them to stop."""
         progress = Stage(stage, sum(task.size for task in tasks), in_bytes)
-        run = _Run(progress, tasks, self._setup, self.workers, self.task_bytes)
+        run = _Run(progress, tasks, self._setup, self.workers, self._reserved_bytes)
         try:
             while run.step():
                 if progress.done < progress.total:
@@ -84,12 +84,12 @@ class _Run:
     """The driver's state during one stage."""
 
     def __init__(
-        self, stage: Stage, tasks: Sequence[Task[Any]], setup: Setup, workers: int, task_bytes: int
+        self, stage: Stage, tasks: Sequence[Task[Any]], setup: Setup, workers: int, reserved: int
     ) -> None:
         self.results: list[Any] = [None] * len(tasks)
         self.flights: dict[Call, _Flight] = {}
         self._stage, self._setup = stage, setup
-        self._workers, self._task_bytes = workers, task_bytes
+        self._workers, self._reserved = workers, reserved
         self._backlog = Backlog([task.size for task in tasks], workers)
         self._tasks, shared = split_shared(tasks)
         self._shared = ray.put(shared) if shared else ()
@@ -101,7 +101,7 @@ class _Run:
         while self._backlog and len(self.flights) < self._workers:
             numbers = self._backlog.take()
             batch = [self._tasks[number] for number in numbers]
-            call = Call(self._setup, batch, self._shared, num_cpus=1, memory=self._task_bytes)
+            call = Call(self._setup, batch, self._shared, num_cpus=1, memory=self._reserved)
             self.flights[call] = _Flight(numbers)
         if not self.flights:
             return False
@@ -149,7 +149,7 @@ class _Run:
         """Give up if no node can run the tasks. Ray would keep them waiting for ever."""
         waited = time.monotonic() - self._node_seen_at
         if waited > _NODE_CHECK_SECONDS:
-            if nodes.able_nodes(self._task_bytes):
+            if nodes.able_nodes(self._reserved):
                 self._node_seen_at = time.monotonic()
             elif waited > VACANCY_SECONDS:
-                raise nodes.no_node(self._task_bytes)
+                raise nodes.no_node(self._reserved)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from firstseen.engine.budget import LEAST_TASK_BYTES, share_out
+from firstseen.engine.budget import LEAST_TASK_BYTES, PROCESS_BYTES, share_out
 from firstseen.errors import FirstseenError
 
 
@@ -17,9 +17,18 @@ class Node(NamedTuple):
     cpus: int
     memory_bytes: int
 
-    def slots(self, task_bytes: int) -> int:
-        """How many tasks it can run at once."""
-        return min(self.cpus, self.memory_bytes // task_bytes)
+    def slots(self) -> int:
+        """How many workers it has room for. Each is a process, and even a small node gets one."""
+        room = self.memory_bytes // (LEAST_TASK_BYTES + PROCESS_BYTES)
+        return max(1, min(self.cpus, room))
+
+
+class Sizing(NamedTuple):
+    """How many workers run, what a task may use, and what it asks Ray for with its process."""
+
+    workers: int
+    task_bytes: int
+    reserved_bytes: int
 
 
 def able_nodes(task_bytes: int) -> list[Node]:
@@ -31,7 +40,7 @@ def able_nodes(task_bytes: int) -> list[Node]:
             nodes.append(
                 Node(entry["NodeID"], int(offer.get("CPU", 0)), int(offer.get("memory", 0)))
             )
-    return [node for node in nodes if node.slots(task_bytes)]
+    return [node for node in nodes if node.cpus and node.memory_bytes >= task_bytes]
 
 
 def name_of(node_id: str) -> str:
@@ -48,14 +57,14 @@ def no_node(task_bytes: int) -> FirstseenError:
     )
 
 
-def fit(workers: int | None, budget_bytes: int | None) -> tuple[int, int]:
-    """The number of workers and the bytes for each, shrunk so that small nodes take part."""
-    if not (nodes := able_nodes(LEAST_TASK_BYTES)):
+def fit(nodes: list[Node], workers: int | None, budget_bytes: int | None) -> Sizing:
+    """Size the workers so that every node takes part, and none runs out of memory."""
+    if not nodes:
         raise no_node(LEAST_TASK_BYTES)
-    slots = sum(node.slots(LEAST_TASK_BYTES) for node in nodes)
-    workers, task_bytes = share_out(workers or slots, budget_bytes)
-    offered = min(node.memory_bytes // node.slots(LEAST_TASK_BYTES) for node in nodes)
-    return workers, min(task_bytes, offered)
+    workers, task_bytes = share_out(workers or sum(node.slots() for node in nodes), budget_bytes)
+    slot_bytes = min(node.memory_bytes // node.slots() for node in nodes)
+    task_bytes = min(task_bytes, max(LEAST_TASK_BYTES, slot_bytes - PROCESS_BYTES))
+    return Sizing(workers, task_bytes, min(task_bytes + PROCESS_BYTES, slot_bytes))
 
 
 def _table() -> list[dict[str, Any]]:

@@ -21,7 +21,8 @@ from firstseen.errors import FirstseenError
 _VERSIONS = (
     ("firstseen", "firstseen.version", "__version__"),
     ("key scheme", "firstseen.settings", "KEY_SCHEME"),
-    ("format version", "firstseen.store.manifest", "FORMAT_VERSION"),
+    ("manifest format", "firstseen.store.manifest_file", "MANIFEST_VERSION"),
+    ("array format", "firstseen.store.header", "ARRAY_VERSION"),
     ("PyArrow", "pyarrow", "__version__"),
 )
 _REDRAW_SECONDS = 0.1

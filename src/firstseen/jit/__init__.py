@@ -1,27 +1,20 @@
-"""The one home of Numba's options, and the machine operations that kernels share.
-
-Numba's cache notices edits only to a kernel's own file, but it also goes by the function's name.
-So each kernel's name gets a digest of this file and of the kernel's package, such as `store`.
-"""
+"""The one home of Numba's options, and the machine operations that kernels share."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import xxhash
 from llvmlite import ir
 from numba import types
-from numba.core import event
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 
+from firstseen.jit.kernels import Kernel
+
 F = TypeVar("F", bound=Callable[..., Any])
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
@@ -34,45 +27,9 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
     return types.Array(dtype, dimensions, "C")
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run after installing is slow."""
-
-    said = False
-
-    def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
-            logging.getLogger("firstseen").info("compiling kernels for this machine (first run)")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-_NOTICE = _CompileNotice()
-
-
-@cache
-def _digest_of(package: str) -> str:
-    sources = [Path(__file__), *sorted(Path(__file__).with_name(package).rglob("*.py"))]
-    return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sources))
-
-
 def kernel(*arguments: Any) -> Callable[[F], F]:
-    """Compile a function for exactly these argument types, at import, to run without the GIL."""
-
-    def compile_(function: F) -> F:
-        function.__qualname__ += f"_{_digest_of(function.__module__.split('.')[1])}"
-        dispatcher = numba.njit(**_OPTIONS)(function)
-        try:
-            dispatcher.enable_caching()
-        except RuntimeError:
-            logging.getLogger("firstseen").debug("no writable folder: set NUMBA_CACHE_DIR")
-        with event.install_listener("numba:compile", _NOTICE):
-            dispatcher.compile(arguments)
-        dispatcher.disable_compile()
-        return cast(F, dispatcher)
-
-    return compile_
+    """Compile a function for exactly these argument types, when first called. It frees the GIL."""
+    return lambda function: cast(F, Kernel(function, arguments, _OPTIONS))
 
 
 def helper(function: F) -> F:
@@ -87,7 +44,7 @@ def stage(function: F) -> F:
     it nor its helpers may allocate or return an array.
     """
     dispatcher: Any = helper(function)
-    dispatcher.targetoptions.update(forceinline=False, _nrt=False, no_cfunc_wrapper=True)
+    dispatcher.targetoptions.update(forceinline=False, _nrt=False)
     return cast(F, dispatcher)
 
 

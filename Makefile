@@ -3,21 +3,38 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+OLDEST := $(VENV)-oldest
 
-.PHONY: demo test lint bench
+# uv does not read pip's configuration, so it is told of pip's package index, if there is one.
+PIP_INDEX_URL ?= $(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null)
+UV_DEFAULT_INDEX ?= $(PIP_INDEX_URL)
+INSTALL = UV_DEFAULT_INDEX="$(UV_DEFAULT_INDEX)" $(BIN)/uv pip install --quiet --system-certs
+# uv compiles no bytecode. Python must keep its own, or each new process would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# A file's tests stay together, and the files start in the order that tests/conftest.py gives them.
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+.PHONY: demo check test test-oldest lint bench
 
 demo: $(VENV)/has-package
 	rm -rf demo-output
 	$(BIN)/python examples/demo.py demo-output
 
-# In the order of the files, so that the cluster's tests, which take longest, start first.
+check: lint
+	$(PYTEST) -m "not slow"
+
 test: lint
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# The package with the lowest version of each dependency that pyproject.toml accepts.
+test-oldest: $(OLDEST)/has-package
+	$(OLDEST)/bin/python tests/smoke.py
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # `make bench BENCH="ingest index"` runs only those. BENCH=--help lists the names.
@@ -27,10 +44,18 @@ bench: $(VENV)/has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+
+$(VENV)/has-package: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(INSTALL) --python $(BIN)/python -c constraints.txt -e .
 	touch $@
 
-$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[$*]"
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/uv
+	@$(INSTALL) --python $(BIN)/python -c constraints.txt -e ".[$*]"
+	touch $@
+
+$(OLDEST)/has-package: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	@$(INSTALL) --python $(OLDEST)/bin/python --resolution lowest-direct -e .
 	touch $@

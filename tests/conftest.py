@@ -1,11 +1,27 @@
 import json
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from firstseen import cli
+from firstseen.operations.warmup import warmup
+
+#: Files that `make check` leaves out. They start first, longest first, so the workers end together.
+SLOW = [
+    "engine/cluster/test_launch.py",
+    "engine/cluster/test_on_a_cluster.py",
+    "operations/test_faults.py",
+    "test_bounds.py",
+    "operations/test_stateful.py",
+    "test_docs.py",
+    "test_compiling.py",
+    "corpus/test_limits.py",
+    "operations/test_processes.py",
+    "corpus/test_end_to_end_s3.py",
+]
 
 # Seeded, and with no deadline: no test depends on chance or on time.
 settings.register_profile(
@@ -16,6 +32,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Before workers start, compile the kernels on all cores."""
+    if session.config.getoption("numprocesses", None):
+        warmup()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(SLOW)}
+    assert [path for path in places if not path.exists()] == []
+    items.sort(key=lambda item: places.get(item.path, len(SLOW)))
+    for item in items:
+        if item.path in places:
+            item.add_marker("slow")
 
 
 class Result(NamedTuple):

@@ -44,18 +44,31 @@ def essence(image):
     return frozenset(item for item in image.items() if not is_discarded(item[0]))
 
 
+def likeness(image):
+    """Equal for images that differ only inside an attempt's folder, or in times and process ids.
+
+    The next writer deletes such a folder whole, so it does the same with each of these images.
+    """
+    return frozenset(
+        (path, bool(data) if path.endswith(("HISTORY", "HOLDER")) else data)
+        for path, data in image.items()
+        if not re.search(r"/scratch/attempt-[^/]*/", path)
+    )
+
+
 def crash_images(trial):
-    """What is on the disk before each step, with no cleaning up."""
-    images = []
+    """The different things that are on the disk before each step, with no cleaning up."""
+    images = {}
 
     def before_step(step):
         if is_chosen(len(disk.steps) - 1, step) and step.kind != "sync":
-            images.append((step, image_of(trial.site.results)))
+            image = image_of(trial.site.results)
+            images[likeness(image)] = step, image
 
     with trial.disk() as disk:
         disk.before_step = before_step
         trial.operation()
-    return images
+    return list(images.values())
 
 
 def power_loss_images(trial, skips_sync=lambda path: False):
@@ -84,20 +97,30 @@ def recover_from(trial, images):
 
 def test_a_full_disk_at_each_step(trial, record_property):
     chosen = [(n, step) for n, step in enumerate(trial.steps) if is_chosen(n, step)]
+    recovered = set()
     for number, step in chosen:
         with noting(step), trial.disk() as disk:
             disk.fail(number)
             try:
                 trial.operation()
             except OSError:
-                trial.check_interrupted()
+                has_failed = True
             else:  # Tidying up and the history may fail without failing the operation.
+                has_failed = False
                 trial.check_durable(disk)
             assert disk.steps[number].kind == step.kind
+            # Most failures are cleaned up after, and so leave what an earlier one left.
+            left = has_failed, likeness(image_of(trial.site.results)), likeness(disk.synced_image())
+            if left in recovered:
+                continue
+            recovered.add(left)
+            if has_failed:
+                trial.check_interrupted()
             trial.retry()
             trial.check_durable(disk)
     assert {"create", "write", "sync", "rename", "remove"} <= {step.kind for _, step in chosen}
     record_property("points", len(chosen))
+    record_property("recoveries", len(recovered))
 
 
 def test_a_crash_at_each_step(trial, record_property):

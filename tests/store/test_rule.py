@@ -1,11 +1,7 @@
 """The index stage against the oracle, however the work is cut."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,21 +136,6 @@ def test_keys_and_text_do_not_mix(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"text": "a"}')
     with pytest.raises(SettingsError, match="ingest_keys"):
         Index.create(tmp_path / "keys", Settings.for_keys()).ingest(tmp_path / "a.jsonl", "a")
-
-
-def test_kernels_stay_in_bounds(tmp_path):
-    # Numba adds the checks only when it compiles, so the cache has to be new. Compiling for a
-    # generic processor also tests the code that stands in for special instructions.
-    checked = {
-        "NUMBA_CPU_NAME": "generic",
-        "NUMBA_BOUNDSCHECK": "1",
-        "NUMBA_CACHE_DIR": str(tmp_path),
-    }
-    files = [__file__, Path(__file__).parents[1] / "stages" / "test_order.py"]
-    chosen = "equal_the_oracle or hot_key or sorted_as_python"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
-    result = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
 
 
 def test_a_dry_run_of_keys_changes_no_file(tmp_path):

@@ -137,14 +137,12 @@ def _class(name, cls):
     elif inspect.isabstract(cls):
         yield f"has {name}", _members(cls)
     elif not issubclass(cls, Exception):
-        yield (
-            f"has {name}",
-            [m for m in _members(cls) if not inspect.isclass(getattr(cls, m, None))],
-        )
+        members = {member: getattr(cls, member, None) for member in _members(cls)}
+        yield f"has {name}", [member for member in members if not inspect.isclass(members[member])]
         yield f"call {name}", signature(cls.__init__)
-        for member in _members(cls):
-            if inspect.isroutine(method := getattr(cls, member, None)):
-                yield f"call {name}.{member}", signature(method)
+        for member, value in members.items():
+            if inspect.isroutine(value):
+                yield f"call {name}.{member}", signature(value)
 
 
 def _members(cls):

@@ -2,7 +2,9 @@
 
 import os
 import re
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -15,8 +17,11 @@ SCRATCH_STRIDE = 13
 
 
 @pytest.fixture(scope="module", params=SCENARIOS, ids=lambda scenario: scenario.__name__)
-def trial(request, tmp_path_factory):
-    return Trial(tmp_path_factory.mktemp("trial"), request.param)
+def trial(request):
+    # The disk is simulated, so its files may lie in memory, where they come and go sooner.
+    memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        yield Trial(Path(folder).resolve(), request.param)
 
 
 @contextmanager

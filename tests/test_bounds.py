@@ -1,6 +1,6 @@
 """Other files' tests run again, with kernels that check every index.
 
-These kernels are cached beside the usual ones. To cover a new kernel, add a line to a table.
+These kernels are cached beside the usual ones. To cover a new kernel, add a line to `TESTS`.
 """
 
 import os
@@ -9,36 +9,34 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-#: A file, and parts of the names of the tests to run. Unoptimised kernels compile soonest.
-UNOPTIMISED = {
+#: A file, and parts of the names of the tests to run.
+TESTS = {
     "corpus/test_jsonl.py": ["awkward_lines", "blank_lines", "bad_record", "cuts_", "ids_of"],
     "sketch/test_exact.py": ["test_"],
     "sketch/test_fuzzy.py": ["several_chunks", "invalid", "largest", "presets"],
     "sketch/test_transforms.py": ["vectors"],
-}
-#: For a generic processor, which also tests the code that stands in for special instructions.
-GENERIC = {
     "stages/test_order.py": ["sorted_as_python"],
     "store/test_rule.py": ["equal_the_oracle", "hot_key"],
 }
+CHECKED = {
+    "NUMBA_BOUNDSCHECK": "1",
+    # This also tests the code that stands in for special instructions.
+    "NUMBA_CPU_NAME": "generic",
+    # The least that can be cached: at 0, addresses stay in the code.
+    "NUMBA_OPT": "1",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+}
 
 
-@pytest.mark.parametrize(
-    ("table", "options"),
-    [(UNOPTIMISED, {"NUMBA_OPT": "0"}), (GENERIC, {"NUMBA_CPU_NAME": "generic"})],
-    ids=["unoptimised", "generic"],
-)
-def test_kernels_stay_inside_their_arrays(tmp_path, table, options):
-    wanted = [(Path(file).name, part) for file, parts in table.items() for part in parts]
+def test_kernels_stay_inside_their_arrays(tmp_path):
+    wanted = [(Path(file).name, part) for file, parts in TESTS.items() for part in parts]
     chosen = " or ".join(f"({file} and {part})" for file, part in wanted)
     command = [sys.executable, "-m", "pytest", "-q", "-rfEp", "-p", "no:cacheprovider"]
-    command += ["--basetemp", tmp_path / "inner", "-k", chosen, *table]
-    options = options | {"NUMBA_BOUNDSCHECK": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command += ["--basetemp", tmp_path / "inner", "-k", chosen, *TESTS]
     done = subprocess.run(
-        command, cwd=Path(__file__).parent, env=os.environ | options, capture_output=True, text=True
+        command, cwd=Path(__file__).parent, env=os.environ | CHECKED, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "cannot be kept" not in done.stdout
     for file, part in wanted:
         assert re.search(rf"PASSED \S*{file}::.*{part}", done.stdout), f"no {part} in {file}"

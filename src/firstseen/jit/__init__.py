@@ -29,7 +29,11 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
 
 def kernel(*arguments: Any) -> Callable[[F], F]:
     """Compile a function for exactly these argument types, when first called. It frees the GIL."""
-    return lambda function: cast(F, Kernel(function, arguments, _OPTIONS))
+
+    def declare(function: F) -> F:
+        return cast(F, Kernel(function, arguments, _OPTIONS))
+
+    return declare
 
 
 def helper(function: F) -> F:

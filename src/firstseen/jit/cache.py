@@ -11,6 +11,7 @@ import pickle
 import re
 import sys
 import uuid
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -60,7 +61,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Numba calls this after it compiles. A full disk costs only the next run's time."""
         if compiled.library.has_dynamic_globals:
-            raise TypeError(f"{self._name} holds an address; pass large arrays as arguments")
+            message = f"{self._name} holds an address, so it cannot be kept; pass arrays to it"
+            warnings.warn(message, stacklevel=1)
+            return
         if (folder := writable_folder()) is None:
             return
         pickled = serialize.dumps(compiled._reduce())

@@ -39,9 +39,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def load(self) -> None:
         """Get the code. If it must be compiled, other cores start on the other kernels."""
         with global_compiler_lock:
-            if self.signatures:
-                return
-            if self.is_cached:
+            if self.signatures or self.is_cached:
                 self._finish()
                 return
             with team.claim(self._cache.file_name, wait=True):
@@ -56,9 +54,8 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
                 self._finish()
 
     def _finish(self) -> None:
-        if self.signatures:  # Its file has gone since it was loaded.
-            return
-        self.compile(self.arguments)
+        if not self.signatures:
+            self.compile(self.arguments)
         self.disable_compile()
 
     def _compile_for_args(self, *_: Any, **__: Any) -> Kernel:

@@ -34,7 +34,7 @@ test-oldest: $(OLDEST)/has-package
 lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # `make bench BENCH="ingest index"` runs only those. BENCH=--help lists the names.

@@ -21,7 +21,7 @@ from benchmarks.harness import Bench, Row, require, timed
 from benchmarks.puffer import NumpyIndex
 from firstseen import Index, Settings
 from firstseen.arrays import Bools, Words
-from firstseen.engine.resources import usable_cpus
+from firstseen.cores import usable_cpus
 
 BANDS = 16
 OURS = "`ingest_keys`"

@@ -14,6 +14,7 @@ from firstseen.errors import (
 )
 from firstseen.functions import attributes, band_keys, dedup
 from firstseen.index import Index
+from firstseen.operations.warmup import warmup
 from firstseen.settings import Settings
 from firstseen.version import __version__
 
@@ -31,4 +32,5 @@ __all__ = [
     "attributes",
     "band_keys",
     "dedup",
+    "warmup",
 ]

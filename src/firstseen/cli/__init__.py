@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from firstseen.cli import cleaning, insight, lifecycle, tune
+from firstseen.cli import cleaning, insight, lifecycle, tune, warmup
 from firstseen.cli.printing import note
 from firstseen.errors import FirstseenError
 from firstseen.version import __version__
@@ -26,6 +26,7 @@ app.add_typer(cleaning.app)
 app.add_typer(lifecycle.app)
 app.add_typer(insight.app)
 app.add_typer(tune.app)
+app.add_typer(warmup.app)
 
 
 def _show_version(asked: bool) -> None:

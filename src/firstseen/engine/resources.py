@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TypedDict
 
+from firstseen.cores import usable_cpus
 from firstseen.engine.budget import (
     LEAST_TASK_BYTES,
     default_budget,
     parse_size,
     share_out,
-    usable_cpus,
     usable_memory,
 )
 from firstseen.engine.tasks import Engine

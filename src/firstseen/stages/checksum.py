@@ -107,9 +107,10 @@ def changed(source: Source) -> InputError:
 
 
 def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
+    # The formats come first, so that their kernels compile beside the sketch's, which is slowest.
+    corpus.load_kernels(sources)
     if settings:
         sketch_texts(pa.array(["text"]), settings).stored_keys(settings.verify)
-    corpus.load_kernels(sources)
 
 
 def _checksum(

@@ -13,7 +13,8 @@ from typing import Any
 
 import ray
 
-from firstseen.engine.budget import LEAST_TASK_BYTES, usable_cpus
+from firstseen.cores import usable_cpus
+from firstseen.engine.budget import LEAST_TASK_BYTES
 from firstseen.engine.cluster import calls, nodes
 from firstseen.engine.cluster.batching import Backlog, split_shared
 from firstseen.engine.cluster.calls import ATTEMPTS, Call, pickled

@@ -108,12 +108,12 @@ def changed(source: Source) -> InputError:
 
 
 def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
+    # The formats come first, so that their kernels compile beside the sketch's, which is slowest.
+    corpus.load_kernels(sources)
     if settings:
         texts = pa.array(["text"])
-        for_index(
-            sketch_texts(texts, settings), texts, texts if settings.group_by else None, settings
-        )
-    corpus.load_kernels(sources)
+        groups = texts if settings.group_by else None
+        for_index(sketch_texts(texts, settings), texts, groups, settings)
 
 
 def _checksum(

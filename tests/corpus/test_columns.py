@@ -15,19 +15,6 @@ from firstseen.errors import InputError
 from .support import batches, ids, jsonl, parquet, problems, save, sort_keys, source_of, texts
 
 
-@pytest.fixture(params=["parquet", "jsonl", "jsonl that Arrow refuses"])
-def write(request, tmp_path):
-    def write_records(records):
-        if request.param == "parquet":
-            return save(
-                tmp_path / "a.parquet", parquet(pa.Table.from_struct_array(pa.array(records)))
-            )
-        odd = {} if request.param == "jsonl" else {"odd": "\ud800"}
-        return save(tmp_path / "a.jsonl", jsonl(record | odd for record in records))
-
-    return write_records
-
-
 def said(*contents, key="content"):
     return [{"role": "user", key: content} for content in contents]
 

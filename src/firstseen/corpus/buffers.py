@@ -35,6 +35,12 @@ def joined(arrays: list[pa.Array]) -> pa.Array:
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
+def concatenated(*parts: pa.Array | bytes) -> pa.Array:
+    """Row by row, `large_binary` arrays and constants end to end. Null where any part is."""
+    values = [pa.scalar(p, pa.large_binary()) if isinstance(p, bytes) else p for p in parts]
+    return pc.binary_join_element_wise(*values, pa.scalar(b"", pa.large_binary()))
+
+
 def gather(data: pa.Buffer, bounds: Ints) -> pa.Buffer:
     """The stretches of `data` given by ascending `bounds` (start, end, start, ...), joined."""
     if np.array_equal(bounds[1:-1:2], bounds[2::2]):

@@ -55,7 +55,11 @@ def read(
 
     With a `shelf`, a format may leave decoded rows on it for `rewrite`.
     """
-    return _handler(piece.source).read(piece, reading, batch_bytes or reading.batch_bytes, shelf)
+    from firstseen.corpus.tables.groups import in_folder
+
+    batch_bytes = batch_bytes or reading.batch_bytes
+    for batch in _handler(piece.source).read(piece, reading, batch_bytes, shelf):
+        yield in_folder(batch, piece.source.url, reading.group_by) if reading.group_by else batch
 
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:

@@ -47,12 +47,16 @@ class Batch(NamedTuple):
             a single plain string is given as it is, even when empty.
         ids: `large_string`, null where there is none.
         sort_keys: With `keep_by`, `large_binary` whose byte order is the values' order. The first
-            byte is 0 for a number, 1 for a string and 2 for null, absent or NaN.
+            byte is 0 for a number, 1 for a string and 2 for null, absent or NaN. With tie
+            breakers, their keys follow, and the order already runs in each column's direction.
         problems: Bad records by row within the batch, as "line 12: cause". Their text is null.
         stored_bytes: Progress through the piece since the last batch.
         has_text_field: Whether any record has a text field, even a null one.
         unfilled: Without a schema, the named columns for which no record has a value.
         fields_seen: Without a schema, the fields of one record, for a message about a missing one.
+        groups: With `group_by`, `large_binary` without nulls, equal for the rows of one group.
+        is_plain: If true, the texts are the same without `whole_messages`, `skips_system` and
+            `roles`.
     """
 
     texts: pa.Array
@@ -63,6 +67,8 @@ class Batch(NamedTuple):
     has_text_field: bool = True
     unfilled: frozenset[str] = frozenset()
     fields_seen: tuple[str, ...] = ()
+    groups: pa.Array | None = None
+    is_plain: bool = True
 
     def part(self, first: int, count: int) -> Batch:
         """Up to `count` of the rows. What is said of the batch as a whole stays as it is."""
@@ -72,6 +78,7 @@ class Batch(NamedTuple):
             texts=self.texts[rows],
             ids=self.ids[rows],
             sort_keys=None if self.sort_keys is None else self.sort_keys[rows],
+            groups=None if self.groups is None else self.groups[rows],
             problems={row: why for row, why in problems.items() if 0 <= row < count},
         )
 

@@ -25,6 +25,11 @@ class Reading(msgspec.Struct, frozen=True):
         skip_bad: Report a bad record in `Batch.problems` instead of raising.
         mode: `joined` puts LF between fields, list items and messages. `exact` marks them with
             bytes that UTF-8 never holds. `plain` insists on one column of plain strings.
+        tie_breakers: Further columns like `keep_by`, each with whether it is descending.
+        whole_messages: A chat message counts with all that it says, not with its words alone.
+        skips_system: Leave out system and developer turns.
+        roles: Compare only these turns, whatever `skips_system` says.
+        group_by: The column, or the key of Hive folders, that gives `Batch.groups`.
     """
 
     text_columns: tuple[str, ...] = ("text",)
@@ -33,49 +38,81 @@ class Reading(msgspec.Struct, frozen=True):
     descending: bool = False
     skip_bad: bool = False
     mode: Mode = "joined"
+    tie_breakers: tuple[tuple[str, bool], ...] = ()
+    whole_messages: bool = False
+    skips_system: bool = False
+    roles: tuple[str, ...] | None = None
+    group_by: str | None = None
 
     @classmethod
     def parse(
         cls,
         text_column: str | Sequence[str] = "text",
         id_column: str | None = None,
-        keep_by: str | None = None,
+        keep_by: str | Sequence[str] | None = None,
         on_error: str = "fail",
     ) -> Self:
         """From the options as users give them."""
         if on_error not in ("fail", "skip"):
             raise SettingsError(f"on_error must be fail or skip, not {on_error!r}")
-        column, _, direction = (keep_by or "").rpartition(":")
-        if direction not in ("asc", "desc") or not column:
-            column, direction = keep_by or "", "asc"
         texts = (text_column,) if isinstance(text_column, str) else tuple(text_column)
-        return cls(texts, id_column, column or None, direction == "desc", on_error == "skip")
+        options = [keep_by] if isinstance(keep_by, str) else keep_by or []
+        orders = tuple(_order_of(option) for option in options if option)
+        column, descending = orders[0] if orders else (None, False)
+        skip_bad = on_error == "skip"
+        return cls(texts, id_column, column, descending, skip_bad, tie_breakers=orders[1:])
+
+    @property
+    def reverses_keys(self) -> bool:
+        """Whether `Batch.sort_keys` are to be sorted in descending order."""
+        return self.descending and not self.tie_breakers
 
     @property
     def batch_bytes(self) -> int:
         """About how much to read at a time. Larger batches spend less of their time in Python."""
         return _PLAIN_BATCH_BYTES if self.mode == "plain" else BATCH_BYTES
 
+    def sort_columns(self) -> list[tuple[str, bool]]:
+        """The columns that decide among copies, each with whether it is descending."""
+        return [(self.keep_by, self.descending), *self.tie_breakers] if self.keep_by else []
+
     def named_columns(self) -> list[tuple[str, str]]:
         """Each column that the user named, with the flag that names it."""
-        texts = [(name, "--text-column") for name in self.text_columns]
-        labels = [(self.id_column, "--id-column"), (self.keep_by, "--keep-by")]
-        return [(name, flag) for name, flag in texts + labels if name]
+        named = [(name, "--text-column") for name in self.text_columns]
+        if self.id_column:
+            named.append((self.id_column, "--id-column"))
+        named += [(name, "--keep-by") for name, _ in self.sort_columns()]
+        if self.group_by:
+            named.append((self.group_by, "--group-by"))
+        return named
 
     def label_columns(self) -> list[str]:
-        """The columns that are read beside the text. The first is the id's."""
-        return [name for name in (self.id_column or "id", self.keep_by) if name]
+        """The columns that are read beside the text."""
+        names = [self.id_column or "id", *dict(self.sort_columns()), self.group_by]
+        return [name for name in names if name]
 
     def stored(self) -> dict[str, Any]:
         """The options that a dataset or an artifact records. The rest follow from its settings."""
-        return {
+        stored: dict[str, Any] = {
             "text_columns": list(self.text_columns),
             "id_column": self.id_column,
             "keep_by": self.keep_by,
             "descending": self.descending,
             "skip_bad": self.skip_bad,
         }
+        if self.tie_breakers:
+            stored["tie_breakers"] = [list(order) for order in self.tie_breakers]
+        return stored
 
     def identity(self) -> list[Any]:
         """The options under which the same files are another dataset."""
-        return [self.text_columns, self.id_column or "id", self.keep_by, self.descending]
+        identity = [self.text_columns, self.id_column or "id", self.keep_by, self.descending]
+        return [*identity, self.tie_breakers] if self.tie_breakers else identity
+
+
+def _order_of(option: str) -> tuple[str, bool]:
+    """The column in `score` or `score:desc`, and whether it is descending."""
+    column, _, direction = option.rpartition(":")
+    if column and direction in ("asc", "desc"):
+        return column, direction == "desc"
+    return option, False

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
 from firstseen.corpus.buffers import binary_over
@@ -18,7 +17,8 @@ from firstseen.corpus.jsonl.values import Record
 from firstseen.corpus.model import Batch, ColumnError
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import label_at, labelled
-from firstseen.corpus.texts import MESSAGE_KEYS, is_list, join_fields, text_at
+from firstseen.corpus.texts.columnar import ColumnTexts, UnsureError, join_fields
+from firstseen.corpus.texts.form import EXTRA_KEYS, ROLE_KEYS, WORD_KEYS, heeds_roles
 
 #: The wanted fields of an object, each with those wanted inside it.
 Wanted: TypeAlias = dict[str, "Wanted"]
@@ -26,12 +26,9 @@ Wanted: TypeAlias = dict[str, "Wanted"]
 Shape: TypeAlias = str | list["Shape"] | dict[str, "Shape"]
 
 _UNSEEN = "large_string"
-_MESSAGE: Wanted = {key: {} for key in MESSAGE_KEYS}
+#: For a field that should be null: the smallest type, which no text or object passes for.
+_NOTHING = "bool"
 _ITEMS_SAMPLED = 8
-
-
-class _UnsureError(Exception):
-    """Arrow's columns have lost something that the result depends on."""
 
 
 class ColumnarParser:
@@ -45,14 +42,22 @@ class ColumnarParser:
             level = self._wanted
             for step in name.split("."):
                 level = level.setdefault(step, {})
-        self._shape = _shape_of({}, self._wanted, _UNSEEN)
+        self._message_keys = WORD_KEYS + ROLE_KEYS if heeds_roles(reading) else WORD_KEYS
+        self._extra_keys = EXTRA_KEYS if reading.whole_messages else ()
+        self._shape = self._shape_of({}, self._wanted, _UNSEEN)
+        # A text column with another column inside it would be parsed only as far as that one.
+        self._overlaps = any(
+            inner.startswith(f"{name}.") for name in reading.text_columns for inner in self._wanted
+        )
 
     def learn(self, record: Record) -> None:
         """Expect records like this one."""
-        self._shape = _shape_of(record, self._wanted, self._shape)
+        self._shape = self._shape_of(record, self._wanted, self._shape)
 
     def parse(self, lines: pa.Buffer, count: int) -> Batch | None:
         """The batch of `count` ordinary records, or None if they need a closer look."""
+        if self._overlaps:
+            return None
         options = pyarrow.json.ParseOptions(
             explicit_schema=pa.schema(_type_of(self._shape)), unexpected_field_behavior="ignore"
         )
@@ -64,39 +69,65 @@ class ColumnarParser:
             table = pyarrow.json.read_json(pa.BufferReader(lines), whole, options)
             (rows,) = table.to_batches()
             return self._batch(rows.to_struct_array()) if len(rows) == count else None
-        except (pa.ArrowInvalid, ColumnError, _UnsureError):
+        except (pa.ArrowInvalid, ColumnError, UnsureError):
             return None
 
     def _batch(self, records: pa.StructArray) -> Batch:
         reading = self._reading
-        fields = {name: _text(records, name, reading) for name in reading.text_columns}
-        labels = {
-            name: label_at(records, _steps(records, name)) for name in reading.label_columns()
-        }
-        ids, *others = labels.values()
+        finders = {n: ColumnTexts(n, reading, is_partial=True) for n in reading.text_columns}
+        fields = {}
+        for name, finder in finders.items():
+            texts = finder.at(records, _steps(records, name))
+            fields[name] = pa.nulls(len(records), pa.large_binary()) if texts is None else texts
+        labels = {n: label_at(records, _steps(records, n)) for n in reading.label_columns()}
         # Only `json` knows a null text from an absent one, and how a float was spelt.
-        if not _filled(fields) or pa.types.is_floating(ids.type) or pa.types.is_nested(ids.type):
-            raise _UnsureError
-        for values in others:
+        if not _filled(fields) or pa.types.is_floating(labels[reading.id_column or "id"].type):
+            raise UnsureError
+        for values in labels.values():
+            if pa.types.is_nested(values.type):
+                raise UnsureError
             # An integer this large may have been rounded.
             if pa.types.is_floating(values.type) and np.any(np.abs(np.asarray(values)) >= 2**53):
-                raise _UnsureError
+                raise UnsureError
         texts = join_fields([fields[name] for name in reading.text_columns], reading.mode)
-        unfilled = frozenset(dict(reading.named_columns())) - _filled(fields) - _filled(labels)
-        return labelled(texts, labels, reading)._replace(unfilled=unfilled)
+        return labelled(texts, labels, reading)._replace(
+            unfilled=frozenset(dict(reading.named_columns())) - _filled(fields) - _filled(labels),
+            is_plain=all(finder.is_plain for finder in finders.values()),
+        )
+
+    def _shape_of(self, value: Any, wanted: Wanted, known: Shape) -> Shape:
+        """A shape that takes the wanted parts of `value`, and keeps what else is `known`."""
+        if isinstance(value, dict):
+            inner = known if isinstance(known, dict) else {}
+            shapes = {
+                key: self._shape_of(value.get(key), wanted.get(key, {}), inner.get(key, _UNSEEN))
+                for key in wanted or self._message_keys
+            }
+            if not wanted:
+                for key in self._extra_keys:
+                    shapes[key] = _blank_shape(value.get(key), inner.get(key, _NOTHING))
+            return shapes
+        if isinstance(value, list):
+            item = known[0] if isinstance(known, list) else _UNSEEN
+            for sample in value[:_ITEMS_SAMPLED]:
+                item = self._shape_of(sample, wanted, item)
+            return [item]
+        if isinstance(value, bool | str | float):
+            return {bool: "bool", str: "large_string", float: "float64"}[type(value)]
+        if isinstance(value, int) and known != "float64":
+            return "uint64" if value >= 2**63 or (value >= 0 and known == "uint64") else "int64"
+        return known
+
+
+def _blank_shape(value: Any, known: Shape) -> Shape:
+    """A shape for a field that has to be empty, so that Arrow gives up early if it is not."""
+    if value == "":
+        return "large_string"
+    return [_NOTHING] if value == [] else known
 
 
 def _filled(columns: dict[str, pa.Array]) -> set[str]:
     return {name for name, values in columns.items() if values.null_count < len(values)}
-
-
-def _text(records: pa.StructArray, name: str, reading: Reading) -> pa.Array:
-    steps = _steps(records, name)
-    texts = text_at(records, steps, name, reading.mode)
-    if texts is None:
-        return pa.nulls(len(records), pa.large_binary())
-    _check_messages(records, steps)
-    return texts
 
 
 def _steps(records: pa.StructArray, name: str) -> list[str]:
@@ -105,46 +136,8 @@ def _steps(records: pa.StructArray, name: str) -> list[str]:
     if len(steps) == 1 or records.field(name).null_count == len(records):
         return steps
     if records.field(steps[0]).null_count < len(records):
-        raise _UnsureError
+        raise UnsureError
     return [name]
-
-
-def _check_messages(values: pa.Array, steps: list[str]) -> None:
-    """Leave to `json` any list of objects that has no text, as they may not be messages."""
-    for step in steps:
-        while is_list(values.type):
-            values = values.flatten()
-        values = pc.struct_field(values, [step])
-    if not is_list(values.type) or not pa.types.is_struct(values.type.value_type):
-        return
-    if not all(key in values.type.value_type.names for key in MESSAGE_KEYS):
-        raise _UnsureError
-    messages = values.flatten()
-    said = np.any([pc.struct_field(messages, [key]).is_valid() for key in MESSAGE_KEYS], axis=0)
-    lengths = np.asarray(pc.list_value_length(values).fill_null(0))
-    starts = (np.cumsum(lengths) - lengths)[lengths > 0]
-    if len(starts) and not np.logical_or.reduceat(said, starts).all():
-        raise _UnsureError
-
-
-def _shape_of(value: Any, wanted: Wanted, known: Shape) -> Shape:
-    """A shape that takes the wanted parts of `value`, and keeps what else is `known`."""
-    if isinstance(value, dict):
-        inner = known if isinstance(known, dict) else {}
-        return {
-            key: _shape_of(value.get(key), below, inner.get(key, _UNSEEN))
-            for key, below in (wanted or _MESSAGE).items()
-        }
-    if isinstance(value, list):
-        item = known[0] if isinstance(known, list) else _UNSEEN
-        for sample in value[:_ITEMS_SAMPLED]:
-            item = _shape_of(sample, wanted, item)
-        return [item]
-    if isinstance(value, bool | str | float):
-        return {bool: "bool", str: "large_string", float: "float64"}[type(value)]
-    if isinstance(value, int) and known != "float64":
-        return "uint64" if value >= 2**63 or (value >= 0 and known == "uint64") else "int64"
-    return known
 
 
 def _type_of(shape: Shape) -> pa.DataType:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +14,22 @@ from firstseen.corpus.jsonl import values
 from firstseen.corpus.jsonl.columnar import ColumnarParser
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, outline_records
 from firstseen.corpus.jsonl.lines import Block, blocks, too_large
-from firstseen.corpus.jsonl.values import steps_of, text_at
 from firstseen.corpus.model import MAX_DEPTH, MEND_OR_SKIP, Batch, ColumnError, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
-from firstseen.corpus.tables.labels import NOTHING
-from firstseen.corpus.texts import NotPlainError, join_fields
+from firstseen.corpus.tables.groups import group_of
+from firstseen.corpus.tables.labels import NOTHING, combined_keys
+from firstseen.corpus.texts.columnar import join_fields
+from firstseen.corpus.texts.form import NotPlainError, utf8
+from firstseen.corpus.texts.values import ValueTexts
 from firstseen.errors import InputError
 
 #: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
 _SMALL_RUN_BYTES = 128 << 10
 _MAX_FIELDS_SEEN = 50
+#: Learning a record's types takes longer than parsing it, so only one in this many is learnt.
+_LEARNING_STRIDE = 16
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
@@ -66,7 +71,7 @@ class _BlockParser:
         sizes = self._block.records[:, END] - self._block.records[:, BODY]
         if len(small := np.flatnonzero(sizes <= _SMALL_RUN_BYTES)):
             with suppress(ColumnError):
-                self._record(int(small[0]))
+                self._columnar.learn(self._record(int(small[0])))
         runs = list(self._runs(0, len(sizes)))
         return Batch(
             texts=joined([run.texts for run in runs]),
@@ -77,6 +82,8 @@ class _BlockParser:
             has_text_field=any(run.has_text_field for run in runs),
             unfilled=frozenset.intersection(*(run.unfilled for run in runs)),
             fields_seen=self._fields_seen,
+            groups=joined([run.groups for run in runs]) if self._reading.group_by else None,
+            is_plain=all(run.is_plain for run in runs),
         )
 
     def _runs(self, first: int, stop: int) -> Iterator[Batch]:
@@ -96,43 +103,34 @@ class _BlockParser:
             raise ColumnError(f"the record nests more than {MAX_DEPTH} deep")
         body, end = self._block.records[row, BODY], self._block.records[row, END]
         record = values.parse(memoryview(self._block.data)[body:end])
-        self._columnar.learn(record)
         if not self._fields_seen:
             names = list(record)[:_MAX_FIELDS_SEEN]
-            self._fields_seen = tuple(values.utf8(name).decode() for name in names)
+            self._fields_seen = tuple(utf8(name).decode() for name in names)
         return record
 
     def _one_by_one(self, first: int, stop: int) -> Batch:
-        reading, count = self._reading, stop - first
-        fields: dict[str, list[bytes | None]] = {n: [None] * count for n in reading.text_columns}
-        ids: list[bytes | None] = [None] * count
-        keys = [NOTHING] * count
+        reading = self._reading
+        finders = {name: ValueTexts(name, reading) for name in reading.text_columns}
+        label_names, sort_names = reading.label_columns(), dict(reading.sort_columns())
+        rows: list[_Row] = []
         problems: dict[int, str] = {}
-        unfilled, has_text_field = frozenset(dict(reading.named_columns())), False
-        for index, row in enumerate(range(first, stop)):
+        has_text_field = False
+        for row in range(first, stop):
             try:
                 record = self._record(row)
-                has_text_field |= any(values.has_field(record, name) for name in fields)
-                texts = {n: text_at(record, steps_of(n, record), n, reading.mode) for n in fields}
-                labels = {name: values.value_of(record, name) for name in reading.label_columns()}
-                if reading.keep_by:
-                    keys[index] = values.sort_key_of(labels[reading.keep_by], reading.keep_by)
+                if (row - first) % _LEARNING_STRIDE == 0:
+                    self._columnar.learn(record)
+                has_text_field |= any(values.has_field(record, name) for name in finders)
+                texts = {n: finders[n].at(record, values.steps_of(n, record)) for n in finders}
+                labels = {name: values.value_of(record, name) for name in label_names}
+                keys = {name: values.sort_key_of(labels[name], name) for name in sort_names}
+                rows.append(_Row(texts, labels, keys))
             except ColumnError as cause:
                 problems[row] = self._problem(row, cause)
-                continue
-            for name, text in texts.items():
-                fields[name][index] = text
-            ids[index] = values.id_of(labels[reading.id_column or "id"])
-            unfilled -= {n for n, value in (*texts.items(), *labels.items()) if value is not None}
-        columns = [pa.array(fields[name], pa.large_binary()) for name in reading.text_columns]
-        return Batch(
-            texts=join_fields(columns, reading.mode),
-            ids=pa.array(ids, pa.large_string()),
-            sort_keys=pa.array(keys, pa.large_binary()),
-            problems=problems,
-            has_text_field=has_text_field,
-            unfilled=unfilled,
-        )
+                rows.append(_Row({}, {}, {}))
+        is_plain = all(finder.is_plain for finder in finders.values())
+        batch = _batch_of(rows, reading)
+        return batch._replace(problems=problems, has_text_field=has_text_field, is_plain=is_plain)
 
     def _problem(self, row: int, cause: ColumnError) -> str:
         """Describe a bad record, or raise if it is not to be passed over."""
@@ -143,3 +141,36 @@ class _BlockParser:
         if not self._reading.skip_bad:
             raise InputError(f"{self._url}: {problem}; {MEND_OR_SKIP}") from None
         return problem
+
+
+class _Row(NamedTuple):
+    """What was taken from one record, by column. A bad record has nothing."""
+
+    texts: dict[str, bytes | None]
+    labels: dict[str, Any]
+    sort_keys: dict[str, bytes]
+
+
+def _batch_of(rows: list[_Row], reading: Reading) -> Batch:
+    def binary(items: Iterable[bytes | None]) -> pa.Array:
+        return pa.array(list(items), pa.large_binary())
+
+    fields = [binary(row.texts.get(name) for row in rows) for name in reading.text_columns]
+    ids = binary(values.id_of(row.labels.get(reading.id_column or "id")) for row in rows)
+    keys = {
+        name: binary(row.sort_keys.get(name, NOTHING) for row in rows)
+        for name, _ in reading.sort_columns()
+    }
+    group_by = reading.group_by
+    return Batch(
+        texts=join_fields(fields, reading.mode),
+        ids=ids.view(pa.large_string()),
+        sort_keys=combined_keys(keys, reading),
+        problems={},
+        groups=binary(group_of(row.labels.get(group_by)) for row in rows) if group_by else None,
+        unfilled=frozenset(
+            name
+            for name, _ in reading.named_columns()
+            if all(row.texts.get(name) is None and row.labels.get(name) is None for row in rows)
+        ),
+    )

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
 from firstseen.corpus.reading import BATCH_BYTES
-from firstseen.corpus.texts import decoded, is_list
+from firstseen.corpus.tables.types import decoded, is_list
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
 _LONG_VALUE_BYTES = 512

@@ -27,7 +27,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
         _check_depth(file.schema_arrow)
         # An empty data frame is saved with no columns, or with columns of arbitrary types.
         if footer.num_rows:
-            check_schema(working_schema(file.schema_arrow), reading)
+            check_schema(working_schema(file.schema_arrow), reading, source.url)
         sizes = [footer.row_group(group).total_byte_size for group in range(footer.num_row_groups)]
     before = [0, *accumulate(sizes)]
     total = max(1, before[-1])
@@ -56,7 +56,7 @@ def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) 
         rows = sum(file.metadata.row_group(group).num_rows for group in groups)
         schema, done = file.schema_arrow, 0
         if rows:
-            check_schema(working_schema(schema), reading)
+            check_schema(working_schema(schema), reading, url)
         for table in scan(url, file, groups, _needed(schema, reading), batch_bytes, shelf):
             batch = batch_of(table, schema, reading, piece.first_row + done)
             start, done = done, done + len(table)

@@ -14,7 +14,7 @@ from firstseen.corpus.locations import is_local, reaching
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_DEPTH, ColumnError
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import StoredFile
-from firstseen.corpus.texts import is_list, is_string
+from firstseen.corpus.tables.types import is_list, is_string
 from firstseen.errors import InputError
 
 TOO_DEEP = f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them"

@@ -12,7 +12,7 @@ from firstseen.corpus.buffers import gather, offsets_from, offsets_of
 from firstseen.corpus.model import Edit
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import steps_of
-from firstseen.corpus.texts import decoded
+from firstseen.corpus.tables.types import decoded
 
 
 def edited(table: pa.Table, change: Edit, reading: Reading) -> pa.Table:

@@ -17,9 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firstseen.arrays import Array
-from firstseen.corpus.buffers import binary_over
+from firstseen.corpus.buffers import binary_over, concatenated, offsets_of
 from firstseen.corpus.model import ColumnError
-from firstseen.corpus.texts import is_string
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.tables.types import is_string
 
 NUMBER, STRING, NOTHING = b"\0", b"\1", b"\2"
 
@@ -51,9 +52,7 @@ def sort_keys_of(values: pa.Array, name: str) -> pa.Array:
     """The sort keys of the column `name`, as `large_binary` without nulls."""
     kind = values.type
     if is_string(kind) or pa.types.is_fixed_size_binary(kind) or pa.types.is_null(kind):
-        mark, nothing = pa.array([STRING, b""], pa.large_binary())
-        keys = pc.binary_join_element_wise(mark, values.cast(pa.large_binary()), nothing)
-        return keys.fill_null(NOTHING)
+        return concatenated(STRING, values.cast(pa.large_binary())).fill_null(NOTHING)
     if pa.types.is_decimal(kind) and kind.precision > _FLOAT_DIGITS:
         keys = (NOTHING if value is None else number_key(value) for value in values.to_pylist())
         return pa.array(keys, pa.large_binary())
@@ -65,6 +64,27 @@ def sort_keys_of(values: pa.Array, name: str) -> pa.Array:
     rows[:, 1:] = ordered.astype(">u8").view(np.uint8)
     keys = binary_over(pa.py_buffer(rows.ravel()), np.arange(len(values) + 1) * 17)
     return pc.if_else(np.isnan(nearest) | np.asarray(values.is_null()), NOTHING, keys)
+
+
+def combined_keys(keys: dict[str, pa.Array], reading: Reading) -> pa.Array | None:
+    """`Batch.sort_keys`, from the sort keys of each of `Reading.sort_columns`."""
+    if not reading.tie_breakers:
+        return keys[reading.keep_by] if reading.keep_by else None
+    parts = [_directed(keys[name], descending) for name, descending in reading.sort_columns()]
+    return concatenated(*parts)
+
+
+def _directed(keys: pa.Array, descending: bool) -> pa.Array:
+    """Keys that ascend in the wanted order, whatever is put after them."""
+    # Only strings vary in length. Each gets an end that sorts below any longer string.
+    ended = concatenated(pc.replace_substring(keys, b"\0", b"\0\xff"), b"\0\0")
+    keys = pc.if_else(pc.starts_with(keys, STRING), ended, keys)
+    if not descending or not len(keys):
+        return keys
+    offsets = offsets_of(keys)
+    inverted = ~np.frombuffer(keys.buffers()[2], np.uint8)
+    inverted[offsets[:-1]] ^= 0xFF  # The first byte stays, so that nulls are still last.
+    return binary_over(pa.py_buffer(inverted), offsets)
 
 
 def number_key(value: float | Decimal) -> bytes:

@@ -127,6 +127,14 @@ class Bucket:
     files: Any
     server: S3Server
 
+    @property
+    def name(self) -> str:
+        return self.url.removeprefix("s3://")
+
+    def uploads(self) -> list[str]:
+        """The keys of the uploads that were begun, and neither finished nor aborted."""
+        return sorted(upload["Key"] for upload in self.files.list_multipart_uploads(self.name))
+
     def put(self, path: str, data: bytes) -> str:
         """Store an object, and return its URL."""
         self.files.pipe_file(f"{self.url}/{path}", data)

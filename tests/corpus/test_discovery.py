@@ -7,6 +7,7 @@ import pytest
 import xxhash
 
 from firstseen import corpus
+from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError, OutputError
 
 from .support import save, source_of
@@ -43,7 +44,96 @@ def test_a_folder_is_listed_in_byte_order_without_clutter(tree):
     assert [(s.path, s.url, s.size) for s in listing.sources] == [
         (name, str(tree / name), 3) for name in DATA
     ]
-    assert listing.passed_over == len(CLUTTER)
+    folders = {".cache/z.parquet", "_temporary/0/z.parquet", "_delta_log/0.json"}
+    passed = [(name.partition("/")[0], 0) if name in folders else (name, 3) for name in CLUTTER]
+    assert listing.passed_over == tuple(
+        corpus.PassedOver(str(tree / name), size, False) for name, size in sorted(passed)
+    )
+
+
+def test_passed_over_files_that_look_like_data(tmp_path):
+    data = ["a.csv", "b.TSV.gz", "data-00000-of-00002.arrow", "notes.txt", "all.tar", "c.jsonl.lz4"]
+    data += ["part-00003", "000000_0", "wiki_07", "d.parquet.tmp"]
+    other = [
+        "README",
+        "README.txt",
+        "LICENSE",
+        "md5sums.txt",
+        "a.csv.sha256",
+        "_SUCCESS",
+        "load.py",
+    ]
+    other += [".a.csv", "small", "small.bin", "state.json", "_committed_123", "requirements.txt"]
+    sizes = dict.fromkeys(data + other, 3) | {"empty.csv": 0}
+    large = {"large": 1 << 20, "large.bin": 16 << 20, "_large.json": 16 << 20}
+    for name, size in (sizes | large).items():
+        os.truncate(save(tmp_path / name, b""), size)
+    (tmp_path / "dangling.csv").symlink_to("nowhere")
+    save(tmp_path / "a.jsonl", b"")
+    passed = corpus.discover([tmp_path]).passed_over
+    assert {os.path.basename(file.url): (file.size, file.looks_like_data) for file in passed} == {
+        name: (size, name in data or name in large)
+        for name, size in (sizes | large | {"dangling.csv": 0}).items()
+    }
+
+
+def test_a_glob_stays_out_of_excluded_places(tmp_path):
+    raw = tmp_path / "raw"
+    for name in ["a.jsonl", "clean/a.jsonl", "clean-2/b.jsonl", "log.jsonl"]:
+        save(raw / name, b"")
+    (tmp_path / "link").symlink_to(raw)
+    (raw / "shortcut").symlink_to("clean")
+    places = [tmp_path / "link/clean", raw / "log.jsonl", raw / "not-there"]
+
+    def found(argument):
+        return [source.path for source in corpus.discover([raw / argument], places).sources]
+
+    assert found("**/*.jsonl") == found("*") == ["a.jsonl", "clean-2/b.jsonl"]
+    listing = corpus.discover([raw / "**/*.jsonl"], places)
+    assert listing.excluded == tuple(str(raw / n) for n in ["clean", "log.jsonl", "shortcut"])
+    assert listing.passed_over == ()
+    # What is named outright is listed, so that the guard can refuse it.
+    assert found("") == ["a.jsonl", "clean-2/b.jsonl", "clean/a.jsonl", "log.jsonl"]
+    assert found("clean/*.jsonl") == ["a.jsonl"]
+    with pytest.raises(InputError, match=r"no input file matches outside .*clean, where this run"):
+        found("c*n/*.jsonl")
+
+
+def test_in_argument_order(tree):
+    (tree / "link.parquet").symlink_to("a.parquet")
+    arguments = [tree / "link.parquet", tree / "a", tree / "a/y.parquet", tree]
+    ordered = [s.path for s in corpus.discover(arguments, in_argument_order=True).sources]
+    assert ordered == ["a.parquet", "a/deep/x.ndjson", "a/y.parquet", *DATA[:2]]
+    assert paths(*arguments) == DATA
+
+
+def test_one_spelling_for_each_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link").symlink_to("a b")
+    local = ["a b/x", "link/x/", "./a b//x", f"local://{tmp_path}/link/x"]
+    places = [
+        [*local, f"/{tmp_path}/a b/x", f"FILE://localhost{tmp_path}/a%20b/x"],
+        ["s3://b/raw/x", "S3A://b/raw/x//", "s3:///b/raw/x", "s3://b/raw/x?versionId=1"],
+        ["s3://b/raw//x"],
+        ["s3://b/raw/X"],
+        ["s3://b/raw/x?"],
+        ["gs://b/raw/x", "gcs://b/raw/x/", "gs://b/raw/x?generation=1"],
+        ["memory://b/x", "memory:///b/x/"],
+        ["sftp://host/a/x", "sftp://host/a//x"],
+        ["https://host/x", "https://host/x?a=b/", "HTTPS://host/x#top"],
+        ["hf://datasets/a/b/x", "hf://datasets/a/b@v1/x", "hf://datasets/a/b@refs/pr/1/x"],
+    ]
+    spelt = [{corpus.place_of(url) for url in spellings} for spellings in places]
+    assert [len(each) for each in spelt] == [1] * len(places)
+    assert len(set.union(*spelt)) == len(places)
+
+
+def test_a_file_that_ends_early_is_an_error(tmp_path):
+    path = save(tmp_path / "a.jsonl", bytes(100))
+    with StoredFile(str(path)) as file:
+        os.truncate(path, 40)
+        with pytest.raises(InputError, match="it ended after 40 of its 100 bytes"):
+            file.read(100)
 
 
 @pytest.mark.parametrize(

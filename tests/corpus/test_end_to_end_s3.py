@@ -1,5 +1,6 @@
 """Whole operations with inputs and outputs on S3, held to the same ones on local files."""
 
+import gc
 import gzip
 import io
 import json
@@ -9,6 +10,8 @@ import pytest
 
 import firstseen
 from firstseen import Index, OutputError
+from firstseen.corpus.remote.schemes import remote_at
+from firstseen.output.folders import folder_at
 
 from .support import command, jsonl, noise, parquet, save, snapshot
 
@@ -90,3 +93,35 @@ def test_the_command_line_takes_the_endpoint_from_the_environment(s3, inputs, cl
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["kept"] == 3
     assert data_files(s3.contents("out")) == cleaned
+
+
+def test_the_next_run_aborts_the_uploads_of_a_killed_one(s3, inputs):
+    theirs = ["out-2/.firstseen-staging-1/a", "out/theirs.jsonl"]
+    for key in [*theirs, "out/.firstseen-staging-1/a", "out/lang=fi/part-0.parquet"]:
+        s3.files.call_s3("create_multipart_upload", Bucket=s3.name, Key=key)
+    firstseen.dedup(inputs, output=f"{s3.url}/out")
+    assert s3.uploads() == theirs
+
+
+def test_a_failing_writer_leaves_nothing(s3):
+    def fail_after(size):
+        with folder_at(f"{s3.url}/out").writing("a") as sink:
+            sink.write(bytes(size))
+            assert len(s3.uploads()) == (size > 1)
+            raise KeyboardInterrupt
+
+    for size in [1, 16 << 20]:
+        with pytest.raises(KeyboardInterrupt):
+            fail_after(size)
+    gc.collect()
+    assert (s3.uploads(), s3.contents("out")) == ([], {})
+
+
+def test_parts_grow_so_that_the_largest_object_fits(s3):
+    remote = remote_at(f"{s3.url}/out")
+    with remote.system.open(f"{remote.path}/a", "wb", block_size=16 << 20) as file:
+        written = 0
+        for _ in range(10_000):
+            remote.fit_parts(file, written)
+            written += min(file.blocksize, 5 << 30)
+    assert written > 5 << 40

@@ -4,188 +4,240 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
-from firstseen.corpus.formats import FORMATS, format_named, format_of
+from firstseen.corpus.formats import FORMATS, format_named
+from firstseen.corpus.globs import Glob
 from firstseen.corpus.locations import (
-    Entry,
+    Child,
     absolute,
     children,
     entry_at,
+    is_also_folder,
     is_local,
     join,
     missing,
+    place_of,
+    proper_names,
+    reaching,
+    readable,
     split,
 )
-from firstseen.corpus.sources import Listing, Source
+from firstseen.corpus.remote import hub
+from firstseen.corpus.sources import (
+    Entry,
+    Listing,
+    PassedOver,
+    Source,
+    is_bookkeeping,
+    looks_like_data,
+)
 from firstseen.errors import InputError
 
 _GLOB_SYNTAX = re.compile(r"[*?[]")
-#: Folders in which Spark, Delta Lake and archivers keep files that only look like data.
-_BOOKKEEPING_FOLDER = re.compile(
-    r"_(temporary|delta_log|change_data|spark_metadata|metadata)|__MACOSX|__pycache__"
-)
-#: JSON files that describe a dataset.
-_BOOKKEEPING_FILE = re.compile(
-    r"(dataset_(infos?|dict)|state|(.*\.)?(metadata|manifest)|croissant|datapackage"
-    r"|readme|checksums?|_.*)\.json",
-    re.IGNORECASE,
-)
 
 
-def discover(inputs: Sequence[str | os.PathLike[str]]) -> Listing:
-    """List the input files that some files, folders and globs name. Each must name at least one."""
+class _Found(NamedTuple):
+    """An input file, and its url as the arguments spell it, from which it gets its path."""
+
+    spelt: str
+    entry: Entry
+
+
+def discover(
+    inputs: Sequence[str | os.PathLike[str]],
+    excluding: Iterable[str | os.PathLike[str]] = (),
+    *,
+    in_argument_order: bool = False,
+) -> Listing:
+    """List the input files that some files, folders and globs name. Each must name at least one.
+
+    Args:
+        excluding: Files and folders that no glob enters, unless it starts inside one.
+        in_argument_order: Sort files by the first argument that names them, and only then by path.
+    """
     if not inputs or not all(map(os.fspath, inputs)):
         raise InputError("no input given; name a file, a folder or a glob")
-    folders: list[str] = []
-    found: dict[str, Entry] = {}
-    passed_over: set[str] = set()
-    for url in map(absolute, inputs):
-        folder, entries = _expand(url, passed_over)
-        folders.append(folder)
-        found.update((entry.url, entry) for entry in entries)
-    if not found:
+    hub.forget_branches()
+    off_limits = [place_of(place) for place in excluding]
+    arguments = [_Argument(absolute(each), off_limits) for each in inputs]
+    if not any(argument.found for argument in arguments):
         raise InputError(f"{absolute(inputs[0])}: no input files; the formats are {FORMATS}")
-    root = _common_folder(folders)
-    depth = len(split(root)[1])
-    sources = [
-        Source(entry.url, "/".join(split(entry.url)[1][depth:]), entry.size, entry.stamp)
-        for entry in _once_each(list(found.values()))
-    ]
-    return Listing(root, tuple(sorted(sources, key=_order)), len(passed_over - found.keys()))
+    root = _common_folder([argument.folder for argument in arguments])
+    depth = len(proper_names(split(root)[1]))
+    numbered = [(number, _source(file, depth)) for number, file in _once_each(arguments)]
+    numbered.sort(key=lambda pair: (pair[0] if in_argument_order else 0, pair[1].path.encode()))
+    sources = tuple(source for _, source in numbered)
+    _check_distinct(sources)
+
+    read = {file.entry.url for argument in arguments for file in argument.found}
+    passed = {file for argument in arguments for file in argument.passed if file.url not in read}
+    excluded = {url for argument in arguments for url in argument.excluded}
+    with reaching(root):
+        return Listing(hub.pinned(root), sources, tuple(sorted(passed)), tuple(sorted(excluded)))
 
 
-def _expand(url: str, passed_over: set[str]) -> tuple[str, list[Entry]]:
-    """One argument's folder and its input files."""
-    entry = entry_at(url)
-    if entry and not entry.is_folder:
+def _is_input(name: str) -> bool:
+    """Whether a file of this name is one to read."""
+    return format_named(name) is not None
+
+
+class _Argument:
+    """What one file, folder or glob stands for.
+
+    Attributes:
+        folder: The folder that it names, or that holds the file, or where the glob starts.
+    """
+
+    def __init__(self, url: str, off_limits: list[str]) -> None:
+        self.found: list[_Found] = []
+        self.passed: list[PassedOver] = []
+        self.excluded: list[str] = []
+        entry = entry_at(url)
         top, names = split(url)
-        parent = top + "/".join(names[:-1])
-        # A shell expands `clean/*` to the marker too.
-        if names[-1] == "_SUCCESS":
-            passed_over.add(url)
-            return parent, []
-        format_of(url)
-        return parent, [entry]
-    folder, pattern = (url, []) if entry else _split_glob(url)
-    passed: set[str] = set()
-    entries = list(_walk(folder, pattern, {0}, frozenset(), passed))
-    if not entries:
-        others = f" ({len(passed)} passed over, such as {min(passed)})" if passed else ""
-        problem = "no input file matches" if pattern else "no input files in this folder"
-        raise InputError(f"{url}: {problem}{others}; the formats are {FORMATS}")
-    passed_over |= passed
-    return folder, entries
+        if entry and _stands_for_a_file(entry):
+            self.folder = top + "/".join(names[:-1])
+            self._take_named(url, names[-1], entry)
+            return
+
+        self.folder, self._pattern = (url, []) if entry else _split_glob(url)
+        start = place_of(self.folder)
+        self._off_limits = [p for p in off_limits if self._pattern and not _lies_in(start, p)]
+        self._walk(self.folder, Child("", True, entry), Glob(self._pattern), frozenset())
+        if not self.found:
+            raise InputError(f"{url}: {self._why_none()}; the formats are {FORMATS}")
+
+    def _take_named(self, url: str, name: str, entry: Entry) -> None:
+        if name == "_SUCCESS":  # A shell expands `clean/*` to the marker too.
+            self.passed.append(PassedOver(entry.url, entry.size, False))
+        elif _is_input(name):
+            self.found.append(_Found(url, readable(entry, url)))
+        else:
+            raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
+
+    def _why_none(self) -> str:
+        problem = "no input file matches" if self._pattern else "no input files in this folder"
+        if self.excluded:
+            problem += f" outside {min(self.excluded)}, where this run writes"
+        if self.passed:
+            example = min(self.passed, key=lambda file: (not file.looks_like_data, file.url))
+            problem += f" ({len(self.passed)} passed over, such as {example.url})"
+        return problem
+
+    def _walk(self, url: str, folder: Child, glob: Glob, above: frozenset[str]) -> None:
+        """Take in the files below a folder. `above` holds the folders entered, against loops."""
+        place = place_of(url)
+        if place in above:
+            return
+        inside = folder.inside
+        if inside is None:
+            stored_at = folder.entry.url if folder.entry else url
+            inside = children(stored_at, deep=glob.enters_every_folder)
+        for child in inside:
+            below, rest = join(url, child.name), glob.after(child.name)
+            if not (rest.is_alive if child.is_folder else rest.is_match):
+                continue
+            if is_bookkeeping(child.name, child.is_folder):
+                rest = glob.after(child.name, only_if_spelt=True)
+            if self._is_off_limits(below):
+                self.excluded.append(below)
+            elif child.is_folder and rest.is_alive:
+                self._walk(below, child, rest, above | {place})
+            elif rest.is_match and _is_input(child.name):
+                self.found.append(_Found(below, readable(child.entry or entry_at(below), below)))
+            else:
+                self.passed.append(_passed_over(below, child))
+
+    def _is_off_limits(self, url: str) -> bool:
+        if not self._off_limits:
+            return False
+        place = place_of(url)
+        return any(_lies_in(place, other) for other in self._off_limits)
+
+
+def _stands_for_a_file(entry: Entry) -> bool:
+    """Where an object and a prefix share a name, the object is meant only if it holds input."""
+    if entry.is_folder:
+        return False
+    holds_input = entry.size > 0 and _is_input(split(entry.url)[1][-1])
+    return holds_input or not is_also_folder(entry.url)
+
+
+def _lies_in(place: str, folder: str) -> bool:
+    return place == folder or place.startswith(f"{folder.rstrip('/')}/")
+
+
+def _passed_over(url: str, child: Child) -> PassedOver:
+    if child.is_folder:
+        return PassedOver(url, 0, False)
+    if child.entry:
+        url, size = child.entry.url, child.entry.size
+    else:
+        size = os.path.getsize(url) if os.path.exists(url) else 0  # A link may lead nowhere.
+    return PassedOver(url, size, looks_like_data(child.name, size))
 
 
 def _split_glob(url: str) -> tuple[str, list[str]]:
     """A glob's fixed folder and the pattern below it. A name that exists is never a pattern."""
-    folder, names = split(url)
+    top, names = split(url)
     for index, name in enumerate(names):
-        if _GLOB_SYNTAX.search(name) and not entry_at(join(folder, name)):
+        if _GLOB_SYNTAX.search(name) and not entry_at(top + "/".join(names[: index + 1])):
+            folder = top + "/".join(names[:index]).rstrip("/")
             entry = entry_at(folder)
-            if entry is None or not entry.is_folder:
+            if entry is None or not (entry.is_folder or is_also_folder(folder)):
                 raise InputError(f"{url}: no input file matches, as there is no folder {folder}")
-            return folder, names[index:]
-        folder = join(folder, name)
+            return folder, proper_names(names[index:])
     raise missing(url)
 
 
-def _walk(
-    folder: str, pattern: list[str], places: set[int], above: frozenset[str], passed: set[str]
-) -> Iterator[Entry]:
-    """The input files below `folder`.
+def _once_each(arguments: list[_Argument]) -> list[tuple[int, _Found]]:
+    """Each file with the number of the first argument that names it.
 
-    `places` are the indexes into `pattern` that the path so far can have reached. The index
-    past its end is a match, and takes in everything below. `above` holds the folders entered.
+    Where links give a file several names, it keeps its own, or else the first.
     """
-    real = _real(folder)
-    if real in above:
-        return
-    places = _past_double_stars(pattern, places)
-    for name, is_folder, entry in children(folder):
-        url = join(folder, name)
-        reached = _step(pattern, places, name)
-        if not (reached if is_folder else len(pattern) in reached):
-            continue
-        if _is_bookkeeping(name, is_folder):
-            reached = _step_by_name(pattern, places, name)
-        if is_folder and reached:
-            yield from _walk(url, pattern, reached, above | {real}, passed)
-        elif len(pattern) in reached and format_named(name):
-            entry = entry or entry_at(url)
-            if entry is None:
-                raise missing(url)
-            yield entry
-        else:
-            passed.add(url)
-
-
-def _past_double_stars(pattern: list[str], places: set[int]) -> set[int]:
-    """Add the places that are reached when `**` stands for no folder at all."""
-    places = set(places)
-    for place, part in enumerate(pattern):
-        if place in places and part == "**":
-            places.add(place + 1)
-    return places
-
-
-def _step(pattern: list[str], places: set[int], name: str) -> set[int]:
-    reached = set()
-    for place in places:
-        if place == len(pattern) or pattern[place] == "**":
-            reached.add(place)
-        elif name == pattern[place] or fnmatchcase(name, pattern[place]):
-            reached.add(place + 1)
-    return reached
-
-
-def _step_by_name(pattern: list[str], places: set[int], name: str) -> set[int]:
-    """Like `_step`, through those parts only that spell out the name or its leading dot."""
-    spelt = {
-        place
-        for place, part in enumerate(pattern)
-        if place in places and (part == name or part.startswith("."))
-    }
-    return _step(pattern, spelt, name)
-
-
-def _is_bookkeeping(name: str, is_folder: bool) -> bool:
-    known = _BOOKKEEPING_FOLDER if is_folder else _BOOKKEEPING_FILE
-    return name.startswith(".") or bool(known.fullmatch(name))
-
-
-def _real(url: str) -> str:
-    return os.path.realpath(url) if is_local(url) else url
-
-
-def _once_each(entries: list[Entry]) -> list[Entry]:
-    """One name for each file that links give several: its own, or else the first."""
-    chosen: dict[str, Entry] = {}
-    for entry in sorted(entries):
-        real = _real(entry.url)
-        if real not in chosen or real == entry.url:
-            chosen[real] = entry
-    return list(chosen.values())
+    names: dict[str, list[tuple[int, _Found]]] = {}
+    for number, argument in enumerate(arguments):
+        for file in argument.found:
+            url = file.entry.url
+            real = os.path.realpath(url) if is_local(url) else url
+            names.setdefault(real, []).append((number, file))
+    chosen = []
+    for real, named in names.items():
+        files = sorted(file for _, file in named)
+        chosen.append((named[0][0], next((f for f in files if f.entry.url == real), files[0])))
+    return chosen
 
 
 def _common_folder(folders: list[str]) -> str:
     tops, paths = zip(*map(split, folders), strict=True)
     levels = takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
     shared = [names[0] for names in levels]
-    if len(set(tops)) > 1 or not (shared or is_local(folders[0])):
+    if len(set(tops)) > 1 or not (shared or tops[0] in ("/", "memory://")):
         raise InputError(
             f"{min(folders)} and {max(folders)} have no folder in common; "
             "the inputs of one run must be on one file system or in one bucket"
         )
-    return str(tops[0] + "/".join(shared))
+    return str(tops[0] + "/".join(shared).rstrip("/"))
 
 
-def _order(source: Source) -> bytes:
+def _source(file: _Found, root_depth: int) -> Source:
+    url, names = file.entry.url, proper_names(split(file.spelt)[1])[root_depth:]
     try:
-        source.url.encode()
+        url.encode()
     except UnicodeEncodeError:
-        raise InputError(f"{source.url!r}: the name is not valid UTF-8; rename it") from None
-    return source.path.encode()
+        raise InputError(f"{url!r}: the name is not valid UTF-8; rename it") from None
+    if ".." in names:
+        raise InputError(f"{url}: with `..` in its name, it would leave an output; rename it")
+    return Source(url, "/".join(names), file.entry.size, file.entry.stamp)
+
+
+def _check_distinct(sources: Sequence[Source]) -> None:
+    urls: dict[str, str] = {}
+    for source in sources:
+        if (other := urls.setdefault(source.path, source.url)) != source.url:
+            raise InputError(
+                f"{other} and {source.url} would both be {source.path} in an output; "
+                "rename one, or read them in separate runs"
+            )

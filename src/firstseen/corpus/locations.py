@@ -5,37 +5,42 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
-from firstseen.corpus.sources import Source
-from firstseen.errors import FirstseenError, InputError, OutputError
+from firstseen.corpus.remote import hub
+from firstseen.corpus.remote.base import VersionGoneError
+from firstseen.corpus.remote.schemes import ALIASES, reason_for, remote_at
+from firstseen.corpus.sources import Entry, Source
+from firstseen.errors import FirstseenError, InputError
 
 if TYPE_CHECKING:
     import fsspec
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
-_FILE_SCHEME = re.compile(r"file://(localhost(?=/))?", re.IGNORECASE)
-_DRIVERS = {
-    "s3": ("s3fs", "s3"),
-    "s3a": ("s3fs", "s3"),
-    "gs": ("gcsfs", "gcs"),
-    "gcs": ("gcsfs", "gcs"),
-    "hf": ("huggingface-hub", "hf"),
-}
-#: What drivers call an object's version, the most telling first.
-_VERSION_KEYS = ("ETag", "etag", "generation", "blob_id", "mtime", "LastModified", "created")
+_FILE_SCHEME = re.compile(r"(file|local)://(localhost(?=/))?", re.IGNORECASE)
+#: Stores with keys instead of folders. In them, `a//b` and `a/b` are two objects.
+_KEYED = ("s3://", "s3a://", "gs://", "gcs://", "memory://")
+_WEB = ("http://", "https://")
+#: The only query of a store's URL. Any other `?` belongs to a name or a glob.
+_VERSION_QUERY = re.compile(r"\?(versionId|generation)=[^/]*\Z")
 
 
-class Entry(NamedTuple):
-    """A file or a folder."""
+class Child(NamedTuple):
+    """Something in a folder.
 
-    url: str
+    Attributes:
+        entry: Given where it costs nothing. Its url may be spelt otherwise than `name` suggests.
+        inside: A folder's own children, if they came with the same listing.
+    """
+
+    name: str
     is_folder: bool
-    size: int
-    stamp: str
+    entry: Entry | None = None
+    inside: list[Child] | None = None
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -44,13 +49,32 @@ def absolute(location: str | os.PathLike[str]) -> str:
     if found := _FILE_SCHEME.match(text):
         text = unquote(text[found.end() :])
     elif found := _SCHEME.match(text):
-        return found[0].lower() + text[found.end() :].rstrip("/")
+        top, rest = found[0].lower(), text[found.end() :]
+        if top in _WEB and "?" in rest:
+            return top + rest
+        return top + (rest.strip("/") if top in _KEYED else rest.rstrip("/"))
     return os.path.abspath(os.path.expanduser(text))
 
 
-def place_of(url: str) -> str:
-    """A local path with links followed, or a URL as it is."""
-    return os.path.realpath(url) if is_local(url) else url
+def place_of(location: str | os.PathLike[str]) -> str:
+    """One spelling for all that lead to the same file or folder. It is for comparing, not reading.
+
+    Links are followed. All versions of an object, or of a file on the Hub, are one place.
+    """
+    url = absolute(location)
+    if is_local(url):
+        return os.path.realpath(url)
+    scheme, _, rest = hub.without_revision(without_query(url)).partition("://")
+    if not url.startswith(_KEYED + _WEB):
+        rest = re.sub("/+", "/", rest)
+    return f"{ALIASES.get(scheme, scheme)}://{rest.rstrip('/')}"
+
+
+def without_query(url: str) -> str:
+    """A url up to the end of the file's name."""
+    if url.startswith(_WEB):
+        return re.split("[?#]", url, maxsplit=1)[0]
+    return url if is_local(url) else _VERSION_QUERY.sub("", url)
 
 
 def is_local(url: str) -> bool:
@@ -64,35 +88,28 @@ def join(root: str, relative: str) -> str:
 
 
 def split(url: str) -> tuple[str, list[str]]:
-    """The top of a url's file system (`/` or `s3://`), and the names below it."""
+    """The top of a url's file system (`/` or `s3://`), and the names below it.
+
+    In a URL, a doubled slash gives an empty name.
+    """
     top = found[0] if (found := _SCHEME.match(url)) else "/"
-    return top, [name for name in url[len(top) :].split("/") if name]
+    rest = without_query(url)[len(top) :]
+    return top, rest.split("/") if rest else []
+
+
+def proper_names(names: list[str]) -> list[str]:
+    """Those names of a key that a folder on a disk could have too."""
+    return [name for name in names if name not in ("", ".")]
 
 
 def file_system(url: str, *, writing: bool = False) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system that holds `url`, with no remembered listings, and the path within it."""
+    """The file system that holds `url`, and the path within it."""
     import fsspec
 
     if is_local(url):
         return fsspec.filesystem("file"), url
-    error = OutputError if writing else InputError
-    scheme = url.partition("://")[0]
-    if scheme == "hf" and writing:
-        raise error(f"{url}: hf:// is for input only; write elsewhere and upload the result")
-    # The Hub's driver relies on its listings, so it gets a new instance instead of none of them.
-    options = {"skip_instance_cache": True} if scheme == "hf" else {"use_listings_cache": False}
-    try:
-        system, path = fsspec.url_to_fs(url, **options)
-    except ImportError as cause:
-        if scheme not in _DRIVERS:
-            raise error(f"{url}: the driver for {scheme}:// is missing: {cause}") from cause
-        driver, extra = _DRIVERS[scheme]
-        raise error(
-            f"{url}: {scheme}:// needs the {driver} package; run: pip install 'firstseen[{extra}]'"
-        ) from cause
-    except ValueError as cause:
-        raise error(f"{url}: {cause}; use a local path, s3://, gs:// or hf://") from cause
-    return system, path
+    remote = remote_at(url, writing=writing)
+    return remote.system, remote.path
 
 
 @contextmanager
@@ -105,9 +122,10 @@ def reaching(url: str) -> Iterator[None]:
     except FileNotFoundError as cause:
         cause.filename = url  # Arrow leaves it out, and the Ray engine needs it.
         raise missing(url) from cause
+    except VersionGoneError as cause:
+        raise InputError(f"{url} changed while it was being read; run the command again") from cause
     except Exception as cause:  # The drivers' errors share no narrower class.
-        reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-        raise InputError(f"{url}: cannot be read: {reason}") from cause
+        raise InputError(f"{url}: cannot be read: {reason_for(cause)}") from cause
 
 
 def missing(url: str) -> InputError:
@@ -122,47 +140,79 @@ def entry_at(url: str) -> Entry | None:
     with reaching(url):
         try:
             if not is_local(url):
-                system, path = file_system(url)
-                return _remote_entry(url, system.info(path))
+                return remote_at(url).entry()
             status = os.stat(url)
         except (FileNotFoundError, NotADirectoryError):
             return None
     is_folder = stat.S_ISDIR(status.st_mode)
     if not is_folder and not stat.S_ISREG(status.st_mode):
         raise InputError(f"{url}: not a regular file; inputs are read twice, so save it to one")
-    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    # No inode: on a FUSE mount, each node of a cluster makes up its own.
+    stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
     return Entry(url, is_folder, status.st_size, stamp)
 
 
-def children(folder: str) -> Iterator[tuple[str, bool, Entry | None]]:
-    """Each name in a folder, whether it is a folder, and its entry where that costs nothing."""
+def is_also_folder(url: str) -> bool:
+    """Whether a file's name is the prefix of other files as well, as an object's can be."""
+    return url.startswith(_KEYED) and url == without_query(url) and bool(children(url))
+
+
+def readable(entry: Entry | None, url: str) -> Entry:
+    """The entry found at `url`, if that is a file which can be read rightly."""
+    if entry is None:
+        raise missing(url)
+    if entry.is_folder:
+        raise InputError(f"{url}: a folder, where a file was expected")
+    if entry.refusal:
+        raise InputError(f"{url}: {entry.refusal}")
+    return entry
+
+
+def children(folder: str, *, deep: bool = False) -> list[Child]:
+    """What is in a folder. With `deep`, a store lists all below it at once, in fewer requests."""
     with reaching(folder):
         if is_local(folder):
-            found = [(name, os.path.isdir(join(folder, name)), None) for name in os.listdir(folder)]
-            return iter(found)
-        system, path = file_system(folder)
-        details = system.ls(path, detail=True)
-    entries = (
-        _remote_entry(join(folder, detail["name"].rstrip("/").rpartition("/")[2]), detail)
-        for detail in details
-        # Consoles mark a folder with an empty object of the folder's own name.
-        if detail["name"].strip("/") != path.strip("/")
-    )
-    return ((entry.url.rpartition("/")[2], entry.is_folder, entry) for entry in entries)
+            return [Child(name, os.path.isdir(join(folder, name))) for name in os.listdir(folder)]
+        remote = remote_at(folder)
+        listing = remote.listing(deep=deep)
+        if "./" in listing:
+            listing = remote.listing(deep=True)
+    return _tree([(proper_names(name.split("/")), entry) for name, entry in listing.items()])
 
 
 def locate(root: str, path: str) -> Source:
     """The file at `path` below `root`, as it is now."""
     url = join(root, path)
     entry = entry_at(url)
-    if entry is None:
-        raise missing(url)
-    if entry.is_folder:
-        raise InputError(f"{url}: a folder, where a file was expected")
-    return Source(url, path, entry.size, entry.stamp)
+    if entry is None and path and url.startswith(_KEYED):
+        entry = _search(root, path.split("/"))
+    entry = readable(entry, url)
+    return Source(entry.url, path, entry.size, entry.stamp)
 
 
-def _remote_entry(url: str, detail: Mapping[str, Any]) -> Entry:
-    size = detail.get("size") or 0
-    version = next((detail[key] for key in _VERSION_KEYS if detail.get(key)), "")
-    return Entry(url, detail["type"] == "directory", size, f"{size}:{version}")
+def _tree(entries: list[tuple[list[str], Entry]]) -> list[Child]:
+    """Sort entries, each with the names that lead to it, into folders."""
+    below: dict[str, list[tuple[list[str], Entry]]] = defaultdict(list)
+    for names, entry in entries:
+        if len(names) > 1:
+            below[names[0]].append((names[1:], entry))
+    found = [Child(name, True, None, _tree(inner)) for name, inner in below.items()]
+    found += [
+        Child(names[0], entry.is_folder, entry) for names, entry in entries if len(names) == 1
+    ]
+    # Some tools mark a folder with an empty object of the folder's own name.
+    folders = {child.name for child in found if child.is_folder}
+    return [c for c in found if c.is_folder or c.name not in folders or (c.entry and c.entry.size)]
+
+
+def _search(root: str, names: list[str]) -> Entry | None:
+    """The object that a listing gives these names, although its key has a `//` or a `/./`."""
+    if not entry_at(root):
+        return None
+    level = children(root)
+    for name in names[:-1]:
+        folders = [child for child in level if child.name == name and child.is_folder]
+        level = []
+        for folder in folders:
+            level += children(folder.entry.url) if folder.entry else folder.inside or []
+    return next((c.entry for c in level if c.name == names[-1] and not c.is_folder), None)

@@ -2,7 +2,57 @@
 
 from __future__ import annotations
 
+import re
+from typing import NamedTuple
+
 import msgspec
+
+#: Folders in which Spark, Delta Lake and archivers keep files that only look like data.
+_BOOKKEEPING_FOLDER = re.compile(
+    r"_(temporary|delta_log|change_data|spark_metadata|metadata)|__MACOSX|__pycache__"
+)
+#: JSON files that describe a dataset.
+_BOOKKEEPING_FILE = re.compile(
+    r"(dataset_(infos?|dict)|state|(.*\.)?(metadata|manifest)|croissant|datapackage"
+    r"|readme|checksums?|_.*)\.json",
+    re.IGNORECASE,
+)
+#: Files that come with data: notes, markers, checksums and their like.
+_COMPANION = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog|changes|citation|authors|requirements|manifest"
+    r"|checksums?|(md5|sha\d*)(sums?)?|_success|_(common_)?metadata|_started|_committed)([-_.].*)?"
+    r"|.*\.(md|rst|crc|md5|sha\d*|sig|asc|lock|done|log|idx|py|sh|ipynb|ya?ml|toml|png|jpe?g|svg)",
+    re.IGNORECASE,
+)
+#: The suffix of a table, a text, an archive or a codec, also before another: `a.jsonl.lz4`.
+_DATA_SUFFIX = re.compile(
+    r"\.(csv|tsv|txt|xml|html?|arrow|feather|ipc|orc|avro|lance|mds|tfrecords?|warc|wet|xlsx?"
+    r"|db|sqlite3?|duckdb|parquet|parq|pq|jsonl?|ndjson|jl"
+    r"|zip|tar|tgz|7z|rar|gz|gzip|zstd?|bz2|xz|lz4|br|snappy)(\.|\Z)",
+    re.IGNORECASE,
+)
+#: `part-00003`, `train-00000-of-00004`, `wiki_07`, and Hive's `000000_0`.
+_SHARD = re.compile(
+    r"(part|shard|chunk|split|data|train|test|valid\w*)[-_.]?\d.*|.*\d-of-\d.*|([^.]*[-_])?\d{2,}"
+    r"|\d+_\d+",
+    re.IGNORECASE,
+)
+#: From these sizes, a file looks like data although its name does not.
+_LARGE_WITHOUT_EXTENSION, _LARGE = 1 << 20, 16 << 20
+
+
+class Entry(NamedTuple):
+    """A file or a folder.
+
+    Attributes:
+        refusal: Why the file cannot be read rightly, and the remedy; empty if it can.
+    """
+
+    url: str
+    is_folder: bool
+    size: int
+    stamp: str
+    refusal: str = ""
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -20,15 +70,44 @@ class Source(msgspec.Struct, frozen=True):
     stamp: str
 
 
+class PassedOver(msgspec.Struct, frozen=True, order=True):
+    """A file that is no input, or a folder that was not entered, whose size is given as 0."""
+
+    url: str
+    size: int
+    looks_like_data: bool
+
+
 class Listing(msgspec.Struct, frozen=True):
     """The files that some arguments name.
 
     Attributes:
         root: The arguments' common folder.
-        sources: Sorted by path as UTF-8 bytes.
-        passed_over: Files that are not inputs. A folder that is not entered counts as one.
+        sources: Sorted by path as UTF-8 bytes, or first by argument if that was asked for.
+        passed_over: Sorted by url.
+        excluded: The files and folders that a glob reached, and left out because it was told to.
+            If one holds files that the run did not write, the user may have meant them as inputs.
     """
 
     root: str
     sources: tuple[Source, ...]
-    passed_over: int
+    passed_over: tuple[PassedOver, ...]
+    excluded: tuple[str, ...] = ()
+
+
+def is_bookkeeping(name: str, is_folder: bool) -> bool:
+    """Whether a file or folder is read only if an argument spells out its name."""
+    known = _BOOKKEEPING_FOLDER if is_folder else _BOOKKEEPING_FILE
+    # In an object store, `..` is a name like any other.
+    return (name.startswith(".") and name != "..") or bool(known.fullmatch(name))
+
+
+def looks_like_data(name: str, size: int) -> bool:
+    """Whether someone might miss a file that is passed over."""
+    if not size or name.startswith(".") or _COMPANION.fullmatch(name):
+        return False
+    if _BOOKKEEPING_FILE.fullmatch(name):
+        return size >= _LARGE
+    if _DATA_SUFFIX.search(name) or _SHARD.fullmatch(name):
+        return True
+    return size >= (_LARGE if "." in name else _LARGE_WITHOUT_EXTENSION)

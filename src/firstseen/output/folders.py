@@ -10,6 +10,7 @@ from pathlib import Path
 import xxhash
 
 from firstseen import corpus, disk
+from firstseen.corpus.remote.schemes import reason_for, remote_at
 from firstseen.errors import FirstseenError, OutputError
 
 #: The start of the names that firstseen uses in an output folder while it works.
@@ -109,14 +110,17 @@ class RemoteFolder:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self._system, self._path = corpus.file_system(url, writing=True)
+        self._remote = remote_at(url, writing=True)
+        self._system, self._path = self._remote.system, self._remote.path
 
     def create(self, path: str = "") -> None:
         pass  # A prefix exists as soon as an object has it.
 
     def work_names(self) -> list[str]:
-        tops = {path.partition("/")[0] for path in self._all_sizes()}
-        return [name for name in tops if name.startswith(WORK_PREFIX)]
+        # A killed writer may have left nothing but an unfinished upload.
+        with self._reaching():
+            paths = [*self._all_sizes(), *(upload.name for upload in self._remote.uploads())]
+        return sorted({path.partition("/")[0] for path in paths if path.startswith(WORK_PREFIX)})
 
     def sizes(self) -> dict[str, int]:
         return {p: size for p, size in self._all_sizes().items() if not p.startswith(WORK_PREFIX)}
@@ -128,49 +132,60 @@ class RemoteFolder:
 
     @contextmanager
     def writing(self, path: str) -> Iterator[Sink]:
-        def write_at(_: int, data: memoryview) -> None:
+        def write_at(position: int, data: memoryview) -> None:
             with self._reaching():
+                self._remote.fit_parts(file, position)
                 file.write(data)
 
         with self._reaching():
             file = self._system.open(f"{self._path}/{path}", "wb", block_size=_UPLOAD_BYTES)
         try:
             yield Sink(write_at)
-        finally:
             with self._reaching():
                 file.close()
+        except BaseException:
+            with suppress(Exception):  # The first failure is the one to report.
+                file.discard()
+            with suppress(AttributeError):
+                file.closed = True  # Or the garbage collector would finish the upload.
+            raise
 
     def put(self, path: str, data: bytes) -> None:
         with self._reaching():
             self._system.pipe_file(f"{self._path}/{path}", data)
 
     def move(self, targets: Mapping[str, str]) -> None:
-        # The `_file` calls take a name as it is, where `mv` and `rm` would expand brackets.
         with self._reaching():
+            # A large object is copied in parts, so a run that was killed here left an upload too.
+            names = {*targets, *targets.values()}
+            self._abort_uploads(lambda name: name in names)
             for source, target in targets.items():
-                self._system.cp_file(f"{self._path}/{source}", f"{self._path}/{target}")
+                self._remote.copy(source, target)
                 self._system.rm_file(f"{self._path}/{source}")
 
     def remove(self, paths: Iterable[str]) -> None:
-        for path in list(paths):
-            target = f"{self._path}/{path}"
-            with self._reaching():
-                for name in self._system.find(target) if path.startswith(WORK_PREFIX) else [target]:
-                    with suppress(FileNotFoundError):
-                        self._system.rm_file(name)
+        names = set(paths)
+        with self._reaching():
+            # Only firstseen's own names can be folders.
+            if work := {name for name in names if name.startswith(WORK_PREFIX)}:
+                self._abort_uploads(lambda name: name.partition("/")[0] in work)
+                names -= work
+                names |= {name for name in self._all_sizes() if name.partition("/")[0] in work}
+            for name in sorted(names):
+                with suppress(FileNotFoundError):
+                    self._system.rm_file(f"{self._path}/{name}")
 
     def settle(self, paths: Iterable[str]) -> None:
         pass  # A store answers a request only once it has lasting effect.
 
+    def _abort_uploads(self, is_ours: Callable[[str], bool]) -> None:
+        for upload in self._remote.uploads():
+            if is_ours(upload.name):
+                self._remote.abort(upload)
+
     def _all_sizes(self) -> dict[str, int]:
         with self._reaching():
-            found = self._system.find(self._path, detail=True)
-        prefix = f"{self._path.rstrip('/')}/"
-        return {
-            name.removeprefix(prefix): detail["size"]
-            for name, detail in found.items()
-            if name.startswith(prefix) and not name.endswith("/")
-        }
+            return {name: entry.size for name, entry in self._remote.listing(deep=True).items()}
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -179,7 +194,7 @@ class RemoteFolder:
         except (FirstseenError, MemoryError):
             raise
         except Exception as cause:  # The drivers' errors share no narrower class.
-            reason = str(cause) or type(cause).__name__
+            reason = reason_for(cause, writing=True)
             raise OutputError(f"{self.url}: cannot be written: {reason}") from cause
 
 

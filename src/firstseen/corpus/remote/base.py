@@ -1,0 +1,113 @@
+"""What firstseen asks of a remote file system, in the calls that every fsspec driver has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from firstseen.corpus.sources import Entry
+
+#: What drivers call an object's version, the most telling first.
+_VERSION_KEYS = ("generation", "ETag", "etag", "blob_id", "mtime", "LastModified", "created")
+
+
+class Upload(NamedTuple):
+    """An upload that was begun and not finished. Its parts take up space, but are not listed."""
+
+    name: str
+    id: str
+
+
+class VersionGoneError(Exception):
+    """A read asked for a version of an object that has been replaced or deleted."""
+
+
+class Remote:
+    """A file or folder at a URL. Methods that take names take them relative to it.
+
+    Attributes:
+        url: Where reads go. It may be more exact than the URL that was asked for.
+        path: The same, as `system` spells it.
+    """
+
+    #: Whether the driver's `find` takes a prefix.
+    lists_by_prefix = False
+
+    def __init__(self, url: str) -> None:
+        import fsspec  # Slow to import, and local files do not need it.
+
+        self.url = url
+        # A remembered listing would hide changes from a process that lives long.
+        self.system, self.path = fsspec.url_to_fs(url, use_listings_cache=False)
+
+    def entry(self) -> Entry:
+        """What is here now. Raises FileNotFoundError if nothing is."""
+        return self._entry(self.url, self.system.info(self.path))
+
+    def listing(self, *, deep: bool) -> dict[str, Entry]:
+        """The files and folders in this folder, or with `deep` all files below it, by name.
+
+        A file's name is spelt as in the store, so it may have doubled slashes, or start with one.
+        A folder's name ends in a slash, as an object may have the same name.
+        """
+        if deep:
+            return self._by_name(self.system.find(self.path, detail=True).values())
+        details = self.system.ls(self.path, detail=True)
+        # Drivers show the keys that start with `folder//` as the folder itself.
+        folders = {
+            detail["name"].rstrip("/") for detail in details if detail["type"] == "directory"
+        }
+        if self.lists_by_prefix and self.path in folders:
+            details = [*details, *self.system.find(self.path, prefix="/", detail=True).values()]
+        return self._by_name(details)
+
+    def fetch(self, entry: Entry, start: int, end: int) -> bytes:
+        """A range of this file's bytes; where the store allows, only if it is still `entry`."""
+        data: bytes = self.system.cat_file(self.path, start=start, end=end)
+        return data
+
+    def fit_parts(self, file: Any, written_bytes: int) -> None:
+        """Size the next parts of a file that is being uploaded."""
+
+    def copy(self, source: str, target: str) -> None:
+        """Copy a file within this folder."""
+        # The `_file` calls take a name as it is, where `cp` and `rm` would expand brackets.
+        self.system.cp_file(f"{self.path}/{source}", f"{self.path}/{target}")
+
+    def uploads(self) -> list[Upload]:
+        """The unfinished uploads below this folder, in a store that keeps them for good."""
+        return []
+
+    def abort(self, upload: Upload) -> None:
+        """Drop one of `uploads`."""
+        raise NotImplementedError
+
+    def _by_name(self, details: Collection[Mapping[str, Any]]) -> dict[str, Entry]:
+        prefix = self.path.rstrip("/") + "/"
+        found = {}
+        for detail in details:
+            name = detail["name"].removeprefix(prefix).rstrip("/")
+            if not name or not detail["name"].startswith(prefix):
+                continue
+            entry = self._entry(f"{self.url.removesuffix('/')}/{name}", detail)
+            if entry.is_folder:
+                found[f"{name}/"] = entry
+            elif not detail["name"].endswith("/"):  # That is how consoles mark a folder.
+                found[name] = entry
+        return found
+
+    def _entry(self, url: str, detail: Mapping[str, Any]) -> Entry:
+        is_folder, size = detail["type"] == "directory", detail.get("size")
+        version = next((detail[key] for key in _VERSION_KEYS if detail.get(key)), "")
+        if isinstance(version, datetime):  # A listing may give as a number what `info` does not.
+            version = version.timestamp()
+        entry = Entry(url, is_folder, size or 0, f"{size or 0}:{version}")
+        if size is None and not is_folder:
+            return entry._replace(refusal="the server does not give its size; download it first")
+        return entry
+
+
+def version_of(entry: Entry) -> str:
+    """The store's own name for the version of a remote file."""
+    return entry.stamp.partition(":")[2]

@@ -38,6 +38,14 @@ def overlapping(seed, count, pages=30):
     ]
 
 
+def drifting(seed, count, pages=3, words=80, step=4):
+    """Windows that slide over a few long pages, so that near copies form chains."""
+    chance = random.Random(seed)
+    streams = [page(f"stream {n}", lines=1, words=words + 8 * step).split() for n in range(pages)]
+    starts = [step * chance.randrange(8) for _ in range(count)]
+    return [" ".join(chance.choice(streams)[start : start + words]) for start in starts]
+
+
 def write(path, rows, **parquet_options):
     """Write Parquet or JSONL, by the path's suffix. Rows are dicts, or texts that get ids."""
     path = Path(path)

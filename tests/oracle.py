@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from firstseen.methods import sketch_texts
+from firstseen.sketch.signs import sign_hashes
+from firstseen.sketch.texts import slices_of
 
 
 class Unit(NamedTuple):
     name: Any
     keys: tuple  # One for each band; none for a unit without text.
     fingerprint: tuple = ()
+    group: Any = None
+    signs: int = 0  # A hash of them, for a short text that has any.
 
 
 class Removal(NamedTuple):
@@ -18,21 +22,29 @@ class Removal(NamedTuple):
     within: bool
 
 
-def matches(units, passes):
+def matches(units, passes, rule):
     """Each removed unit's name, with that of its match."""
     holders, found = {}, {}
     for number, unit in enumerate(units):
-        candidates = {holders.setdefault(key, number) for key in enumerate(unit.keys)} - {number}
+        keys = [(unit.group, band, key) for band, key in enumerate(unit.keys)]
+        candidates = {holders.setdefault(key, number) for key in keys} - {number}
+        if rule == "kept":
+            candidates = {found.get(other, other) for other in candidates}
         if passing := [other for other in candidates if passes(unit, units[other])]:
-            found[unit.name] = units[min(passing)].name
-    return found
+            found[number] = min(passing)
+    return {units[number].name: units[match].name for number, match in found.items()}
 
 
-def removals(datasets, passes=lambda _unit, _other: True):
+def removals(datasets, passes=lambda _unit, _other: True, rule="seen"):
     """The removals of datasets, each a list of units in order. No two units share a name."""
-    found = matches([unit for dataset in datasets for unit in dataset], passes)
-    alone = {name for dataset in datasets for name in matches(dataset, passes)}
+    found = matches([unit for dataset in datasets for unit in dataset], passes, rule)
+    alone = {name for dataset in datasets for name in matches(dataset, passes, rule)}
     return {name: Removal(match, name in alone) for name, match in found.items()}
+
+
+def in_order(tags, priorities):
+    """Datasets' tags as the rule takes them, given in the order of their first commits."""
+    return sorted(tags, key=lambda tag: -priorities.get(tag, 0))
 
 
 def similarity(unit, other):
@@ -46,11 +58,16 @@ def units_of(name, text, settings):
         return [Unit((*name, start, end), (line,)) for line, start, end in lines(text, settings)]
     if settings.method == "exact":
         return [Unit(name, (text,) if text else ())]
-    sketch = sketch_texts(pa.array([text], pa.string()), settings)
+    texts = pa.array([text], pa.string())
+    sketch = sketch_texts(texts, settings)
     keys = tuple(sketch.keys[0].tolist()) if sketch.keyed[0] else ()
     words = sketch.fingerprints[0].tolist()
     slots = tuple(words[slot // 32] >> 2 * (slot % 32) & 3 for slot in range(settings.num_perms))
-    return [Unit(name, (*keys, keys) if keys and settings.verify else keys, slots)]
+    has_signs = settings.signs and settings.verify and settings.cleaning in ("default", "web")
+    signs = int(sign_hashes(slices_of(texts), settings)[0]) if has_signs else 0
+    if keys and settings.verify:
+        keys = (*keys, (keys, signs))
+    return [Unit(name, keys, slots, signs=signs)]
 
 
 def lines(text, settings):
@@ -63,15 +80,23 @@ def lines(text, settings):
         start = end + 1
 
 
-def decide(datasets, settings):
+def decide(datasets, settings, group_of=lambda _name: None):
     """The removals of datasets, each a list of (name, text) in order."""
     units = [
-        [unit for name, text in dataset for unit in units_of(name, text, settings)]
+        [
+            unit._replace(group=group_of(name))
+            for name, text in dataset
+            for unit in units_of(name, text, settings)
+        ]
         for dataset in datasets
     ]
-    if settings.verify:
-        return removals(units, lambda a, b: similarity(a, b) >= settings.threshold - 1e-9)
-    return removals(units)
+
+    def passes(unit, other):
+        if not settings.verify:
+            return True
+        return unit.signs == other.signs and similarity(unit, other) >= settings.threshold - 1e-9
+
+    return removals(units, passes, settings.rule)
 
 
 def survivors(dataset, removed, settings):

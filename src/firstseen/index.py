@@ -150,6 +150,7 @@ class Index:
             keyed,
             dataset,
             resources,
+            priority=priority,
             dry_run=dry_run,
             replace=replace,
             protect=protect,
@@ -242,11 +243,12 @@ class Index:
 
         return status(self.path)
 
-    def lookup(self, texts: Texts) -> pa.Table:
+    def lookup(self, texts: Texts, *, groups: Any = None) -> pa.Table:
         """Have we seen these? Each text is matched as if it alone were the next dataset.
 
         Args:
             texts: An Arrow string column, or a list of `str` and None.
+            groups: For an index with `group_by`, each text's value in that column.
 
         Returns:
             A row per text, or per line for the `paragraph` method: `row` (the text's number),
@@ -254,7 +256,7 @@ class Index:
         """
         from firstseen.insight.lookup import lookup
 
-        return lookup(self.path, texts)
+        return lookup(self.path, texts, groups)
 
     def explain(
         self,

@@ -29,6 +29,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "threshold": None,
         "text_cap_chars": 500_000,
     },
+    "web": {},
+    "code": {},
 }
 #: These do what another tool does, by its rule too.
 _PEER_PRESETS = ("puffer", "marin")
@@ -73,7 +75,7 @@ class Settings:
         fanout: Segments per merge. It changes no decision.
         rule: `kept` removes a document only for one that stays; `seen` for any earlier one. By
             default it is `kept`, but for the peers' presets. Without verification it is `seen`.
-        roles: The turns of a chat that are compared. By default all, but for `fuzzy` no system turn.
+        roles: The turns of a chat to compare. By default all, but for `fuzzy` no system turn.
         group_by: Only documents with the same value in this column can match.
         signs: Whether verification tells apart short texts that differ in a sign.
         whole_messages: Whether a chat message counts with its tool calls, reasoning and images.

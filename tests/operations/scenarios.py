@@ -2,12 +2,13 @@
 
 import pytest
 import xxhash
+from msgspec import structs
 
 from firstseen.datasets.records import load_outputs
 from firstseen.errors import DatasetError
 from firstseen.store import folder
 from firstseen.store.snapshot import Snapshot
-from kit import texts_in, tree
+from kit import page, texts_in, tree, write
 from operations.faulty_disk import FaultyDisk, image_of, restore
 from operations.support import Site, lasting
 
@@ -19,8 +20,8 @@ RELEASES = {
 }
 
 
-def history(site, tags, fanout=2):
-    site.create(fanout=fanout)
+def history(site, tags, fanout=2, **settings):
+    site.create(fanout=fanout, **settings)
     for tag in tags:
         site.ingest(tag)
 
@@ -65,6 +66,19 @@ def refresh(site):
     return lambda: site.index.refresh(workers=1)
 
 
+def change_of_rule(site):
+    for tag, starts in {"a": [0, 6, 12], "b": [12, 18, 24]}.items():
+        words = page(0, lines=1, words=200).split()
+        write(site.source(tag) / "part-1.parquet", [" ".join(words[at : at + 80]) for at in starts])
+    history(site, "ab", method="fuzzy", rule="seen")
+    return lambda: site.index.refresh(rule="kept", workers=1)
+
+
+def prioritize(site):
+    history(site, "abc")
+    return lambda: site.index.prioritize("b", 1, workers=1)
+
+
 def protect(site):
     history(site, "abc")
     return lambda: site.index.protect("a", workers=1)
@@ -84,6 +98,8 @@ SCENARIOS = [
     rewrite_missing_output,
     withdraw,
     refresh,
+    change_of_rule,
+    prioritize,
     protect,
     compact,
 ]
@@ -119,7 +135,9 @@ class Trial:
             for each in (datasets, self._old, self._new)
         )
         states = [old, new]
-        if self.scenario is refresh:  # Each dataset is a commit of its own.
+        if self.scenario is change_of_rule:
+            old = [structs.replace(dataset, stale=True) for dataset in old]
+        if self.scenario in (refresh, change_of_rule):  # Each dataset is a commit of its own.
             states += [new[:count] + old[count:] for count in range(len(old))]
         assert finished in states, "the index is a mixture"
         for dataset in finished:
@@ -158,7 +176,12 @@ class Trial:
         return {dataset.tag: dataset for dataset in datasets}
 
     def _check_files(self, dataset):
-        is_old, is_new = (each.get(dataset.tag) == dataset for each in (self._old, self._new))
+        is_old, is_new = (
+            dataset.tag in each
+            and each[dataset.tag].files() == dataset.files()
+            and each[dataset.tag].output == dataset.output
+            for each in (self._old, self._new)
+        )
         images = [self.before] * is_old + [self.after] * is_new
         output = self.site.results / dataset.output
         found, versions = _corpus(tree(output)), [self._below(image, output) for image in images]
@@ -179,7 +202,7 @@ class Trial:
             assert found == self._below(self.before, output), "_SUCCESS marks a purged folder"
 
     def _check_no_text_is_lost(self, datasets):
-        if self.scenario is not rewrite_missing_output:
+        if self.scenario not in (rewrite_missing_output, change_of_rule):
             blocked = {text for dataset in datasets for text in texts_in(dataset.source_root)}
             kept = [text for dataset in datasets for text in texts_in(dataset.output)]
             assert sorted(kept) == sorted(blocked)

@@ -5,6 +5,7 @@ import json
 import random
 import tempfile
 import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,10 +15,13 @@ from hypothesis import strategies as st
 import firstseen
 import oracle
 from firstseen import Index, Settings, corpus
-from kit import VOCABULARY, edited, overlapping, page, rows_in, texts_in, write
+from firstseen.stages import run
+from kit import VOCABULARY, drifting, edited, overlapping, page, rows_in, texts_in, write
 
 VARIETIES = [
     Settings.preset(),
+    Settings.preset(rule="seen"),
+    Settings.preset(group_by="lang"),
     Settings.preset(threshold=0.5),
     Settings.preset(threshold=1.0),
     Settings.preset(verify=False, shingle="word:2", num_perms=24, bands=6, seed=7),
@@ -25,9 +29,17 @@ VARIETIES = [
     Settings.preset("marin", text_cap_chars=100),
     Settings.preset(method="exact"),
     Settings.preset(method="paragraph"),
-    Settings.preset(method="paragraph", min_chars=5),
+    Settings.preset(method="paragraph", min_chars=5, group_by="lang"),
 ]
 ODD_LINES = ["", " ", "\r", "é", "é", "naïve café", "日本語のフッター", "footer\r", "footer"]
+
+
+def lang(name):
+    return ["en", "de", "en"][name[2] % 3]
+
+
+def bytes_of(documents):
+    return sum(len((text or "").encode()) for _, text in documents)
 
 
 def clean(tmp_path, texts, suffix=".parquet", **overrides):
@@ -50,14 +62,16 @@ def clean(tmp_path, texts, suffix=".parquet", **overrides):
     ),
     workers=st.integers(1, 3),
     batch_bytes=st.sampled_from([1, 3000, 1 << 22]),
+    task_items=st.sampled_from([32, 1 << 21]),
     keep_by=st.sampled_from([None, "score:desc"]),
 )
 def test_outputs_logs_and_figures_equal_the_oracle(
-    chosen, seed, layout, workers, batch_bytes, keep_by
+    chosen, seed, layout, workers, batch_bytes, task_items, keep_by
 ):
     chance, history = random.Random(seed), []
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(corpus, "read", functools.partial(corpus.read, batch_bytes=batch_bytes))
+        patch.setattr(run, "_MOST_WORTHWHILE", task_items)
         root = Path(folder)
         index = Index.create(root / "index", chosen)
         for tag, sizes in zip("abcd", layout, strict=False):
@@ -67,12 +81,15 @@ def test_outputs_logs_and_figures_equal_the_oracle(
                     f"{number}.{chance.choice(['parquet', 'jsonl']) if size else 'jsonl'}",
                     [],
                 )
-                for row, text in enumerate(overlapping(chance.random(), size, pages=12)):
+                texts = chance.choice([overlapping, drifting])(chance.random(), size, pages=4)
+                for row, text in enumerate(texts):
                     if chance.random() < 0.3:
                         text = "\n".join([text or "", *chance.choices(ODD_LINES, k=2)])
                     name = tag, file, row, f"{tag}{number}-{row}"
                     scores[name] = chance.randrange(5)
-                    rows.append({"id": name[-1], "text": text, "score": scores[name]})
+                    rows.append(
+                        {"id": name[-1], "text": text, "score": scores[name], "lang": lang(name)}
+                    )
                     documents.append((name, text))
                 write(root / tag / file, rows, row_group_size=7)
             history.append(sorted(documents, key=lambda d: -scores[d[0]]) if keep_by else documents)
@@ -81,7 +98,9 @@ def test_outputs_logs_and_figures_equal_the_oracle(
                 root / tag, tag, output=output, removals=log, keep_by=keep_by, workers=workers
             )
 
-            removed = {n: r for n, r in oracle.decide(history, chosen).items() if n[0] == tag}
+            everything = oracle.decide(history, chosen, lang if chosen.group_by else lambda _: None)
+            removed = {n: r for n, r in everything.items() if n[0] == tag}
+            assert report.matches == Counter(removal.match[0] for removal in removed.values())
             fields = ["dataset", "file", "row", "id"] + ["start", "end"] * (
                 chosen.method == "paragraph"
             )
@@ -93,6 +112,8 @@ def test_outputs_logs_and_figures_equal_the_oracle(
             assert [(row["id"], row["text"]) for row in rows_in(output)] == [
                 (n[-1], t) for n, t in kept
             ]
+            assert report.text_bytes == bytes_of(documents)
+            assert report.kept_text_bytes == bytes_of(kept)
             alone = {name for name, removal in removed.items() if removal.within}
             within = len(documents) - len(oracle.survivors(documents, alone, chosen))
             assert (report.documents, report.kept) == (len(documents), len(kept))

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 import oracle
 from firstseen import Index
 from firstseen.errors import DatasetError
-from kit import overlapping, rows_in, tree, write
+from kit import drifting, overlapping, rows_in, tree, write
 from operations.support import Site, figures
 
 TAGS = "abcdef"
@@ -42,11 +42,21 @@ class Release:
         ][self.seed % 3]
         return {
             path: [
-                {"id": f"{self.seed}/{path}/{row}", "text": text, "score": row * 7 % 4}
-                for row, text in enumerate(overlapping(f"{self.seed}{path}", count, pages=7))
+                {
+                    "id": f"{self.seed}/{path}/{row}",
+                    "text": text,
+                    "score": row * 7 % 4,
+                    "n": row % 2,
+                }
+                for row, text in enumerate(self._texts(f"{self.seed}{path}", count))
             ]
             for path, count in counts.items()
         }
+
+    def _texts(self, seed, count):
+        return (
+            drifting(seed, count, pages=1) if self.seed % 2 else overlapping(seed, count, pages=7)
+        )
 
     def documents(self, tag):
         """Names and texts in the order of the files, and in the order that the rule takes them."""
@@ -66,29 +76,43 @@ releases = st.builds(
     st.sampled_from([None, None, "score", "score:desc"]),
     st.sampled_from([True, True, True, False]),
 )
+priorities = st.sampled_from([0, 0, 0, 1, -1, 2])
 picks = st.integers(0, len(TAGS))
 has_datasets = precondition(lambda self: self.live)
 
 
 class Life(RuleBasedStateMachine):
-    def __init__(self, path, method):
+    def __init__(self, path, options):
         super().__init__()
-        self.site, self.method = Site(path).create(method), method
+        self.site = Site(path).create(**options)
         self.settings = self.site.index.settings
-        self.live, self.stale, self.protected = {}, set(), set()
+        #: In the order of first commits.
+        self.live, self.priorities, self.stale, self.protected = {}, {}, set(), set()
+
+    @property
+    def order(self):
+        return oracle.in_order(self.live, self.priorities)
 
     @initialize(fanout=st.integers(2, 3), first=st.lists(releases, min_size=2, max_size=4))
     def begin(self, fanout, first):
         self.site.index.compact(fanout=fanout)
         for release in first:
-            self.ingest(0, release, protect=False)
+            self.ingest(0, release, protect=False, priority=0)
 
     @precondition(lambda self: len(self.live) < len(TAGS))
-    @rule(pick=picks, release=releases, protect=st.sampled_from([False, False, True]))
-    def ingest(self, pick, release, protect):
+    @rule(
+        pick=picks,
+        release=releases,
+        protect=st.sampled_from([False, False, True]),
+        priority=priorities,
+    )
+    def ingest(self, pick, release, protect, priority):
         tag = chosen([tag for tag in TAGS if tag not in self.live], pick)
-        report = self._ingest(self.site, tag, release, protect=protect, overwrite=True)
-        self.live[tag] = release
+        report = self._ingest(
+            self.site, tag, release, protect=protect, priority=priority, overwrite=True
+        )
+        self.live[tag], self.priorities[tag] = release, priority
+        self._decided(tag)
         self.protected |= {tag} if protect else set()
         assert (report.outcome, set(report.stale)) == ("ingested", self.stale)
 
@@ -101,7 +125,7 @@ class Life(RuleBasedStateMachine):
         if is_new:
             with pytest.raises(DatasetError, match="--replace"):
                 self._ingest(self.site, tag, release)
-            self.stale = (self.stale | self._later_than(tag)) - {tag}
+            self._decided(tag)
         report = self._ingest(self.site, tag, release, replace=True)
         self.live[tag] = release
         assert report.outcome == ("replaced" if is_new else "unchanged")
@@ -119,6 +143,7 @@ class Life(RuleBasedStateMachine):
         report = self.site.index.withdraw(tag, lazy=lazy, purge_output=purge)
         self.stale = (self.stale | self._later_than(tag)) - {tag}
         self.protected.discard(tag)
+        del self.priorities[tag]
         if self.live.pop(tag).has_output:
             assert bool(tree(self.site.output(tag))) != purge
         assert set(report.stale) == self.stale
@@ -129,6 +154,26 @@ class Life(RuleBasedStateMachine):
         tag = chosen(self.live, pick)
         (self.site.index.unprotect if tag in self.protected else self.site.index.protect)(tag)
         self.protected ^= {tag}
+
+    @has_datasets
+    @rule(pick=picks, priority=priorities, refresh=st.booleans())
+    def prioritize(self, pick, priority, refresh):
+        tag, before = chosen(self.live, pick), self.order
+        self.priorities[tag] = priority
+        self.stale |= {
+            t for n, t in enumerate(self.order) if self.order[:n] != before[: before.index(t)]
+        }
+        report = self.site.index.prioritize(tag, priority)
+        assert (list(report.order), set(report.stale)) == (self.order, self.stale)
+        if refresh:
+            self.refresh()
+
+    @precondition(lambda self: self.settings.verify and self.live)
+    @rule()
+    def change_the_rule(self):
+        other = "kept" if self.settings.rule == "seen" else "seen"
+        self.settings, self.stale = replace(self.settings, rule=other), set(self.live)
+        self.refresh(other)
 
     @rule(full=st.booleans(), fanout=st.sampled_from([None, 2, 3, 4]))
     def compact(self, full, fanout):
@@ -143,17 +188,19 @@ class Life(RuleBasedStateMachine):
 
     @precondition(lambda self: self.stale)
     @rule()
-    def refresh(self):
+    def refresh(self, rule=None):
         before = tree(self.site.results)
-        foreseen = self.site.index.refresh(dry_run=True)
+        foreseen = self.site.index.refresh(dry_run=True, rule=rule)
         assert tree(self.site.results) == before
-        report = self.site.index.refresh()
+        report = self.site.index.refresh(rule=rule)
         assert (report.datasets, report.stale) == (foreseen.datasets, ())
         assert {dataset.dataset for dataset in report.datasets} == self.stale
         self.stale = set()
 
-        fresh = Site(self.site.path / "fresh").create(self.method)
-        for tag, release in self.live.items():
+        fresh = Site(self.site.path / "fresh")
+        Index.create(fresh.root, self.settings)
+        for tag in self.order:
+            release = self.live[tag]
             self._ingest(fresh, tag, release)
             assert self.site.log(tag).read_bytes() == fresh.log(tag).read_bytes()
             if release.has_output:
@@ -168,15 +215,13 @@ class Life(RuleBasedStateMachine):
         options = {"dry_run": True, "replace": True, "overwrite": True}
         report = self._ingest(self.site, tag, release, **places, **options)
         assert tree(self.site.root) == before
-        if tag not in self.stale or release != replace(
-            self.live[tag], has_output=release.has_output
-        ):
+        if tag not in report.stale:
             self._check(self.live | {tag: release}, {tag: (report, *places.values())})
 
     @invariant()
     def agrees_with_the_oracle(self):
         status = self.site.index.status()
-        assert [dataset.dataset for dataset in status.datasets] == list(self.live)
+        assert [dataset.dataset for dataset in status.datasets] == self.order
         assert set(status.stale) == self.stale
         assert {d.dataset for d in status.datasets if d.protected} == self.protected
         assert {(tag,) for tag in self.protected} <= {s.datasets for s in status.segments}
@@ -190,7 +235,17 @@ class Life(RuleBasedStateMachine):
             self.agrees_with_the_oracle()
 
     def _later_than(self, tag):
-        return set(list(self.live)[list(self.live).index(tag) + 1 :])
+        return set(self.order[self.order.index(tag) + 1 :])
+
+    def _decided(self, tag):
+        """A new ingest is stale only if it rests on the decisions of a stale one."""
+        self.stale = (self.stale | self._later_than(tag)) - {tag}
+        if (
+            self.settings.verify
+            and self.settings.rule == "kept"
+            and self.stale - self._later_than(tag)
+        ):
+            self.stale.add(tag)
 
     def _ingest(self, site, tag, release, **options):
         source = self.site.source(str(release.seed))
@@ -202,7 +257,10 @@ class Life(RuleBasedStateMachine):
         return site.index.ingest(source, tag, keep_by=release.keep_by, **options)
 
     def _check(self, live, results):
-        removed = decided(tuple(live.items()), self.settings)
+        ordered = tuple((tag, live[tag]) for tag in oracle.in_order(live, self.priorities))
+        removed = decided(ordered, self.settings)
+        if self.settings.rule == "kept":
+            assert not {removal.match for removal in removed.values()} & removed.keys()
         for tag, (report, output, log) in results.items():
             documents = live[tag].documents(tag)[0]
             kept = oracle.survivors(documents, removed, self.settings)
@@ -219,7 +277,8 @@ def chosen(options, pick):
 
 @functools.lru_cache(4)
 def decided(live, settings):
-    return oracle.decide([release.documents(tag)[1] for tag, release in live], settings)
+    datasets = [release.documents(tag)[1] for tag, release in live]
+    return oracle.decide(datasets, settings, lambda name: settings.group_by and name[2] % 2)
 
 
 def _check_figures(report, documents, kept, removed):
@@ -248,9 +307,17 @@ def _check_output(output, release, kept):
         assert rows_in(output / path) == expected
 
 
-@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
-def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, method):
+LIVES = {
+    "fuzzy": {"method": "fuzzy"},
+    "grouped": {"method": "fuzzy", "rule": "seen", "group_by": "n"},
+    "exact": {"method": "exact"},
+    "paragraph": {"method": "paragraph"},
+}
+
+
+@pytest.mark.parametrize("name", LIVES)
+def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, name):
     run_state_machine_as_test(
-        seed(method)(lambda: Life(tmp_path_factory.mktemp(method), method)),
-        settings=settings(max_examples=8, stateful_step_count=16),
+        seed(name)(lambda: Life(tmp_path_factory.mktemp(name), LIVES[name])),
+        settings=settings(max_examples=8 if name == "fuzzy" else 5, stateful_step_count=16),
     )

@@ -42,6 +42,10 @@ def explain(
         str | None,
         Option("--text", metavar="TEXT", help="Look this text up instead; - for standard input."),
     ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="That text's value in the index's --group-by column."),
+    ] = None,
     full: Annotated[bool, Option("--full", help="Show the whole diff, not excerpts.")] = False,
     resources: options.RunningLocally,
     as_json: options.Json = False,
@@ -57,7 +61,7 @@ def explain(
         if text is None and sys.stdin.isatty():
             raise BadParameter("name a document with --dataset and --id, or give --text")
         root = Index.open(index).path
-        sighting = explain_text(root, _given_text(text), _shown(resources))
+        sighting = explain_text(root, _given_text(text), group, _shown(resources))
         return say_json(sighting) if as_json else printing.say_sighting(sighting, full)
     if text is not None:
         raise BadParameter("--text is looked up in all datasets; omit the options that name one")

@@ -93,7 +93,7 @@ class OrderedRecords(Records, total=False):
         list[str],
         Option(
             metavar="COLUMN[:desc]",
-            help="Among copies in a release, keep the first in this order. Repeat it to break ties.",
+            help="Among copies in a release, keep the first in this order. Repeat to break ties.",
         ),
     ]
 

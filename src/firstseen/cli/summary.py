@@ -53,10 +53,8 @@ def _say_figures(report: IngestReport, seconds: float) -> None:
         if extra:
             say(f"  {extra:>{width},}  {label}")
     if report.text_bytes and report.kept_text_bytes is not None:
-        share = report.kept_text_bytes / report.text_bytes
-        say(
-            f"  text: {size(report.kept_text_bytes)} left of {size(report.text_bytes)} ({share:.1%})"
-        )
+        left, share = size(report.kept_text_bytes), report.kept_text_bytes / report.text_bytes
+        say(f"  text: {left} left of {size(report.text_bytes)} ({share:.1%})")
     if report.matches.keys() - {report.dataset}:
         ranked = sorted(report.matches.items(), key=lambda entry: -entry[1])
         parts = [f"{count:,} in {tag}" for tag, count in ranked[:_DATASETS_SHOWN]]

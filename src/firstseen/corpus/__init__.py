@@ -6,13 +6,14 @@ from firstseen.corpus.locations import absolute, file_system, is_local, join, lo
 from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
-from firstseen.corpus.sources import Listing, Source
+from firstseen.corpus.sources import Listing, PassedOver, Source
 from firstseen.corpus.stored import digest
 
 __all__ = [
     "Batch",
     "Edit",
     "Listing",
+    "PassedOver",
     "Piece",
     "Reading",
     "Shelf",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from firstseen.corpus.locations import without_query
 from firstseen.errors import InputError
 
 _CODEC_OF_SUFFIX = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
@@ -37,11 +38,11 @@ def format_named(name: str) -> Format | None:
 
 def format_of(url: str) -> Format:
     """The format of a file that has to be read."""
-    if found := format_named(url):
+    if found := format_named(without_query(url)):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
 
 
 def codec_of(url: str) -> str | None:
     """The codec around the whole of a file, if there is one."""
-    return _CODEC_OF_SUFFIX.get(url.lower().rpartition(".")[2])
+    return _CODEC_OF_SUFFIX.get(without_query(url).lower().rpartition(".")[2])

@@ -14,7 +14,7 @@ from firstseen.datasets.finding import Finder
 from firstseen.engine import Resources
 from firstseen.errors import SettingsError
 from firstseen.insight.diffs import word_diff
-from firstseen.insight.lookup import find
+from firstseen.insight.lookup import find, groups_for
 from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Sighting
 from firstseen.insight.sources import Unreadable, read_texts
 from firstseen.insight.view import View, open_view
@@ -61,11 +61,12 @@ def explain(
         )
 
 
-def explain_text(root: Path, text: str, resources: Resources) -> Sighting:
+def explain_text(root: Path, text: str, group: str | None, resources: Resources) -> Sighting:
     """What a text matches, without ingesting it."""
     with open_view(root, resources) as view:
         (texts,) = text_chunks([text])
-        found, text = find(view.snapshot, texts), texts[0].as_py()
+        groups = groups_for(view.settings, None if group is None else [group], 1)
+        found, text = find(view.snapshot, texts, groups), texts[0].as_py()
         if not found.units.size:
             return Sighting(seen=False)
         if view.method.has_spans:

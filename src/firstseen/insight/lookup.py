@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Array, Ints
+from firstseen.corpus.tables.groups import groups_of
+from firstseen.corpus.tables.types import decoded
 from firstseen.datasets.decisions import rounded
 from firstseen.datasets.naming import Names
 from firstseen.engine import windows
@@ -16,7 +18,7 @@ from firstseen.errors import SettingsError
 from firstseen.methods import method_of, sketch_texts
 from firstseen.rules.table import row_in_memory, table_of
 from firstseen.rules.weighing import Weighing
-from firstseen.settings import stored_bands
+from firstseen.settings import Settings, stored_bands
 from firstseen.sketch import Sketch
 from firstseen.sketch.texts import Texts, text_chunks
 from firstseen.stages.indexed import for_index
@@ -35,16 +37,33 @@ class Found(NamedTuple):
     similarities: Array
 
 
-def lookup(root: Path, texts: Texts) -> pa.Table:
+def lookup(root: Path, texts: Texts, groups: Any) -> pa.Table:
     """A row for each unit of the texts, with its match if it has one."""
-    snapshot = Snapshot.pinned(root)
+    snapshot, chunks = Snapshot.pinned(root), text_chunks(texts)
+    groups = groups_for(snapshot.settings, groups, sum(map(len, chunks)))
     names, step = Names(snapshot), _KEYS_PER_WINDOW // stored_bands(snapshot.settings)
     batches, done = [], 0
-    for chunk in text_chunks(texts):
+    for chunk in chunks:
         for rows in windows(max(len(chunk), 1), step):
-            batches.append(_batch(names, find(snapshot, chunk[rows]), done + rows.start))
+            some, first = chunk[rows], done + rows.start
+            found = find(snapshot, some, None if groups is None else groups.slice(first, len(some)))
+            batches.append(_batch(names, found, first))
         done += len(chunk)
     return pa.Table.from_batches(batches)
+
+
+def groups_for(settings: Settings, values: Any, count: int) -> pa.Array | None:
+    """The groups of `count` texts as a reader would give them, if the index has groups."""
+    if settings.group_by is None:
+        if values is not None:
+            raise SettingsError("this index has no --group-by; omit the groups")
+        return None
+    if values is None or isinstance(values, str) or len(values) != count:
+        raise SettingsError(
+            f"this index is grouped by {settings.group_by!r}; give each text's value there, "
+            "with groups=[...] or --group"
+        )
+    return groups_of(decoded(pa.array(values)))
 
 
 def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) -> Found:

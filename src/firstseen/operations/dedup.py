@@ -20,7 +20,8 @@ from firstseen.store.manifest import Manifest
 def dedup(request: Request) -> IngestReport:
     """Screen a release against an empty index, and write its output and log."""
     admission.check_tag(request.tag)
-    settings, listing = request.choice.for_new_index(), corpus.discover(request.inputs)
+    settings = request.choice.for_new_index()
+    listing = corpus.discover(request.inputs, in_argument_order=request.in_argument_order)
     output = Output(request.output, "dedup") if request.output else None
     check_destinations(request, listing, output)
     if output:

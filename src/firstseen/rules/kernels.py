@@ -62,7 +62,7 @@ def _agreement(datasets: Ints, slots: int, holder: int, other: int) -> Any:
 
 @helper
 def _kept_for(datasets: Ints, places: Ints, holder: int) -> Any:
-    """A holder in an earlier dataset if it is kept, or else its match; NOBODY if that is unknown."""
+    """A holder in an earlier dataset if it is kept, or else its match. NOBODY if unknown."""
     place, unit = holder >> UNIT_BITS, _unit_of(datasets, holder)
     removed_at, at, span = datasets[place, REMOVED_AT], 0, datasets[place, REMOVED]
     while span > 1:  # A binary search for the last removal up to `unit`, without branches.

@@ -39,11 +39,10 @@ def row_of(snapshot: Snapshot, dataset: Dataset) -> Row:
     if not dataset.units_file:
         return Row(dataset.serial, dataset.units)
     units = snapshot.map(dataset.units_file)
-    fingerprints, order = units["fingerprints"], units["order"] if "order" in units else None
-    shape = dataset.units, fingerprint_words(snapshot.settings)
-    if fingerprints.shape != shape or (order is not None and order.shape != shape[:1]):
-        raise damaged(units.path, "it has the wrong number of units")
-    order_at = 0 if order is None else order.ctypes.data
+    fingerprints = units["fingerprints"]
+    if fingerprints.shape != (dataset.units, fingerprint_words(snapshot.settings)):
+        raise damaged(units.path, "it has the wrong number of fingerprints")
+    order_at = units["order"].ctypes.data if "order" in units else 0
     return Row(dataset.serial, dataset.units, fingerprints.ctypes.data, order_at)
 
 

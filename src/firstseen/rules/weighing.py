@@ -93,7 +93,7 @@ class Weighing:
         waiting: Iterable[tuple[range, Ints]],
         allocate: Allocate = np.empty,
     ) -> None:
-        """Finish the verdicts of the whole dataset, from the waiting pairs of each chunk in turn."""
+        """Finish the whole dataset's verdicts, from the waiting pairs of each chunk in turn."""
         matches, agreements, within = verdicts
         alone = allocate(matches.size, np.int64)
         slots, to_agree = self._slots, self._slots_to_agree

@@ -22,8 +22,8 @@ from firstseen.store.workspace import Room, Workspace
 def screen(run: Run, snapshot: Snapshot, dataset: Dataset, chunk_bits: int) -> list[Path]:
     """Write files of candidates for a dataset whose postings are in a segment.
 
-    Each has `pairs` of a position and a holder, and `starts`, with a row per key span that says where
-    the pairs of each chunk of `2**chunk_bits` positions start.
+    Each has `pairs` of a position and a holder, and `starts`, with a row per key span that says
+    where the pairs of each chunk of `2**chunk_bits` positions start.
     """
     earlier = sum(each.units for each in snapshot.manifest.before(dataset))
     groups = run.span_groups(dataset.units, stored_bands(snapshot.settings), earlier)

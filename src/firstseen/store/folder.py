@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstseen import disk
+from firstseen import corpus, disk
 from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
 from firstseen.settings import Settings
 from firstseen.store import manifest_file
@@ -32,15 +32,15 @@ _ATTEMPT = "attempt-"
 
 def local_path(location: str | os.PathLike[str], what: str = "the index") -> Path:
     """An absolute path for something that has to be memory-mapped."""
-    text = os.fspath(location).removeprefix("file://")
-    if not text:
+    text = os.fspath(location)
+    if text in ("", "file://"):
         raise SettingsError(f"the path of {what} is empty; give a folder")
-    if "://" in text:
+    if not corpus.is_local(path := corpus.absolute(text)):
         raise SettingsError(
             f"{what} cannot be at {text}: it is memory-mapped, so give a folder on a local or "
             "shared file system"
         )
-    return Path(os.path.abspath(os.path.expanduser(text)))
+    return Path(path)
 
 
 def exists(root: Path) -> bool:

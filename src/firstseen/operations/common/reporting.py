@@ -36,7 +36,7 @@ def report_on(
         outcome=outcome,
         matches=run.one("decide", matches_by_dataset, snapshot, dataset),
         files=len(listing.sources),
-        passed_over=listing.passed_over,
+        passed_over=len(listing.passed_over),
         skipped=load_sources(snapshot, dataset).problems,
         output=request.output,
         removals=request.removals,

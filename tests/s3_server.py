@@ -8,10 +8,10 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
@@ -19,10 +19,13 @@ _SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</M
 _BUCKET_NUMBERS = itertools.count()
 
 
-class Request(NamedTuple):
+@dataclass
+class Request:
     method: str
     path: str
     refused: bool
+    is_copy: bool
+    answer_bytes: int = 0
 
 
 class S3Server:
@@ -30,11 +33,13 @@ class S3Server:
 
     Attributes:
         requests: Every request since the list was last cleared.
+        on_request: Called with each request before it is answered, on its own thread.
         environment: The variables that point an S3 client at this server and nowhere else.
     """
 
     def __init__(self) -> None:
         self.requests: list[Request] = []
+        self.on_request: Callable[[Request], object] = lambda _: None
         self.environment: dict[str, str] = {}
         self._to_refuse: tuple[str, str] | None = None
         self._lock = threading.Lock()
@@ -47,6 +52,11 @@ class S3Server:
     def refused(self) -> int:
         """How many of `requests` got a 503."""
         return sum(request.refused for request in self.requests)
+
+    def fetched_bytes(self, path_part: str) -> int:
+        """How many bytes `requests` have fetched of the objects with this in their path."""
+        reads = [each for each in self.requests if each.method == "GET" and path_part in each.path]
+        return sum(read.answer_bytes for read in reads)
 
     @contextmanager
     def running(self) -> Iterator[S3Server]:
@@ -92,7 +102,7 @@ class S3Server:
         """An empty bucket, with the log cleared and no failure pending."""
         from s3fs import S3FileSystem
 
-        self._to_refuse = None
+        self._to_refuse, self.on_request = None, lambda _: None
         files = S3FileSystem(use_listings_cache=False)
         url = f"s3://bucket-{next(_BUCKET_NUMBERS)}"
         files.mkdir(url)
@@ -106,9 +116,17 @@ class S3Server:
             refused = wanted is not None and method == wanted[0] and wanted[1] in path
             if refused:
                 self._to_refuse = None
-            self.requests.append(Request(method, path, refused))
+            request = Request(method, path, refused, "HTTP_X_AMZ_COPY_SOURCE" in environ)
+            self.requests.append(request)
+        self.on_request(request)
+
+        def start_counted(status: str, headers: list[tuple[str, str]]) -> Any:
+            lengths = [value for name, value in headers if name.lower() == "content-length"]
+            request.answer_bytes = int(lengths[0]) if lengths else 0
+            return start_response(status, headers)
+
         if not refused:
-            return self._moto(environ, start_response)
+            return self._moto(environ, start_counted)
         environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
         start_response("503 Slow Down", [("Content-Type", "application/xml")])
         return [_SLOW_DOWN]

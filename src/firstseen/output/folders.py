@@ -159,9 +159,13 @@ class RemoteFolder:
             # A large object is copied in parts, so a run that was killed here left an upload too.
             names = {*targets, *targets.values()}
             self._abort_uploads(lambda name: name in names)
-            for source, target in targets.items():
-                self._remote.copy(source, target)
-                self._system.rm_file(f"{self._path}/{source}")
+            sizes = self._all_sizes() if len(targets) > 1 else {}
+
+            def copy(source: str) -> None:
+                self._remote.copy(source, targets[source], sizes.get(source))
+
+            self._remote.side_by_side(copy, targets)
+            self._remote.delete(targets.keys())
 
     def remove(self, paths: Iterable[str]) -> None:
         names = set(paths)
@@ -171,9 +175,7 @@ class RemoteFolder:
                 self._abort_uploads(lambda name: name.partition("/")[0] in work)
                 names -= work
                 names |= {name for name in self._all_sizes() if name.partition("/")[0] in work}
-            for name in sorted(names):
-                with suppress(FileNotFoundError):
-                    self._system.rm_file(f"{self._path}/{name}")
+            self._remote.delete(names)
 
     def settle(self, paths: Iterable[str]) -> None:
         pass  # A store answers a request only once it has lasting effect.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from firstseen.corpus.sources import Entry
 
 #: What drivers call an object's version, the most telling first.
 _VERSION_KEYS = ("generation", "ETag", "etag", "blob_id", "mtime", "LastModified", "created")
+_REQUESTS_AT_ONCE = 16
 
 
 class Upload(NamedTuple):
@@ -70,10 +73,25 @@ class Remote:
     def fit_parts(self, file: Any, written_bytes: int) -> None:
         """Size the next parts of a file that is being uploaded."""
 
-    def copy(self, source: str, target: str) -> None:
-        """Copy a file within this folder."""
+    def copy(self, source: str, target: str, size: int | None) -> None:
+        """Copy a file within this folder. Knowing its size may save a request."""
         # The `_file` calls take a name as it is, where `cp` and `rm` would expand brackets.
         self.system.cp_file(f"{self.path}/{source}", f"{self.path}/{target}")
+
+    def delete(self, names: Collection[str]) -> None:
+        """Delete those of some files that are there."""
+
+        def delete_one(name: str) -> None:
+            with suppress(FileNotFoundError):
+                self.system.rm_file(f"{self.path}/{name}")
+
+        self.side_by_side(delete_one, names)
+
+    def side_by_side(self, call: Callable[[str], None], names: Iterable[str]) -> None:
+        """Make a call for each name. After a failure, those that have not begun are dropped."""
+        # Other drivers have one connection, which threads cannot share.
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE if self.system.async_impl else 1) as pool:
+            list(pool.map(call, names))
 
     def uploads(self) -> list[Upload]:
         """The unfinished uploads below this folder, in a store that keeps them for good."""

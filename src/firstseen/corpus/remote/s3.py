@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +15,22 @@ from firstseen.corpus.sources import Entry
 _PART_FRACTION = 1500
 #: s3fs copies a large object in parts too. Its own part size would stop at 488 GiB.
 _COPY_PART_BYTES = 525 << 20
+#: Up to here s3fs would copy with one request too, after another for the size.
+_COPIED_AT_ONCE_BYTES = 150 << 20
+_DELETED_AT_ONCE = 1000
 
 
 class S3(Remote):
     """Adds conditional reads, and the care of uploads in parts."""
 
     lists_by_prefix = True
+
+    def listing(self, *, deep: bool) -> dict[str, Entry]:
+        if not deep:
+            return super().listing(deep=False)
+        # Given a folder and no prefix, s3fs makes two more requests if it finds nothing.
+        bucket, prefix = self._bucket_and_prefix()
+        return self._by_name(self.system.find(bucket, prefix=prefix, detail=True).values())
 
     def fetch(self, entry: Entry, start: int, end: int) -> bytes:
         from s3fs.utils import FileExpired
@@ -37,9 +48,27 @@ class S3(Remote):
         if not self.system.fixed_upload_size:
             file.blocksize = max(file.blocksize, written_bytes // _PART_FRACTION)
 
-    def copy(self, source: str, target: str) -> None:
-        paths = f"{self.path}/{source}", f"{self.path}/{target}"
-        self.system.cp_file(*paths, block=_COPY_PART_BYTES)
+    def copy(self, source: str, target: str, size: int | None) -> None:
+        if size is None or size > _COPIED_AT_ONCE_BYTES:
+            paths = f"{self.path}/{source}", f"{self.path}/{target}"
+            self.system.cp_file(*paths, block=_COPY_PART_BYTES)
+            return
+        bucket, prefix = self._bucket_and_prefix()
+        original = {"Bucket": bucket, "Key": prefix + source}
+        self.system.call_s3("copy_object", Bucket=bucket, Key=prefix + target, CopySource=original)
+
+    def delete(self, names: Collection[str]) -> None:
+        bucket, prefix = self._bucket_and_prefix()
+        ordered = sorted(names)
+        for first in range(0, len(ordered), _DELETED_AT_ONCE):
+            some = ordered[first : first + _DELETED_AT_ONCE]
+            wanted = {"Objects": [{"Key": prefix + name} for name in some], "Quiet": True}
+            with suppress(OSError):
+                answer = self.system.call_s3("delete_objects", Bucket=bucket, Delete=wanted)
+                if not answer.get("Errors"):
+                    continue
+            # Some stores lack that call. A real refusal shows again here, as an error.
+            super().delete(some)
 
     def uploads(self) -> list[Upload]:
         bucket, prefix = self._bucket_and_prefix()

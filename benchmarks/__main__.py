@@ -22,6 +22,7 @@ NAMES = {
     "index": "the index stage beside PUFFER's method, LSHBloom and an LSH table",
     "memory": "peak memory under a budget",
     "latency": "small operations on large indexes, and start-up",
+    "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",
 }

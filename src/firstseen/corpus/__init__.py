@@ -7,10 +7,12 @@ from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Listing, PassedOver, Source
-from firstseen.corpus.stored import digest
+from firstseen.corpus.stored import Copies, Copy, digest
 
 __all__ = [
     "Batch",
+    "Copies",
+    "Copy",
     "Edit",
     "Listing",
     "PassedOver",

@@ -15,7 +15,7 @@ import pyarrow as pa
 import xxhash
 
 from firstseen import corpus, disk
-from firstseen.corpus import Listing, Piece, Reading, Source
+from firstseen.corpus import Copy, Listing, Piece, Reading, Source
 from firstseen.corpus.formats import format_of
 from firstseen.datasets.records import reading_under
 from firstseen.engine import Task, advance
@@ -64,7 +64,10 @@ def checksum_release(
     # The size ignores the workers, so that a retry with other workers finds the same sketch files.
     share = sum(source.size for source in sources) // _PIECES_WANTED
     piece_bytes = 1 << min(max(share.bit_length(), _LEAST_PIECE_BITS), _MOST_PIECE_BITS)
-    tasks = [Task(_checksum, cache, reading, piece_bytes, each, size=each.size) for each in sources]
+    tasks = [
+        Task(_checksum, cache, reading, piece_bytes, run.copies.of(source), size=source.size)
+        for source in sources
+    ]
     files, pieces = zip(*run.engine.run("checksum", tasks, in_bytes=True), strict=True)
     return Release(listing, reading, settings, cache, files, pieces)
 
@@ -117,13 +120,18 @@ def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
 
 
 def _checksum(
-    cache: Path, reading: Reading, piece_bytes: int, source: Source
+    cache: Path, reading: Reading, piece_bytes: int, copy: Copy
 ) -> tuple[FileRecord, list[Piece]]:
-    pieces = corpus.plan(source, reading, piece_bytes)
+    source = copy.source
     path = cache / f"{cached_name(source)}.digest"
     known = path.read_text("latin-1") if path.exists() else ""
-    if not re.fullmatch("[0-9a-f]{32}", known):  # A power loss leaves it empty or zeroed.
-        known = corpus.digest(source.url, advance)
+    is_known = re.fullmatch("[0-9a-f]{32}", known)  # A power loss leaves it empty or zeroed.
+    if not is_known:
+        copy.fetch(advance)
+    with copy.in_use():
+        pieces = corpus.plan(source, reading, piece_bytes)
+        known = known if is_known else corpus.digest(source.url, advance)
+    if not is_known:
         check_unchanged(source)
         draft = draft_of(path)
         disk.write_file(draft, known.encode())

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from firstseen.corpus import Shelf
+from firstseen.corpus import Copies, Shelf
 from firstseen.engine import Engine, Resources, Task, open_engine
 from firstseen.engine.resources import LEAST_TASK_BYTES
 from firstseen.engine.tasks import R
@@ -43,6 +43,7 @@ class Run:
         task_bytes = min(engine.task_bytes, max(LEAST_TASK_BYTES, engine.task_bytes // 4))
         self.room = Room(scratch, task_bytes)
         self.shelf = Shelf(engine.workers * (engine.task_bytes - task_bytes))
+        self.copies = Copies(scratch)
         self._numbers = count()
 
     def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:

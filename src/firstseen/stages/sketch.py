@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from firstseen import corpus
-from firstseen.corpus import Batch, Piece, Reading, Shelf
+from firstseen.corpus import Batch, Copy, Piece, Reading, Shelf
 from firstseen.datasets.records import LISTED_PROBLEMS, Sources
 from firstseen.engine import Task, advance, windows
 from firstseen.errors import InputError
@@ -60,10 +60,13 @@ def sketch_release(
     places, tasks, shelf = [], [], run.shelf if is_rewritten else None
     for number, of_file in enumerate(release.pieces):
         stand_in = stored[number] if stored else None
+        copy = run.copies.of(release.listing.sources[number])
         for pieces in [of_file] if stored else [[piece] for piece in of_file]:
             path = release.cache / f"{cached_name(pieces, reading, settings)}.sketch"
             size = sum(piece.size for piece in pieces)
-            tasks.append(Task(_sketch, pieces, reading, settings, stand_in, shelf, path, size=size))
+            tasks.append(
+                Task(_sketch, copy, pieces, reading, settings, stand_in, shelf, path, size=size)
+            )
             places.append((number, path))
     summaries = run.engine.run("sketch", tasks, in_bytes=True)
     _check_columns(release, summaries)
@@ -95,6 +98,7 @@ def counters_of(settings: Settings, sketches: list[SketchFile]) -> dict[str, int
 
 
 def _sketch(
+    copy: Copy,
     pieces: list[Piece],
     reading: Reading,
     settings: Settings,
@@ -117,7 +121,8 @@ def _sketch(
                 advance(batch.stored_bytes, len(batch.texts))
         check_unchanged(pieces[0].source)
 
-    return sketch_files.write(path, batches(), settings)
+    with copy.in_use():
+        return sketch_files.write(path, batches(), settings)
 
 
 def _check_columns(release: Release, summaries: list[Summary]) -> None:

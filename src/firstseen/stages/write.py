@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from firstseen import corpus
-from firstseen.corpus import Edit, Reading, Shelf, Source
+from firstseen.corpus import Copy, Edit, Reading, Shelf, Source
 from firstseen.datasets import removal_log
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import load_sources
@@ -36,7 +36,7 @@ def stage_cleaned(
             snapshot,
             dataset,
             sources.reading,
-            source,
+            run.copies.of(source),
             range(first_rows[number], first_rows[number + 1]),
             has_idle_workers,
             run.shelf,
@@ -52,12 +52,12 @@ def _rewrite(
     snapshot: Snapshot,
     dataset: Dataset,
     reading: Reading,
-    source: Source,
+    copy: Copy,
     rows: range,
     read_ahead: bool,
     shelf: Shelf,
 ) -> None:
-    decisions = Decisions(snapshot, dataset)
+    source, decisions = copy.source, Decisions(snapshot, dataset)
 
     def edit(first_row: int, count: int) -> Edit:
         if first_row + count > len(rows):
@@ -65,10 +65,13 @@ def _rewrite(
         advance(documents=count)
         return decisions.edit(rows.start + first_row, count)
 
-    check_unchanged(source)
-    seen = corpus.rewrite(
-        source, sink, edit, reading, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
-    )
+    if corpus.is_local(source.url):  # At a store, this early warning would cost a request.
+        check_unchanged(source)
+    with copy.in_use():
+        seen = corpus.rewrite(
+            source, sink, edit, reading, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
+        )
+    copy.discard()
     check_unchanged(source)
     if seen != len(rows):
         raise changed(source)

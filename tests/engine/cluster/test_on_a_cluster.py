@@ -226,6 +226,7 @@ def test_local_starts_a_cluster_and_workers_reach_an_object_store(ray_home, raw,
         places = [f"{s3.url}/raw", "--output", f"{s3.url}/out", "--scratch", work / "scratch"]
         found = kit.cli_json("dedup", *places, "--ray=local", "--workers=1", env=own)
         assert found["kept"] == report.kept
+        assert server.fetched_bytes("/raw/") == sum(map(len, kit.tree(raw / "a").values()))
         assert s3.contents("out") == kit.tree(work / "out")
 
 

@@ -69,7 +69,16 @@ def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
                 page_checksum_verification=True,
                 **DEPTH_OPTION,
             )
+            if isinstance(stored, StoredFile):
+                stored.expect(_column_chunks(file.metadata), file.metadata.num_columns)
         yield file
+
+
+def _column_chunks(footer: pq.FileMetaData) -> Iterator[range]:
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            yield range(start, start + chunk.total_compressed_size)
 
 
 def scan(

@@ -4,15 +4,20 @@ With the default preset, and Parquet files of short made-up texts in and out: in
 release after a small one that it overlaps, merge the two with `compact --full`, withdraw the small
 one, and `refresh`. Each step is a process of its own, run once. Both budgets must keep the same
 documents, which after the ingest are just the new ones.
+
+Then three files whose bytes are spread awkwardly, each deduplicated under the least budget.
 """
 
 from __future__ import annotations
 
+import json
 import subprocess
 import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks import corpora, stream
 from benchmarks.harness import COMMAND, Bench, require, require_linux
@@ -21,7 +26,9 @@ from firstseen import Index
 from firstseen.arrays import Ints
 from firstseen.engine.resources import parse_size
 
-SMALL, LARGE = "256MiB", "4GiB"
+LEAST, SMALL, LARGE = "128MiB", "256MiB", "4GiB"
+#: What a process may take beyond its budget.
+FIXED_BYTES = 400_000_000
 #: The seconds and peak bytes of each step.
 Steps = dict[str, tuple[float, int]]
 
@@ -52,6 +59,57 @@ def run(bench: Bench) -> None:
             for step, (seconds, peak) in small.items()
         ]
     bench.report("memory", "Peak anonymous resident memory of the whole process", rows)
+    _awkward_files(bench)
+
+
+def _awkward_files(bench: Bench) -> None:
+    shrink = bench.size(1, 100)
+    cases = [
+        ("20,000 rows of 2,000 float columns", _many_columns, "fuzzy"),
+        ("199,200 null images, then 800 of 1 MiB", _late_images, "fuzzy"),
+        ("One record of 10 million lines", _many_lines, "paragraph"),
+    ]
+    rows = []
+    for title, write, method in cases:
+        with bench.scratch() as folder:
+            # A tiny run first, so that the measured process has no kernel to compile.
+            for name, divisor in [("tiny", 200), ("full", shrink)]:
+                source, options = write(folder / name, divisor), ("--method", method)
+                output = folder / f"{name}-clean"
+                seconds, peak = _measured(
+                    "dedup", source, "--output", output, "--memory", LEAST, *options
+                )
+        bound = parse_size(LEAST) + FIXED_BYTES
+        rows.append({"File": title, "MB": peak / 1e6, "Bound, MB": bound / 1e6, "Seconds": seconds})
+    bench.report("memory-shapes", f"Peak anonymous resident memory under {LEAST}", rows)
+
+
+def _texts(count: int) -> list[str]:
+    """Short texts, of which a tenth are copies."""
+    return [f"document number {row % (count - count // 10)}" for row in range(count)]
+
+
+def _many_columns(stem: Path, divisor: int) -> Path:
+    rows, path = 20_000 // divisor, stem.with_suffix(".parquet")
+    numbers = np.random.default_rng(0).random((2000, rows))
+    columns = {f"feature{index}": values for index, values in enumerate(numbers)}
+    pq.write_table(pa.table({"text": _texts(rows), **columns}), path)
+    return path
+
+
+def _late_images(stem: Path, divisor: int) -> Path:
+    rows, path = 200_000 // divisor, stem.with_suffix(".parquet")
+    random, count = np.random.default_rng(0), 800 // divisor
+    images = [pa.array([random.bytes(1 << 20)]) for _ in range(count)]
+    column = pa.chunked_array([pa.nulls(rows - count, pa.binary()), *images])
+    pq.write_table(pa.table({"text": _texts(rows), "image": column}), path)
+    return path
+
+
+def _many_lines(stem: Path, divisor: int) -> Path:
+    path = stem.with_suffix(".jsonl")
+    path.write_text(json.dumps({"text": "a\n" * (10_000_000 // divisor)}) + "\n")
+    return path
 
 
 def _lifecycle(

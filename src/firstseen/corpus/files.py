@@ -6,14 +6,20 @@ import importlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Protocol
 
 from firstseen.corpus.formats import format_of
-from firstseen.corpus.model import Batch, Editor, OnBytes, Piece, Sink
+from firstseen.corpus.model import Batch, Editor, Means, OnBytes, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
+from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+#: A pointer takes about 130 bytes. Looking into larger files would cost a request each.
+_MAX_POINTER_BYTES = 256
 
 
 class Handler(Protocol):
@@ -25,7 +31,7 @@ class Handler(Protocol):
     pieces_at: Callable[[Source, Sequence[int]], dict[Piece, list[int]]]
     #: Yields, as it goes, how many rows and how many stored bytes it has passed so far.
     rewrite: Callable[
-        [Source, Sink, Editor, Reading, bool, Shelf | None], Generator[tuple[int, int], None, None]
+        [Source, Sink, Editor, Reading, Means], Generator[tuple[int, int], None, None]
     ]
 
 
@@ -45,6 +51,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
             f"paragraph cutting needs one plain string column, not {len(names)} columns "
             f"({', '.join(names)}); give --text-column once"
         )
+    _refuse_pointer(source)
     return _handler(source).plan(source, reading, piece_bytes)
 
 
@@ -84,6 +91,7 @@ def rewrite(
     read_ahead: bool = False,
     on_bytes: OnBytes = lambda _: None,
     shelf: Shelf | None = None,
+    scratch: Path | None = None,
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
 
@@ -95,15 +103,28 @@ def rewrite(
         read_ahead: Decode and edit on one more thread while this one encodes.
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
+        scratch: A folder for temporary files. By default, the system's.
     """
+    means = Means(read_ahead, shelf, scratch)
     seen = reported = 0
-    with closing(_handler(source).rewrite(source, sink, edit, reading, read_ahead, shelf)) as steps:
+    with closing(_handler(source).rewrite(source, sink, edit, reading, means)) as steps:
         for rows, reached in steps:
             on_bytes(reached - reported)
             seen, reported = rows, reached
     if reported < source.size:
         on_bytes(source.size - reported)
     return seen
+
+
+def _refuse_pointer(source: Source) -> None:
+    if source.size > _MAX_POINTER_BYTES:
+        return
+    with StoredFile(source.url) as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(
+                f"{source.url}: this is a Git LFS pointer, not the data; "
+                "fetch the data with git lfs pull"
+            )
 
 
 def _handler(source: Source) -> Handler:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
+from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ class Piece(msgspec.Struct, frozen=True):
         size: Its share of the stored file's bytes.
         start, stop: Where it lies, in a unit of its format's choosing, such as row groups.
         first_row: How many rows come before it.
+        warnings: In a file's first piece, sentences about what its rewrite cannot keep.
     """
 
     source: Source
@@ -37,6 +40,7 @@ class Piece(msgspec.Struct, frozen=True):
     start: int = 0
     stop: int = 0
     first_row: int = 0
+    warnings: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):
@@ -98,6 +102,14 @@ class Edit(NamedTuple):
 
 #: Given the first row and a count, says what becomes of those rows.
 Editor: TypeAlias = Callable[[int, int], Edit]
+
+
+class Means(NamedTuple):
+    """What a rewrite may use, as `rewrite` describes. None of it changes the bytes written."""
+
+    read_ahead: bool
+    shelf: Shelf | None
+    scratch: Path | None
 
 
 class Sink(Protocol):

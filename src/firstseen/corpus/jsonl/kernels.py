@@ -232,24 +232,50 @@ def enter_members(data: Bytes, positions: Ints, ends: Ints, name: Ints) -> None:
             at += 1
 
 
-@kernel(reads(types.uint8), reads(types.int64), reads(types.int64), writes(types.int64, 2))
-def place_cuts(data: Bytes, strings: Ints, ends: Ints, cuts: Ints) -> None:
-    """Turn sorted `cuts` (row, start, end) from spans of decoded text into spans of `data`.
+@helper
+def _copy(data: Bytes, start: int, end: int, kept: Bytes, size: int) -> int:
+    source, target = data[start:end], kept[size : size + end - start]
+    for index in range(len(source)):
+        target[index] = source[index]
+    return size + len(source)
 
-    Each grows by the LF that follows it. `strings` has the opening quote of each row's text.
+
+@kernel(
+    reads(types.uint8),
+    reads(types.int64, 2),
+    reads(types.boolean),
+    reads(types.int64),
+    reads(types.int64, 2),
+    writes(types.uint8),
+)
+def copy_without_cuts(
+    data: Bytes, records: Ints, keep: Bools, strings: Ints, cuts: Ints, kept: Bytes
+) -> int:
+    """Copy the records to `keep` into `kept`, without their `cuts`, and return the size.
+
+    `cuts` are sorted (row, start, end) in the decoded text, and each takes the LF that follows it.
+    `strings` has the opening quote of the text of each kept row that has any.
     """
-    row = -1
-    at = end = passed = 0
-    for index in range(len(cuts)):
-        if cuts[index, 0] != row:
-            row = cuts[index, 0]
-            at, end, passed = strings[row] + 1, _closing_quote(data, strings[row], ends[row]), 0
-        start = _advance(data, at, end, cuts[index, 1] - passed)
-        at = _advance(data, start, end, cuts[index, 2] - cuts[index, 1])
-        passed = cuts[index, 2]
-        if at < end:
-            code, after = _character(data, at, end)
-            if code == _LF:
-                at, passed = after, passed + 1
-        cuts[index, 1] = start
-        cuts[index, 2] = at
+    size = cut = 0
+    for row in range(len(records)):
+        first_cut = cut
+        while cut < len(cuts) and cuts[cut, 0] == row:
+            cut += 1
+        if not keep[row]:
+            continue
+        copied_to = records[row, START]
+        if first_cut < cut:
+            at, end = strings[row] + 1, _closing_quote(data, strings[row], records[row, END])
+            passed = 0  # The decoded bytes before `at`.
+            for index in range(first_cut, cut):
+                start = _advance(data, at, end, cuts[index, 1] - passed)
+                at = _advance(data, start, end, cuts[index, 2] - cuts[index, 1])
+                passed = cuts[index, 2]
+                if at < end:
+                    code, after = _character(data, at, end)
+                    if code == _LF:
+                        at, passed = after, passed + 1
+                size = _copy(data, copied_to, start, kept, size)
+                copied_to = at
+        size = _copy(data, copied_to, records[row, END], kept, size)
+    return size

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather
 from firstseen.corpus.compression import compressor
 from firstseen.corpus.formats import codec_of
-from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, enter_members, place_cuts
+from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, copy_without_cuts, enter_members
 from firstseen.corpus.jsonl.lines import Block, blocks
-from firstseen.corpus.model import Edit, Editor, Sink
+from firstseen.corpus.model import Edit, Editor, Means, Sink
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
-from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.errors import InputError
 
@@ -24,18 +24,18 @@ _QUOTE = ord('"')
 
 
 def rewrite(
-    source: Source, sink: Sink, edit: Editor, reading: Reading, ahead: bool, shelf: Shelf | None
+    source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the edited records to `sink`. Blank lines go."""
     url, codec = source.url, codec_of(source.url)
     packer = compressor(codec) if codec else None
     done = reached = 0
     found = blocks(url, reading.batch_bytes, reading.skip_bad)
-    with prefetched(found, _BLOCKS_AHEAD if ahead else 0) as ready:
+    with prefetched(found, _BLOCKS_AHEAD if means.read_ahead else 0) as ready:
         for block in ready:
             change = edit(done, len(block.records))
             if change.keep.any():
-                kept = gather(block.data, _kept_bounds(url, block, change, reading.text_columns[0]))
+                kept = _kept(url, block, change, reading.text_columns[0])
                 data = memoryview(kept).cast("B")
                 sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
             done, reached = done + len(block.records), reached + block.stored_bytes
@@ -44,14 +44,14 @@ def rewrite(
         sink.write(packer.flush())
 
 
-def _kept_bounds(url: str, block: Block, change: Edit, name: str) -> Ints:
-    """The start and end of each stretch of the block that stays."""
-    bounds = block.records[change.keep][:, [START, END]].ravel()
+def _kept(url: str, block: Block, change: Edit, name: str) -> pa.Buffer:
+    """The bytes of a block that stay."""
     if change.cuts is None or not len(change.cuts):
-        return bounds
-    cuts = np.array(change.cuts[change.keep[change.cuts[:, 0]]], np.int64, order="C")
-    rows, cuts[:, 0] = np.unique(cuts[:, 0], return_inverse=True)
-    records = block.records[rows]
+        return gather(block.data, block.records[change.keep][:, [START, END]].ravel())
+    is_cut = np.zeros(len(block.records), np.bool_)
+    is_cut[change.cuts[:, 0]] = True
+    is_cut &= change.keep
+    records = block.records[is_cut]
     strings = _strings_at(block, records, [name])
     if "." in name:
         strings = np.where(strings < 0, _strings_at(block, records, name.split(".")), strings)
@@ -60,9 +60,12 @@ def _kept_bounds(url: str, block: Block, change: Edit, name: str) -> Ints:
             f"{url}: line {records[strings.argmin(), LINE]}: no string {name!r} to cut; "
             "the file changed after it was read, so run again"
         )
-    place_cuts(block.array, strings, records[:, END].copy(), cuts)
-    # A cut lies inside a kept line, so its start ends a stretch and its end starts the next.
-    return np.sort(np.concatenate([bounds, cuts[:, 1:].ravel()]))
+    by_row = np.zeros(len(block.records), np.int64)
+    by_row[is_cut] = strings
+    kept = pa.allocate_buffer(block.records[-1, END] - block.records[0, START])
+    keep, cuts = np.ascontiguousarray(change.keep), np.ascontiguousarray(change.cuts, np.int64)
+    space = np.frombuffer(kept, np.uint8)
+    return kept[: copy_without_cuts(block.array, block.records, keep, by_row, cuts, space)]
 
 
 def _strings_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:

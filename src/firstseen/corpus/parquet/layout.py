@@ -9,9 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from firstseen.corpus.parquet.logical import (
+    logical_types,
+    time_options,
+    variant_columns,
+    with_spatial_types,
+)
 from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
 from firstseen.corpus.reading import BATCH_BYTES
-from firstseen.corpus.tables.types import decoded, is_list
+from firstseen.corpus.tables.types import decoded, is_list, working_schema
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
 _LONG_VALUE_BYTES = 512
@@ -46,24 +52,13 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
 
     The caller copies the footer's metadata, which holds the Arrow schema if the file has one.
     """
-    physical = {leaf.physical_type for leaf in footer.schema}
-    logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in footer.schema}
-    options: dict[str, Any] = {
-        "store_schema": False,
-        # Keeps the names of list items as they were read.
-        "use_compliant_nested_type": False,
-        # This option is for all timestamps or none.
-        "use_deprecated_int96_timestamps": (
-            "INT96" in physical and ("TIMESTAMP", "INT64") not in logical
-        ),
-        "store_decimal_as_integer": bool(logical & {("DECIMAL", "INT32"), ("DECIMAL", "INT64")}),
-    }
+    options = _type_options(footer)
     groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
     groups = [group for group in groups if group.num_rows]
     if not groups:
         return options
     codecs, short, longest = {}, [], 1
-    for index, path in enumerate(_written_paths(schema, options)):
+    for index, path in enumerate(leaf.path for leaf in _written(schema, options).schema):
         chunks = [group.column(index) for group in groups]
         codecs[path] = _WRITER_CODECS.get(chunks[0].compression, chunks[0].compression)
         size = sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -80,12 +75,47 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
     }
 
 
-def _written_paths(schema: pa.Schema, options: dict[str, Any]) -> list[str]:
-    """The writer's names for the leaf columns. Other writers name the levels of lists otherwise."""
+def written_schema(file: pq.ParquetFile) -> pa.Schema:
+    """The schema that a file's rewrite is given."""
+    return with_spatial_types(file.metadata, working_schema(file.schema_arrow))
+
+
+def lost_types(url: str, file: pq.ParquetFile) -> tuple[str, ...]:
+    """A warning for each column whose logical type would not be in the file's rewrite."""
+    footer = file.metadata
+    lost = dict.fromkeys(variant_columns(footer), "VARIANT")
+    if any(kinds := logical_types(footer)):
+        written = logical_types(_written(written_schema(file), _type_options(footer)))
+        for leaf, before, after in zip(footer.schema, kinds, written, strict=True):
+            if before and before != after:
+                lost[leaf.path] = "UTC TIME" if before["Type"] == "Time" else before["Type"].upper()
+    return tuple(
+        f"{url}: column {name!r} keeps its values in the output, "
+        f"but PyArrow cannot write its {kind} type as it is"
+        for name, kind in lost.items()
+    )
+
+
+def _type_options(footer: pq.FileMetaData) -> dict[str, Any]:
+    physical = {leaf.physical_type for leaf in footer.schema}
+    logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in footer.schema}
+    return time_options(footer) | {
+        "store_schema": False,
+        # Keeps the names of list items as they were read.
+        "use_compliant_nested_type": False,
+        # This option is for all timestamps or none.
+        "use_deprecated_int96_timestamps": (
+            "INT96" in physical and ("TIMESTAMP", "INT64") not in logical
+        ),
+        "store_decimal_as_integer": bool(logical & {("DECIMAL", "INT32"), ("DECIMAL", "INT64")}),
+    }
+
+
+def _written(schema: pa.Schema, options: dict[str, Any]) -> pq.FileMetaData:
+    """The footer of a file with no rows. Its names for the levels of lists are the writer's own."""
     empty = pa.BufferOutputStream()
     pq.ParquetWriter(empty, schema, **options).close()
-    footer = pq.ParquetFile(pa.BufferReader(empty.getvalue()), **DEPTH_OPTION).metadata
-    return [leaf.path for leaf in footer.schema]
+    return pq.ParquetFile(pa.BufferReader(empty.getvalue()), **DEPTH_OPTION).metadata
 
 
 def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:

@@ -8,13 +8,16 @@ from itertools import accumulate, groupby, pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from firstseen.corpus.model import MAX_DEPTH, Batch, ColumnError, Piece
-from firstseen.corpus.parquet.scanning import TOO_DEEP, decoding, opened, scan, working_schema
+from firstseen.corpus.parquet.layout import lost_types
+from firstseen.corpus.parquet.scanning import TOO_DEEP, decoding, opened, scan
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.batches import batch_of, check_schema, steps_of
+from firstseen.corpus.tables.types import working_schema
 
 #: Every piece parses the footer again, and a huge file has a large one.
 _MAX_PIECES = 256
@@ -28,6 +31,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
         # An empty data frame is saved with no columns, or with columns of arbitrary types.
         if footer.num_rows:
             check_schema(working_schema(file.schema_arrow), reading, source.url)
+        warnings = lost_types(source.url, file)
         sizes = [footer.row_group(group).total_byte_size for group in range(footer.num_row_groups)]
     before = [0, *accumulate(sizes)]
     total = max(1, before[-1])
@@ -41,10 +45,12 @@ def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
             firsts.append(group)
     shares = [source.size * before[group] // total for group in firsts] + [source.size]
     first_rows = _first_rows(footer)
-    return [
+    pieces = [
         Piece(source, shares[index + 1] - shares[index], start, stop, first_rows[start])
         for index, (start, stop) in enumerate(pairwise([*firsts, len(sizes)]))
     ]
+    pieces[0] = replace(pieces[0], warnings=warnings)
+    return pieces
 
 
 def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:

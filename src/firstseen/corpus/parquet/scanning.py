@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from itertools import accumulate
+from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen.corpus.locations import is_local, reaching
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_DEPTH, ColumnError
+from firstseen.corpus.parquet.steps import (
+    STEP_BYTES,
+    Step,
+    bands_of,
+    may_be_wide,
+    steps,
+    wide_steps,
+)
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import StoredFile
-from firstseen.corpus.tables.types import is_list, is_string
 from firstseen.errors import InputError
 
 TOO_DEEP = f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them"
@@ -22,15 +30,9 @@ TOO_DEEP = f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them"
 DEPTH_OPTION = {"schema_depth_limit": 2 * MAX_DEPTH} if pa.cpp_version_info.major >= 26 else {}
 
 _COLUMN_BUFFER_BYTES = 256 << 10
-#: Arrow decodes a number of rows, whatever their size. A step aims at this many bytes.
-_STEP_BYTES = 2 << 20
-_FIRST_STEP_ROWS = 4
-_MAX_STEP_ROWS = 4096
-_STEP_GROWTH = 16
-_SMALL_DICTIONARY_BYTES = 64 << 10
-
-#: A batch, and its `decoded_bytes`.
-_Step: TypeAlias = "tuple[pa.RecordBatch, int]"
+#: An encrypted file with a readable footer has a signature of this size after it.
+_SIGNATURE_BYTES = 28
+_ENCRYPTED = "the file is encrypted, and firstseen takes no keys; decrypt it first"
 
 
 @contextmanager
@@ -45,6 +47,8 @@ def decoding(url: str) -> Iterator[None]:
     except pa.ArrowNotImplementedError as cause:
         raise InputError(f"{url}: PyArrow does not support this Parquet file: {cause}") from cause
     except (pa.ArrowException, OSError, UnicodeDecodeError) as cause:
+        if "decrypt" in str(cause).lower():
+            raise InputError(f"{url}: {_ENCRYPTED}") from cause
         if "schema too deeply nested" in str(cause):
             raise InputError(f"{url}: {TOO_DEEP}") from cause
         raise InputError(
@@ -54,8 +58,13 @@ def decoding(url: str) -> Iterator[None]:
 
 
 @contextmanager
-def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
-    """A Parquet file set up for streaming. In microseconds, INT96 reaches the year 9999."""
+def opened(url: str, int96_unit: str = "us", *, whole: bool = False) -> Iterator[pq.ParquetFile]:
+    """A Parquet file set up for streaming. In microseconds, INT96 reaches the year 9999.
+
+    Args:
+        whole: All columns will be looked at. Asked about one that is encrypted, PyArrow would
+            abort the process, so such a file is refused here.
+    """
     with reaching(url):
         stored = pa.OSFile(url) if is_local(url) else StoredFile(url, scattered=True)
     with stored:
@@ -69,6 +78,11 @@ def opened(url: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
                 page_checksum_verification=True,
                 **DEPTH_OPTION,
             )
+            if whole:
+                stored.seek(-8, io.SEEK_END)
+                footer_bytes = int.from_bytes(stored.read(4), "little")
+                if footer_bytes == file.metadata.serialized_size + _SIGNATURE_BYTES:
+                    raise InputError(f"{url}: {_ENCRYPTED}")
         yield file
 
 
@@ -79,24 +93,32 @@ def scan(
     names: Sequence[str] | None,
     table_bytes: int,
     shelf: Shelf | None = None,
+    scratch: Path | None = None,
 ) -> Generator[pa.Table, None, None]:
     """The named columns (None for all) of some row groups, in tables of about `table_bytes`.
 
     The tables have `working_type`s, and where they end depends on the data alone. A scan of some
     columns leaves whole row groups on the `shelf`, and a scan of all columns takes them from it.
+    A scan of all columns passes wide row groups through a file in `scratch`.
     """
+    every_leaf = range(file.metadata.num_columns)
+    leaves = every_leaf if names is None else _leaves_in(file, names)
+
+    def steps_in(group: int) -> Iterable[Step]:
+        footer = file.metadata.row_group(group)
+        if names is None and len(bands := bands_of(file, group)) > 1:
+            return wide_steps(file, group, bands, scratch)
+        if shelf and names is None and (shelved := shelf.take((url, group))):
+            return shelved  # type: ignore[no-any-return]
+        if shelf and names and shelf.has_room(footer.total_byte_size) and not may_be_wide(footer):
+            return _shelving(steps(file, group, every_leaf, STEP_BYTES), names, shelf, (url, group))
+        return steps(file, group, leaves, min(table_bytes, STEP_BYTES))
+
     held: list[pa.RecordBatch] = []
     size = rows = 0
     with decoding(url):
         for group in groups:
-            steps: Iterable[_Step] = _steps(file, group, names, min(table_bytes, _STEP_BYTES))
-            if shelf and names is None:
-                steps = shelf.take((url, group)) or steps
-            elif shelf and names and shelf.has_room(file.metadata.row_group(group).total_byte_size):
-                steps = _shelving(
-                    _steps(file, group, None, _STEP_BYTES), names, shelf, (url, group)
-                )
-            for step, step_size in steps:
+            for step, step_size in steps_in(group):
                 if rows + len(step) > MAX_BATCH_ROWS:
                     yield _table(held)
                     size = rows = 0
@@ -110,88 +132,23 @@ def scan(
             yield _table(held)
 
 
-def working_schema(schema: pa.Schema) -> pa.Schema:
-    """A schema with `working_type`s."""
-    return pa.schema(map(_working_field, schema), schema.metadata)
-
-
-def working_type(kind: pa.DataType) -> pa.DataType:
-    """A type without string views, which Arrow cannot filter. Parquet stores both alike."""
-    if kind in (pa.string_view(), pa.binary_view()):
-        return pa.large_string() if kind == pa.string_view() else pa.large_binary()
-    if isinstance(kind, pa.BaseExtensionType):
-        storage = working_type(kind.storage_type)
-        if storage == kind.storage_type:
-            return kind
-        return pa.json_(storage) if isinstance(kind, pa.JsonType) else storage
-    if pa.types.is_struct(kind):
-        return pa.struct(map(_working_field, kind))
-    if pa.types.is_map(kind):
-        key, item = _working_field(kind.key_field), _working_field(kind.item_field)
-        unchanged = (key, item) == (kind.key_field, kind.item_field)
-        return kind if unchanged else pa.map_(key, item, kind.keys_sorted)
-    if is_list(kind) and (item := _working_field(kind.value_field)) != kind.value_field:
-        return pa.large_list(item)
-    return kind
-
-
-def string_dictionaries(schema: pa.Schema) -> list[int]:
-    """The indexes of the columns that are dictionaries of strings."""
+def _leaves_in(file: pq.ParquetFile, names: Sequence[str]) -> list[int]:
+    """The leaf columns at or below some dotted paths."""
+    wanted = set(names)
     return [
-        index
-        for index, kind in enumerate(schema.types)
-        if pa.types.is_dictionary(kind) and is_string(kind.value_type)
+        leaf
+        for leaf, path in enumerate(file.reader.column_paths)
+        if not wanted.isdisjoint(accumulate(path, "{}.{}".format))
     ]
 
 
-def decoded_bytes(batch: pa.RecordBatch, dictionaries: Sequence[int]) -> int:
-    """About how many bytes a batch takes once its `string_dictionaries` are spelt out."""
-    size: int = batch.get_total_buffer_size()
-    for values in map(batch.column, dictionaries):
-        lengths = pc.binary_length(values.dictionary).take(values.indices)
-        size += pc.sum(lengths, min_count=0).as_py() - values.dictionary.get_total_buffer_size()
-    return size
-
-
-def _working_field(field: pa.Field) -> pa.Field:
-    return field.with_type(working_type(field.type))
-
-
-def _steps(
-    file: pq.ParquetFile, group: int, names: Sequence[str] | None, step_bytes: int
-) -> Iterator[_Step]:
-    """A row group in small batches. Arrow cannot read nested dictionaries across row groups.
-
-    The footer's average misleads where a dictionary holds long values, and the last step misleads
-    where short rows come before long ones. So steps start small and obey both.
-    """
-    footer = file.metadata.row_group(group)
-    most = min(_MAX_STEP_ROWS, step_bytes * footer.num_rows // max(1, footer.total_byte_size))
-    seen, first_rows = 0, max(1, min(most, _FIRST_STEP_ROWS))
-    for step in file.iter_batches(first_rows, [group], names, use_threads=False):
-        if not seen:
-            schema = working_schema(step.schema)
-            has_views, dictionaries = schema != step.schema, string_dictionaries(schema)
-        seen += len(step)
-        if has_views:
-            step = step.cast(schema)
-        size = decoded_bytes(step, dictionaries)
-        for index in dictionaries:
-            step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
-        rows = min(step_bytes * len(step) // max(1, size), _STEP_GROWTH * len(step))
-        file.reader.set_batch_size(max(1, min(most, rows)))
-        yield step, size
-    if seen != footer.num_rows:
-        raise OSError(f"row group {group} has {seen} rows of {footer.num_rows}")
-
-
 def _shelving(
-    steps: Iterator[_Step], names: Sequence[str], shelf: Shelf, key: Hashable
-) -> Iterator[_Step]:
+    whole: Iterator[Step], names: Sequence[str], shelf: Shelf, key: Hashable
+) -> Iterator[Step]:
     """The top-level columns that `names` lie in. The whole steps are shelved, if they all fit."""
-    kept: list[_Step] | None = []
+    kept: list[Step] | None = []
     wanted = None
-    for step, size in steps:
+    for step, size in whole:
         if wanted is None:
             tops = enumerate(step.schema.names)
             wanted = [
@@ -203,15 +160,6 @@ def _shelving(
             kept = None
         yield step.select(wanted), size
     shelf.put(key, kept)
-
-
-def _trimmed(values: pa.DictionaryArray) -> pa.DictionaryArray:
-    """Each step comes with a copy of the whole dictionary. Of a large one, keep what it uses."""
-    if values.type.ordered or values.dictionary.nbytes <= _SMALL_DICTIONARY_BYTES:
-        return values
-    used = pc.unique(values.indices).drop_null()
-    indices = pc.index_in(values.indices, used).cast(values.type.index_type)
-    return pa.DictionaryArray.from_arrays(indices, values.dictionary.take(used))
 
 
 def _table(held: list[pa.RecordBatch]) -> pa.Table:

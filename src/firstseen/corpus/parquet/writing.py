@@ -10,55 +10,53 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from firstseen.corpus.model import Editor, Sink
-from firstseen.corpus.parquet.layout import int96_unit, writer_options
-from firstseen.corpus.parquet.scanning import (
-    decoded_bytes,
-    decoding,
-    opened,
-    scan,
-    string_dictionaries,
-    working_schema,
-)
+from firstseen.corpus.model import Editor, Means, Sink
+from firstseen.corpus.parquet.layout import int96_unit, writer_options, written_schema
+from firstseen.corpus.parquet.scanning import decoding, opened, scan
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
-from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.editing import edited
+from firstseen.corpus.tables.types import decoded_bytes, string_dictionaries, working_schema
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
+#: Each column of each held batch takes memory besides its data.
+_MAX_HELD_ARRAYS = 1 << 16
 #: Pages are joined before they reach Python, as each write there takes the GIL.
 _WRITE_BYTES = 4 << 20
 
 
 def rewrite(
-    source: Source, sink: Sink, edit: Editor, reading: Reading, ahead: bool, shelf: Shelf | None
+    source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the edited rows to `sink`."""
-    url = source.url
+    url, shelf = source.url, means.shelf
     with ExitStack() as stack:
-        file = stack.enter_context(opened(url))
+        file = stack.enter_context(opened(url, whole=True))
         if int96_unit(url, file) == "ns":
             stack.close()
             file = stack.enter_context(opened(url, "ns"))
             shelf = None  # What is on it was read in microseconds.
         with decoding(url):
-            footer, schema = file.metadata, working_schema(file.schema_arrow)
+            footer, schema = file.metadata, written_schema(file)
+            is_retyped = schema != working_schema(file.schema_arrow)
             options = writer_options(footer, schema)
         groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, footer.metadata)))
 
         def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
             seen, everything = 0, range(footer.num_row_groups)
-            for table in scan(url, file, everything, None, reading.batch_bytes, shelf):
+            for table in scan(
+                url, file, everything, None, reading.batch_bytes, shelf, means.scratch
+            ):
                 change = edit(seen, len(table))
                 seen += len(table)
                 with decoding(url):
                     table = edited(table, change, reading)
-                yield table, seen
+                yield table.cast(schema) if is_retyped else table, seen
 
         # A row group is encoded in one go, so the reader needs room for all of the next.
-        depth = _GROUP_BYTES // reading.batch_bytes if ahead else 0
+        depth = _GROUP_BYTES // reading.batch_bytes if means.read_ahead else 0
         for table, done in stack.enter_context(prefetched(edited_tables(), depth)):
             groups.add(table)
             yield done, source.size * done // max(done, footer.num_rows)
@@ -124,7 +122,8 @@ class _RowGroups:
             self._held.append(batch)
             self._bytes += decoded_bytes(batch, self._dictionaries)
             self._rows += len(batch)
-            if self._bytes >= _GROUP_BYTES or self._rows >= _MAX_GROUP_ROWS:
+            is_full = self._bytes >= _GROUP_BYTES or self._rows >= _MAX_GROUP_ROWS
+            if is_full or len(self._held) * batch.num_columns >= _MAX_HELD_ARRAYS:
                 self.flush()
 
     def flush(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,46 +15,55 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import steps_of
 from firstseen.corpus.tables.types import decoded
 
+#: One text can have millions of cuts, and each takes many times its size in working arrays.
+_CUTS_AT_ONCE = 1 << 16
+
 
 def edited(table: pa.Table, change: Edit, reading: Reading) -> pa.Table:
     """What an edit leaves of a table, in the same schema."""
     if change.cuts is not None and len(change.cuts):
         steps = steps_of(reading.text_columns[0], table.schema)
         index = table.schema.get_all_field_indices(steps[0])[-1]
-        chunks, first = [], 0
+        chunks, first, start = [], 0, 0
         for chunk in table.column(index).chunks:
-            start, stop = np.searchsorted(change.cuts[:, 0], [first, first + len(chunk)])
-            cuts = change.cuts[start:stop] - np.array([first, 0, 0], np.int64)
-            chunks.append(_cut_at(chunk, steps[1:], cuts) if len(cuts) else chunk)
-            first += len(chunk)
+            stop = bisect_left(change.cuts[:, 0], first + len(chunk))
+            cuts = change.cuts[start:stop]
+            chunks.append(_cut_at(chunk, steps[1:], cuts, first) if len(cuts) else chunk)
+            first, start = first + len(chunk), stop
         table = table.set_column(index, table.field(index), pa.chunked_array(chunks))
     return table if change.keep.all() else table.filter(pa.array(change.keep))
 
 
-def _cut_at(values: pa.Array, steps: Sequence[str], cuts: Ints) -> pa.Array:
+def _cut_at(values: pa.Array, steps: Sequence[str], cuts: Ints, first_row: int) -> pa.Array:
     """Cut the strings at a path through structs, keeping every type."""
     if isinstance(values, pa.ExtensionArray):
-        return pa.ExtensionArray.from_storage(values.type, _cut_at(values.storage, steps, cuts))
+        storage = _cut_at(values.storage, steps, cuts, first_row)
+        return pa.ExtensionArray.from_storage(values.type, storage)
     if steps:
         members = [values.field(index) for index in range(values.type.num_fields)]
         index = values.type.get_all_field_indices(steps[0])[-1]
-        members[index] = _cut_at(members[index], steps[1:], cuts)
+        members[index] = _cut_at(members[index], steps[1:], cuts, first_row)
         return pa.StructArray.from_arrays(members, fields=list(values.type), mask=values.is_null())
     plain = decoded(values)
-    shorter = _cut(plain.cast(pa.large_binary()), cuts)
+    shorter = _cut(plain.cast(pa.large_binary()), cuts, first_row)
     # Unchecked, as a bad record is still among the rows.
     return shorter.cast(plain.type, safe=False).cast(values.type)
 
 
-def _cut(texts: pa.Array, cuts: Ints) -> pa.Array:
+def _cut(texts: pa.Array, cuts: Ints, first_row: int) -> pa.Array:
     """Strings without some spans, and without the LF that follows each."""
     offsets, data = offsets_of(texts), texts.buffers()[2]
-    rows = cuts[:, 0]
-    spans = cuts[:, 1:] + offsets[rows, None]
-    inside = np.flatnonzero(spans[:, 1] < offsets[rows + 1])
-    spans[inside, 1] += np.frombuffer(data, np.uint8)[spans[inside, 1]] == ord("\n")
-    left = gather(data, np.concatenate([offsets[:1], spans.ravel(), offsets[-1:]]))
-    cut_before = offsets_from(spans[:, 1] - spans[:, 0])
-    moved = offsets - offsets[0] - cut_before[np.searchsorted(rows, np.arange(len(offsets)))]
-    buffers = [texts.is_valid().buffers()[1], pa.py_buffer(moved), left]
+    lengths, left, at = np.diff(offsets), pa.BufferOutputStream(), offsets[0]
+    for first in range(0, len(cuts), _CUTS_AT_ONCE):
+        some = cuts[first : first + _CUTS_AT_ONCE]
+        rows = some[:, 0] - first_row
+        spans = some[:, 1:] + offsets[rows, None]
+        inside = np.flatnonzero(spans[:, 1] < offsets[rows + 1])
+        spans[inside, 1] += np.frombuffer(data, np.uint8)[spans[inside, 1]] == ord("\n")
+        np.subtract.at(lengths, rows, spans[:, 1] - spans[:, 0])
+        # What stays runs from the end of each span to the start of the next.
+        left.write(gather(data, np.concatenate([[at], spans.ravel()[:-1]])))
+        at = spans[-1, 1]
+    left.write(data[at : offsets[-1]])
+    buffers = [texts.is_valid().buffers()[1], pa.py_buffer(offsets_from(lengths)), left.getvalue()]
     return pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)

@@ -59,3 +59,50 @@ def value_at(records: pa.Array, steps: Sequence[str]) -> pa.Array | None:
 def python_values(values: pa.Array) -> list[Any]:
     """The values as `json` would give them, with dictionaries for maps."""
     return values.to_pylist(maps_as_pydicts="lossy")  # type: ignore[no-any-return]
+
+
+def working_schema(schema: pa.Schema) -> pa.Schema:
+    """A schema with `working_type`s."""
+    return pa.schema(map(_working_field, schema), schema.metadata)
+
+
+def working_type(kind: pa.DataType) -> pa.DataType:
+    """A type without string views, which Arrow cannot filter. Parquet stores both alike."""
+    if kind in (pa.string_view(), pa.binary_view()):
+        return pa.large_string() if kind == pa.string_view() else pa.large_binary()
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = working_type(kind.storage_type)
+        if storage == kind.storage_type:
+            return kind
+        return pa.json_(storage) if isinstance(kind, pa.JsonType) else storage
+    if pa.types.is_struct(kind):
+        return pa.struct(map(_working_field, kind))
+    if pa.types.is_map(kind):
+        key, item = _working_field(kind.key_field), _working_field(kind.item_field)
+        unchanged = (key, item) == (kind.key_field, kind.item_field)
+        return kind if unchanged else pa.map_(key, item, kind.keys_sorted)
+    if is_list(kind) and (item := _working_field(kind.value_field)) != kind.value_field:
+        return pa.large_list(item)
+    return kind
+
+
+def string_dictionaries(schema: pa.Schema) -> list[int]:
+    """The indexes of the columns that are dictionaries of strings."""
+    return [
+        index
+        for index, kind in enumerate(schema.types)
+        if pa.types.is_dictionary(kind) and is_string(kind.value_type)
+    ]
+
+
+def decoded_bytes(batch: pa.RecordBatch, dictionaries: Sequence[int]) -> int:
+    """About how many bytes a batch takes once its `string_dictionaries` are spelt out."""
+    size: int = batch.get_total_buffer_size()
+    for values in map(batch.column, dictionaries):
+        lengths = pc.binary_length(values.dictionary).take(values.indices)
+        size += pc.sum(lengths, min_count=0).as_py() - values.dictionary.get_total_buffer_size()
+    return size
+
+
+def _working_field(field: pa.Field) -> pa.Field:
+    return field.with_type(working_type(field.type))

@@ -5,21 +5,17 @@ from __future__ import annotations
 import importlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from firstseen.corpus.formats import format_of
+from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, format_of
 from firstseen.corpus.model import Batch, Editor, Means, OnBytes, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
-
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-#: A pointer takes about 130 bytes. Looking into larger files would cost a request each.
-_MAX_POINTER_BYTES = 256
 
 
 class Handler(Protocol):
@@ -51,8 +47,8 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
             f"paragraph cutting needs one plain string column, not {len(names)} columns "
             f"({', '.join(names)}); give --text-column once"
         )
-    _refuse_pointer(source)
-    return _handler(source).plan(source, reading, piece_bytes)
+    with _naming_pointers(source):
+        return _handler(source).plan(source, reading, piece_bytes)
 
 
 def read(
@@ -65,8 +61,10 @@ def read(
     from firstseen.corpus.tables.groups import in_folder
 
     batch_bytes = batch_bytes or reading.batch_bytes
-    for batch in _handler(piece.source).read(piece, reading, batch_bytes, shelf):
-        yield in_folder(batch, piece.source.url, reading.group_by) if reading.group_by else batch
+    source, group_by = piece.source, reading.group_by
+    with _naming_pointers(source):
+        for batch in _handler(source).read(piece, reading, batch_bytes, shelf):
+            yield in_folder(batch, source.url, group_by) if group_by else batch
 
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
@@ -116,15 +114,16 @@ def rewrite(
     return seen
 
 
-def _refuse_pointer(source: Source) -> None:
-    if source.size > _MAX_POINTER_BYTES:
-        return
-    with StoredFile(source.url) as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise InputError(
-                f"{source.url}: this is a Git LFS pointer, not the data; "
-                "fetch the data with git lfs pull"
-            )
+@contextmanager
+def _naming_pointers(source: Source) -> Iterator[None]:
+    """If a file cannot be read because it is a Git LFS pointer, say that instead."""
+    try:
+        yield
+    except InputError:
+        with StoredFile(source.url) as file:
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise InputError(f"{source.url}: this is {NOT_FETCHED}") from None
+        raise
 
 
 def _handler(source: Source) -> Handler:

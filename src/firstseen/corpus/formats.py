@@ -8,6 +8,10 @@ from typing import NamedTuple
 from firstseen.corpus.locations import without_query
 from firstseen.errors import InputError
 
+#: How the small file starts that Git LFS leaves in place of one of any format.
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+NOT_FETCHED = "a Git LFS pointer, not the data; fetch the data with git lfs pull"
+
 _CODEC_OF_SUFFIX = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
 
 

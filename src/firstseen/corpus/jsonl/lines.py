@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from firstseen.arrays import Bytes, Ints
 from firstseen.corpus.compression import DAMAGE, Reader, decompressed
-from firstseen.corpus.formats import codec_of
+from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, codec_of
 from firstseen.corpus.jsonl.kernels import LINE, find_records
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES, MEND_OR_SKIP
 from firstseen.corpus.stored import StoredFile
@@ -23,6 +23,7 @@ _HEAD_BYTES = 4096
 _LINE_END_BYTES = len(b"\r\n")
 #: How files start whose lines are not records, so that skipping bad ones would lose the data.
 _NOT_LINES = {
+    re.escape(LFS_POINTER): NOT_FETCHED,
     rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]": (
         "UTF-16 or UTF-32, not UTF-8; convert it, for example with iconv"
     ),

@@ -41,32 +41,11 @@ def batch_of(table: pa.Table, schema: pa.Schema, reading: Reading, first_row: in
     """The batch of some rows. They need hold only those columns of `schema` that are read."""
     columns = [joined([decoded(chunk) for chunk in column.chunks]) for column in table.columns]
     records = pa.StructArray.from_arrays(columns, table.column_names)
-    finders = {name: ColumnTexts(name, reading) for name in reading.text_columns}
-    problems: dict[int, str] = {}
-
-    def sound_texts(start: int, stop: int) -> pa.Array:
-        """The texts, null for bad records, which are found by halving."""
-        rows = records[start:stop]
-        try:
-            fields = [finders[n].at(rows, steps_of(n, schema)) for n in reading.text_columns]
-            texts = join_fields(fields, reading.mode)
-            if texts.nbytes <= MAX_RECORD_BYTES or lengths_of(texts).max() <= MAX_RECORD_BYTES:
-                return texts
-            cause = f"the text is larger than {MAX_RECORD_BYTES >> 20} MiB"
-        except (pa.ArrowInvalid, UnicodeDecodeError):
-            cause = "the text is not valid UTF-8"
-        if len(rows) > 1:
-            middle = (start + stop) // 2
-            return joined([sound_texts(start, middle), sound_texts(middle, stop)])
-        problems[start] = f"row {first_row + start}: {cause}"
-        if not reading.skip_bad:
-            raise ColumnError(f"{problems[start]}; {MEND_OR_SKIP}")
-        return join_fields([pa.nulls(1, pa.large_binary())], reading.mode)
-
-    texts = sound_texts(0, len(records))
+    finder = _SoundTexts(schema, reading, first_row)
+    texts = finder.of(records)
     labels = {name: label_at(records, steps_of(name, schema)) for name in reading.label_columns()}
-    is_plain = all(finder.is_plain for finder in finders.values())
-    return labelled(texts, labels, reading)._replace(problems=problems, is_plain=is_plain)
+    is_plain = all(column.is_plain for column in finder.columns.values())
+    return labelled(texts, labels, reading)._replace(problems=finder.problems, is_plain=is_plain)
 
 
 def label_at(records: pa.Array, steps: list[str]) -> pa.Array:
@@ -81,6 +60,34 @@ def labelled(texts: pa.Array, labels: dict[str, pa.Array], reading: Reading) -> 
     keys = {name: sort_keys_of(labels[name], name) for name, _ in reading.sort_columns()}
     groups = groups_of(labels[reading.group_by]) if reading.group_by else None
     return Batch(texts, ids, combined_keys(keys, reading), {}, groups=groups)
+
+
+class _SoundTexts:
+    """Takes the texts of a batch, and notes its bad records, which it finds by halving."""
+
+    def __init__(self, schema: pa.Schema, reading: Reading, first_row: int) -> None:
+        self._reading = reading
+        self._first_row = first_row
+        self._paths = [(name, steps_of(name, schema)) for name in reading.text_columns]
+        self.columns = {name: ColumnTexts(name, reading) for name in reading.text_columns}
+        self.problems: dict[int, str] = {}
+
+    def of(self, records: pa.Array, start: int = 0) -> pa.Array:
+        """The texts of the batch's records from `start`, null for bad ones."""
+        try:
+            fields = [self.columns[name].at(records, steps) for name, steps in self._paths]
+            texts = join_fields(fields, self._reading.mode)
+            if texts.nbytes <= MAX_RECORD_BYTES or lengths_of(texts).max() <= MAX_RECORD_BYTES:
+                return texts
+            cause = f"the text is larger than {MAX_RECORD_BYTES >> 20} MiB"
+        except (pa.ArrowInvalid, UnicodeDecodeError):
+            cause = "the text is not valid UTF-8"
+        if half := len(records) // 2:
+            return joined([self.of(records[:half], start), self.of(records[half:], start + half)])
+        self.problems[start] = f"row {self._first_row + start}: {cause}"
+        if not self._reading.skip_bad:
+            raise ColumnError(f"{self.problems[start]}; {MEND_OR_SKIP}")
+        return join_fields([pa.nulls(1, pa.large_binary())], self._reading.mode)
 
 
 def _paths(field: pa.Field) -> list[str]:

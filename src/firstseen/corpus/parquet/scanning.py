@@ -78,12 +78,16 @@ def opened(url: str, int96_unit: str = "us", *, whole: bool = False) -> Iterator
                 page_checksum_verification=True,
                 **DEPTH_OPTION,
             )
-            if whole:
-                stored.seek(-8, io.SEEK_END)
-                footer_bytes = int.from_bytes(stored.read(4), "little")
-                if footer_bytes == file.metadata.serialized_size + _SIGNATURE_BYTES:
-                    raise InputError(f"{url}: {_ENCRYPTED}")
+            if whole and _is_encrypted(stored, file.metadata):
+                raise InputError(f"{url}: {_ENCRYPTED}")
         yield file
+
+
+def _is_encrypted(stored: pa.OSFile | StoredFile, footer: pq.FileMetaData) -> bool:
+    """Whether a file has encrypted columns, although its footer could be read."""
+    stored.seek(-8, io.SEEK_END)
+    footer_bytes = int.from_bytes(stored.read(4), "little")
+    return bool(footer_bytes == footer.serialized_size + _SIGNATURE_BYTES)
 
 
 def scan(

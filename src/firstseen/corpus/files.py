@@ -5,14 +5,16 @@ from __future__ import annotations
 import importlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Protocol
 
-from firstseen.corpus.formats import format_of
-from firstseen.corpus.model import Batch, Editor, OnBytes, Piece, Sink
+from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, format_of
+from firstseen.corpus.model import Batch, Editor, Means, OnBytes, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
+from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
 
 
@@ -25,7 +27,7 @@ class Handler(Protocol):
     pieces_at: Callable[[Source, Sequence[int]], dict[Piece, list[int]]]
     #: Yields, as it goes, how many rows and how many stored bytes it has passed so far.
     rewrite: Callable[
-        [Source, Sink, Editor, Reading, bool, Shelf | None], Generator[tuple[int, int], None, None]
+        [Source, Sink, Editor, Reading, Means], Generator[tuple[int, int], None, None]
     ]
 
 
@@ -45,7 +47,8 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
             f"paragraph cutting needs one plain string column, not {len(names)} columns "
             f"({', '.join(names)}); give --text-column once"
         )
-    return _handler(source).plan(source, reading, piece_bytes)
+    with _naming_pointers(source):
+        return _handler(source).plan(source, reading, piece_bytes)
 
 
 def read(
@@ -58,8 +61,10 @@ def read(
     from firstseen.corpus.tables.groups import in_folder
 
     batch_bytes = batch_bytes or reading.batch_bytes
-    for batch in _handler(piece.source).read(piece, reading, batch_bytes, shelf):
-        yield in_folder(batch, piece.source.url, reading.group_by) if reading.group_by else batch
+    source, group_by = piece.source, reading.group_by
+    with _naming_pointers(source):
+        for batch in _handler(source).read(piece, reading, batch_bytes, shelf):
+            yield in_folder(batch, source.url, group_by) if group_by else batch
 
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
@@ -84,6 +89,7 @@ def rewrite(
     read_ahead: bool = False,
     on_bytes: OnBytes = lambda _: None,
     shelf: Shelf | None = None,
+    scratch: Path | None = None,
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
 
@@ -95,15 +101,29 @@ def rewrite(
         read_ahead: Decode and edit on one more thread while this one encodes.
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
+        scratch: A folder for temporary files. By default, the system's.
     """
+    means = Means(read_ahead, shelf, scratch)
     seen = reported = 0
-    with closing(_handler(source).rewrite(source, sink, edit, reading, read_ahead, shelf)) as steps:
+    with closing(_handler(source).rewrite(source, sink, edit, reading, means)) as steps:
         for rows, reached in steps:
             on_bytes(reached - reported)
             seen, reported = rows, reached
     if reported < source.size:
         on_bytes(source.size - reported)
     return seen
+
+
+@contextmanager
+def _naming_pointers(source: Source) -> Iterator[None]:
+    """If a file cannot be read because it is a Git LFS pointer, say that instead."""
+    try:
+        yield
+    except InputError:
+        with StoredFile(source.url) as file:
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise InputError(f"{source.url}: this is {NOT_FETCHED}") from None
+        raise
 
 
 def _handler(source: Source) -> Handler:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from firstseen.arrays import Array, Ints
 from firstseen.corpus.tables.groups import groups_of
-from firstseen.corpus.tables.types import decoded
+from firstseen.corpus.texts.arrow_types import decoded
 from firstseen.datasets.decisions import rounded
 from firstseen.datasets.naming import Names
 from firstseen.engine import windows

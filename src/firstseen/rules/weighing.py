@@ -119,7 +119,7 @@ class Weighing:
         kernels.name_holders(self._datasets, holders, names)
         # Bare keys have no slots, and so get a similarity of 0.
         similarities = estimated_similarity(agreements.astype(np.int64), max(self._slots, 1))
-        arrays = {
+        arrays: dict[str, Array] = {
             "unit": first_unit + removed,
             "match": names,
             "similarity": similarities.astype(np.float32),

@@ -40,6 +40,7 @@ def stage_cleaned(
             range(first_rows[number], first_rows[number + 1]),
             has_idle_workers,
             run.shelf,
+            run.scratch,
             size=source.size,
         )
         for number, source in files.items()
@@ -56,6 +57,7 @@ def _rewrite(
     rows: range,
     read_ahead: bool,
     shelf: Shelf,
+    scratch: Path,
 ) -> None:
     source, decisions = copy.source, Decisions(snapshot, dataset)
 
@@ -69,7 +71,14 @@ def _rewrite(
         check_unchanged(source)
     with copy.in_use():
         seen = corpus.rewrite(
-            source, sink, edit, reading, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
+            source,
+            sink,
+            edit,
+            reading,
+            read_ahead=read_ahead,
+            on_bytes=advance,
+            shelf=shelf,
+            scratch=scratch,
         )
     copy.discard()
     check_unchanged(source)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from firstseen.corpus.buffers import concatenated
 from firstseen.corpus.model import Batch
 from firstseen.corpus.tables.labels import ids_of
-from firstseen.corpus.tables.types import is_string, python_values
+from firstseen.corpus.texts.arrow_types import is_string, python_values
 from firstseen.corpus.texts.form import canonical_json, utf8
 
 NO_GROUP, _VALUE = b"", b"\1"

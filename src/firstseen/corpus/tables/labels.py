@@ -20,7 +20,7 @@ from firstseen.arrays import Array
 from firstseen.corpus.buffers import binary_over, concatenated, offsets_of
 from firstseen.corpus.model import ColumnError
 from firstseen.corpus.reading import Reading
-from firstseen.corpus.tables.types import is_string
+from firstseen.corpus.texts.arrow_types import is_string
 
 NUMBER, STRING, NOTHING = b"\0", b"\1", b"\2"
 

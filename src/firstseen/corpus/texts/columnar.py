@@ -12,8 +12,8 @@ from firstseen.arrays import Bools, Ints
 from firstseen.corpus.buffers import concatenated, lengths_of, offsets_from
 from firstseen.corpus.model import ColumnError
 from firstseen.corpus.reading import Mode, Reading
-from firstseen.corpus.tables.types import decoded, is_list, is_string, member, python_values
 from firstseen.corpus.texts import form
+from firstseen.corpus.texts.arrow_types import decoded, is_list, is_string, member, python_values
 from firstseen.corpus.texts.form import EXTRA_KEYS, NEXT_FIELD, WORD_KEYS, NotPlainError
 from firstseen.corpus.texts.values import ValueTexts
 

@@ -9,6 +9,8 @@ ran on one thread.
   punctuation alone. Each is called through its batch interface.
 - These three stop at the signature, while `band_keys` goes on to keys and fingerprints.
 - dupekit and `firstseen.transforms` run the same steps on the same record batches.
+
+A second table has the `web` and `code` presets beside `default`, on both corpora.
 """
 
 from __future__ import annotations
@@ -73,6 +75,26 @@ def run(bench: Bench) -> None:
         {"dupekit": _transforming(dupekit, _paragraph_steps, large)},
     )
     bench.report("sketching", "Sketching prose on one thread, in MB of text per second", rows)
+    rows = [row for name in corpora.NAMES for row in _presets(bench, name)]
+    bench.report("presets", "The `web` and `code` presets beside `default`, on one thread", rows)
+
+
+def _presets(bench: Bench, corpus: str) -> list[Row]:
+    texts = corpora.read(files[0] for files in corpora.releases_of(bench, corpus))["text"]
+
+    def sketching(preset: str) -> Contender:
+        return lambda _: band_keys(texts, Settings.preset(preset))
+
+    times = bench.race({preset: sketching(preset) for preset in ("default", "web", "code")})
+    return [
+        {
+            "Corpus": corpus,
+            "Preset": f"`{preset}`",
+            "MB/s": corpora.megabytes(texts) / timing.seconds,
+            "Share of `default`'s speed": f"{times['default'].seconds / timing.seconds:.0%}",
+        }
+        for preset, timing in times.items()
+    ]
 
 
 def _every(table: pa.Table, step: int) -> pa.Table:

@@ -4,7 +4,7 @@ import random
 
 import pyarrow as pa
 
-PRESETS = ("default", "puffer", "marin")
+PRESETS = ("default", "puffer", "marin", "web", "code")
 ALPHABETS = (
     "".join(map(chr, range(128))),
     "abcdeFG  ",
@@ -18,6 +18,8 @@ ALPHABETS = (
     "абвгДЕЖ  ,«»",
     "中文字かなカー\u3099ไทย้。、\u3000a1\U00020000\uf900",
     "😀\u200d\ufe0f\u00a0\u2028\u0085\x00\x1c\U0010ffff€x",
+    ("&amp;", "&", "#", "&#", "&#x", "1", "46", "d8", "00", ";", ";", "lt", "nGt;", "shy;", " "),
+    "ﬁ２ｶﾞ½\xad\u200b\ufdfa\u0627\u064e\u0654\u0640\ufb2a\u05b8_ a",  # what `web` rewrites
 )
 LENGTHS = (0, 1, 2, 4, 5, 6, 15, 16, 17, 19, 20, 21, 33, 63, 64, 65, 127, 128, 129, 400)
 

@@ -73,7 +73,7 @@ def test_any_settings(seed):
     rng = random.Random(seed)
     bands, rows = rng.choice([1, 2, 7, 16, 33]), rng.choice([1, 3, 8])
     settings = Settings.preset(
-        PRESETS[seed % 3],
+        PRESETS[seed % len(PRESETS)],
         shingle=f"{rng.choice(['word', 'char'])}:{rng.choice([1, 3, 9, 100])}",
         num_perms=bands * rows,
         bands=bands,

@@ -4,6 +4,7 @@ It takes Unicode from the running Python, so it agrees with the shipped tables o
 that both know.
 """
 
+import html.entities
 import itertools
 import re
 import string
@@ -23,6 +24,12 @@ UNSPACED = re.compile(
     "\u3021-\u3029\u3031-\u3035\u3038-\u303c\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf"
     "\u4e00-\u9fff\ua9e0-\ua9ff\uaa60-\uaa7f\uf900-\ufaff\uff66-\uff9f\U000116d0-\U000116ff"
     "\U0001aff0-\U0001b16f\U00020000-\U0003347f]"
+)
+REFERENCE = re.compile("&(?:#([0-9]{1,8});|#[xX]([0-9a-fA-F]{1,8});|([0-9a-zA-Z]+;))")
+INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8\U0001bca0-\U0001bca3"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
 
 
@@ -55,8 +62,46 @@ def normalise(text):
     return "".join(unicodedata.normalize("NFC", piece) for piece in pieces)
 
 
+def meaning(reference):
+    """What a match of REFERENCE stands for."""
+    decimal, hexadecimal, name = reference.groups()
+    if name:
+        return html.entities.html5.get(name, reference[0])
+    number = int(decimal) if decimal else int(hexadecimal, 16)
+    if 128 <= number < 160:
+        return bytes([number]).decode("cp1252", "ignore") or chr(number)
+    is_valid = 0 < number < 0xD800 or 0xE000 <= number < 0x110000
+    return chr(number) if is_valid else "\ufffd"
+
+
+def is_vowel_mark(character):
+    is_mark = unicodedata.category(character) == "Mn" and character not in "\u0653\u0654\u0655"
+    return is_mark and unicodedata.name(character).startswith(("ARABIC", "HEBREW"))
+
+
+@cache
+def plain_form(character):
+    visible = INVISIBLE.sub("", unicodedata.normalize("NFKC", character))
+    form = "".join(c for c in visible if not is_vowel_mark(c) and c != "\u0640")
+    return character if form == unicodedata.normalize("NFC", character) else form
+
+
+def for_web(text):
+    """What `web` hands on to the steps of `default`."""
+    return "".join(map(plain_form, REFERENCE.sub(meaning, text)))
+
+
+def stands_alone_in_code(character):
+    is_sign = unicodedata.category(character)[0] in "PS" and character != "_"
+    return is_sign or UNSPACED.match(character)
+
+
 def clean(text, cleaning):
-    if cleaning == "default":
+    if cleaning == "web":
+        return clean(for_web(text), "default")
+    if cleaning == "code":
+        text = "".join(f" {c} " if stands_alone_in_code(c) else c for c in text)
+    elif cleaning == "default":
         text = normalise(text).casefold()
         text = "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text)
     elif cleaning == "puffer":
@@ -75,7 +120,7 @@ def shingles(text, settings):
     cleaned = clean((text or "")[: settings.text_cap_chars], settings.cleaning)
     if settings.shingle_kind == "char":
         parts = list(cleaned)
-    elif settings.cleaning == "default":
+    elif settings.cleaning in ("default", "web"):
         parts = words(UNSPACED.sub(r" \g<0> ", cleaned))
     else:
         parts = words(cleaned)

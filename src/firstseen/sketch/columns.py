@@ -17,7 +17,7 @@ from firstseen.arrays import Array, Bytes, Ints
 from firstseen.errors import InputError
 from firstseen.sketch.digests import xxh3
 from firstseen.sketch.lines import split_lines
-from firstseen.sketch.rules import NO_CAP, VERBATIM, Shingling, rules_for
+from firstseen.sketch.rules import NO_CAP, VERBATIM, Shingling
 from firstseen.sketch.signatures import keys_of, sign
 from firstseen.sketch.texts import Slices, slices_of, string_array, validity_of
 
@@ -29,7 +29,7 @@ _DIGIT_PAIRS = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 
 def signatures(texts: pa.Array, slots: int, shingle_size: int, seed: int) -> pa.Array:
     """The signature of each text's character shingles, uncleaned; an empty list if it has none."""
-    shingling = Shingling(rules_for(VERBATIM, False), False, shingle_size, NO_CAP)
+    shingling = Shingling(VERBATIM, False, shingle_size, NO_CAP)
     signed = sign(slices_of(texts), shingling, slots, seed)
     values, keyed = signed.signatures, signed.keyed
     return _list_array(values if keyed.all() else values[keyed], keyed * slots, like=texts)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from firstseen.settings import Settings
 
 #: How a text is cleaned: by a preset's rules, or not at all.
-DEFAULT, PUFFER, MARIN, VERBATIM = range(4)
-CLEANINGS = {"default": DEFAULT, "puffer": PUFFER, "marin": MARIN}
+DEFAULT, PUFFER, MARIN, VERBATIM, WEB, CODE = range(6)
+CLEANINGS = {"default": DEFAULT, "puffer": PUFFER, "marin": MARIN, "web": WEB, "code": CODE}
 
 LAST_CODE_POINT = 0x10FFFF
 WHITE_SPACE = (
@@ -64,7 +64,7 @@ class Rules(NamedTuple):
 class Shingling(NamedTuple):
     """How a text becomes a set of shingles."""
 
-    rules: Rules
+    cleaning: int
     words: bool
     size: int
     cap_chars: int
@@ -73,8 +73,8 @@ class Shingling(NamedTuple):
     def of(cls, settings: Settings) -> Shingling:
         """The shingling that these settings ask for."""
         words = settings.shingle_kind == "word"
-        rules = rules_for(CLEANINGS[settings.cleaning], words)
-        return cls(rules, words, settings.shingle_size, settings.text_cap_chars or NO_CAP)
+        cleaning = CLEANINGS[settings.cleaning]
+        return cls(cleaning, words, settings.shingle_size, settings.text_cap_chars or NO_CAP)
 
 
 _NONE = np.empty(0, np.int64)
@@ -93,7 +93,7 @@ def unicode_tables() -> dict[str, list[list[int]]]:
 
 def separators(cleaning: int) -> list[int]:
     """The code points that become a space."""
-    punctuation = _expand("punctuation").tolist() if cleaning == DEFAULT else []
+    punctuation = expand(unicode_tables()["punctuation"]).tolist() if cleaning == DEFAULT else []
     return [*WHITE_SPACE, *punctuation]
 
 
@@ -104,7 +104,12 @@ def deletions(cleaning: int) -> list[int]:
 
 @cache
 def rules_for(cleaning: int, words: bool) -> Rules:
-    """The rules of a cleaning. With `words`, they prepare the text for word shingles."""
+    """The rules of a cleaning. With `words`, they prepare the text for word shingles.
+
+    Those of `WEB` and `CODE` are for texts that have been through `rewriting.rewrite`.
+    """
+    if cleaning == WEB:
+        return rules_for(DEFAULT, words)
     tables = unicode_tables()
     width = 1 + LONGEST_DECOMPOSITION
     decompositions = np.array([row + [0] * (width - len(row)) for row in tables["decompositions"]])
@@ -122,34 +127,40 @@ def rules_for(cleaning: int, words: bool) -> Rules:
 def _entries(cleaning: int, words: bool) -> Words:
     # Most of this table is never written or read, and so never takes up memory.
     entries = np.zeros(LAST_CODE_POINT + 1, np.uint64)
-    if cleaning == VERBATIM:
+    if cleaning in (VERBATIM, CODE):
         return entries
     tables = unicode_tables()
     # Common characters get an entry even if they stay, so the kernel treats them all alike.
     entries[:0x10000] = _encode(np.arange(0x10000))
     if cleaning == DEFAULT and words:
-        unspaced = _expand("unspaced")
+        unspaced = expand(tables["unspaced"])
         entries[unspaced] = _between_spaces(_encode(unspaced))
     for point, *result in tables["lower" if cleaning == MARIN else "casefold"]:
-        entries[point] = _entry("".join(map(chr, result)).encode())
-    entries[separators(cleaning)] = _entry(bytes([SPACE]))
-    entries[deletions(cleaning)] = _entry(bytes([DELETED]))
+        entries[point] = entry_for("".join(map(chr, result)).encode())
+    entries[separators(cleaning)] = entry_for(bytes([SPACE]))
+    entries[deletions(cleaning)] = entry_for(bytes([DELETED]))
     if cleaning == DEFAULT:
-        entries[_expand("unstable")] |= UNSTABLE
+        entries[expand(tables["unstable"])] |= UNSTABLE
         marks, classes = np.array(tables["combining_classes"], np.uint64).T
         entries[marks] |= classes << CLASS_SHIFT
     if cleaning == MARIN:
         entries[ord("Σ")] |= SIGMA
-        entries[_expand("cased")] |= CASED
-        entries[_expand("case_ignorable")] |= CASE_IGNORABLE
+        entries[expand(tables["cased"])] |= CASED
+        entries[expand(tables["case_ignorable"])] |= CASE_IGNORABLE
     return entries
 
 
-def _expand(table: str) -> Ints:
-    return np.concatenate([np.arange(first, last + 1) for first, last in unicode_tables()[table]])
+def expand(ranges: list[list[int]]) -> Ints:
+    """The code points of a table of [first, last] rows."""
+    firsts, lasts = np.array(ranges).T
+    lengths = lasts - firsts + 1
+    places = np.cumsum(lengths) - lengths
+    points: Ints = np.arange(lengths.sum()) + np.repeat(firsts - places, lengths)
+    return points
 
 
-def _entry(replacement: bytes) -> int:
+def entry_for(replacement: bytes) -> int:
+    """The entry of a character that becomes these bytes."""
     return int.from_bytes(replacement, "little") | len(replacement) << LENGTH_SHIFT
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from firstseen.arrays import Bools, Words
 from firstseen.sketch.fingerprints import SLOTS_PER_WORD
-from firstseen.sketch.rules import Shingling
+from firstseen.sketch.rewriting import rewrite, row_groups
+from firstseen.sketch.rules import Shingling, rules_for
 from firstseen.sketch.texts import Slices
 
 __all__ = ["Shingling", "Signed", "keys_of", "sign", "signature_keys"]
@@ -35,8 +36,21 @@ def sign(texts: Slices, shingling: Shingling, slots: int, seed: int, bands: int 
     keys = np.zeros((count, bands), np.uint64)
     fingerprints = np.zeros((count, math.ceil(slots / SLOTS_PER_WORD) if bands else 0), np.uint64)
     keyed, space = np.empty(count, np.bool_), shingling_space()
-    texts = texts.read_only()
-    truncated = sign_texts(texts, shingling, seed, space, signatures, keys, fingerprints, keyed)
+    rules, truncated = rules_for(shingling.cleaning, shingling.words), 0
+    for rows in row_groups(texts, shingling.cleaning):
+        group = Slices(texts.data, texts.starts[rows], texts.ends[rows])
+        ready = rewrite(group, shingling.cleaning, shingling.cap_chars)
+        truncated += ready.truncated + sign_texts(
+            ready.texts,
+            shingling._replace(cap_chars=ready.cap_chars),
+            rules,
+            seed,
+            space,
+            signatures if bands else signatures[rows],
+            keys[rows],
+            fingerprints[rows],
+            keyed[rows],
+        )
     return Signed(signatures, keys, fingerprints, keyed, truncated)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints, Words
+from firstseen.sketch.rewriting import rewrite
 from firstseen.sketch.rules import CLEANINGS, Shingling, rules_for
 from firstseen.sketch.texts import Texts, slices_of, string_array, text_chunks
 
@@ -23,8 +24,8 @@ def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
     from firstseen.sketch.kernels.cleaned_texts import write_cleaned
     from firstseen.sketch.kernels.cleaning import cleaning_space
 
-    slices = slices_of(texts).read_only()
-    rules = rules_for(CLEANINGS[settings.cleaning], False)
+    cleaning = CLEANINGS[settings.cleaning]
+    slices, rules = rewrite(slices_of(texts), cleaning).texts, rules_for(cleaning, False)
     offsets = np.empty(len(texts) + 1, np.int64)
     # Cleaning seldom lengthens a batch. If it does, the second try has enough room.
     room = int((slices.ends - slices.starts).sum())
@@ -45,11 +46,16 @@ def shingle_hashes(texts: Texts, settings: Settings) -> tuple[Ints, Words]:
     from firstseen.sketch.kernels.shingling import shingling_space
 
     shingling, space = Shingling.of(settings), shingling_space()
+    rules = rules_for(shingling.cleaning, shingling.words)
     found = np.empty(2**16, np.uint64)
     sets = [found[:0]]  # the first offset is zero
-    for data, starts, ends in map(slices_of, text_chunks(texts)):
+    for chunk in text_chunks(texts):
+        ready = rewrite(slices_of(chunk), shingling.cleaning, shingling.cap_chars)
+        data, starts, ends = ready.texts
+        remaining = shingling._replace(cap_chars=ready.cap_chars)
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-            while (count := list_shingles(data[start:end], shingling, space, found)) > len(found):
+            text = data[start:end]
+            while (count := list_shingles(text, remaining, rules, space, found)) > len(found):
                 found = np.empty(count, np.uint64)
             hashes = found[:count]
             hashes.sort()

@@ -16,6 +16,7 @@ from firstseen.jit import helper, stage, trailing_zeros
 from firstseen.sketch.kernels.machine import (
     BLOCK_BYTES,
     ascii_folder,
+    copy_block,
     find_byte,
     load_word,
     signed,
@@ -28,6 +29,7 @@ from firstseen.sketch.rules import (
     CASE_IGNORABLE,
     CASED,
     CLASS_SHIFT,
+    CODE,
     DEFAULT,
     DELETED,
     LENGTH_SHIFT,
@@ -188,8 +190,11 @@ def fold_chunk(
     """Append the next chunk, folded, to `space.folded[:size]`. Returns its end and the new size."""
     end = _chunk_end(text, start, rules.entries)
     folded = space.folded
-    if rules.cleaning == VERBATIM:
-        for offset in range(end - start):
+    if rules.cleaning in (VERBATIM, CODE):
+        whole_blocks = (end - start) & -BLOCK_BYTES
+        for offset in range(0, whole_blocks, BLOCK_BYTES):
+            copy_block(text, start + offset, folded, size + offset)
+        for offset in range(whole_blocks, end - start):
             folded[unsigned(size + offset)] = text[unsigned(start + offset)]
         return end, size + end - start
     # Most chunks are in NFC already. The others come round a second time, normalised.

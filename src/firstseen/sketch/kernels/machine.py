@@ -86,6 +86,33 @@ def find_byte(_: Any, array: Any, index: Any, byte: Any) -> Any:
     return types.uint64(array, types.int64, types.uint8), generate
 
 
+def byte_finder(members: Iterable[int]) -> Callable[..., Any]:
+    """Make an intrinsic `(array, index)` like `find_byte`, which finds any of these bytes."""
+    wanted = list(members)
+
+    @intrinsic
+    def find_members(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            read = _pointer(context, builder, array, args[0], args[1], _BLOCK)
+            return builder.bitcast(_is_among(builder, builder.load(read, align=1), wanted), _WORD)
+
+        return types.uint64(array, types.int64), generate
+
+    return find_members
+
+
+@intrinsic
+def copy_block(_: Any, source: Any, start: Any, target: Any, position: Any) -> Any:
+    """Copy `BLOCK_BYTES` bytes from `source[start:]` to `target[position:]`."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        read = _pointer(context, builder, source, args[0], args[1], _BLOCK)
+        written = _pointer(context, builder, target, args[2], args[3], _BLOCK)
+        builder.store(builder.load(read, align=1), written, align=1)
+
+    return types.void(source, types.int64, target, types.int64), generate
+
+
 def ascii_folder(replacements: dict[int, list[int]]) -> Callable[..., Any]:
     """Make an intrinsic `(source, start, target, position)` that copies one block.
 

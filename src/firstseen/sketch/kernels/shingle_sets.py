@@ -8,6 +8,7 @@ from firstseen.arrays import Bytes, Words
 from firstseen.jit import kernel, reads, writes
 from firstseen.sketch.kernels.machine import unsigned
 from firstseen.sketch.kernels.shingling import (
+    RULES,
     SHINGLING,
     SHINGLING_SPACE,
     ShinglingSpace,
@@ -16,11 +17,13 @@ from firstseen.sketch.kernels.shingling import (
     text_start,
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
-from firstseen.sketch.rules import Shingling
+from firstseen.sketch.rules import Rules, Shingling
 
 
-@kernel(reads(uint8), SHINGLING, SHINGLING_SPACE, writes(uint64))
-def list_shingles(text: Bytes, shingling: Shingling, space: ShinglingSpace, found: Words) -> int:
+@kernel(reads(uint8), SHINGLING, RULES, SHINGLING_SPACE, writes(uint64))
+def list_shingles(
+    text: Bytes, shingling: Shingling, rules: Rules, space: ShinglingSpace, found: Words
+) -> int:
     """Write a text's shingle hashes, each once per chunk that has it, and return their number.
 
     The number is right even if `found` proves too short, so the caller can try again.
@@ -31,7 +34,7 @@ def list_shingles(text: Bytes, shingling: Shingling, space: ShinglingSpace, foun
     total = 0
     cursor = text_start()
     while cursor.position < text.size:
-        cursor, count = shingle_chunk(text, cursor, shingling, space)
+        cursor, count = shingle_chunk(text, cursor, shingling, rules, space)
         count = drop_repeats(hashes, count, space.table)
         for index in range(min(count, found.size - total)):
             found[unsigned(total + index)] = hashes[unsigned(index)]

@@ -35,7 +35,7 @@ from firstseen.sketch.kernels.machine import (
     unsigned,
 )
 from firstseen.sketch.kernels.utf8 import decode
-from firstseen.sketch.rules import MARIN, RULES_LAYOUT, SPACE, VERBATIM, Shingling
+from firstseen.sketch.rules import MARIN, RULES_LAYOUT, SPACE, VERBATIM, Rules, Shingling
 
 _BASE = unsigned(0xD1342543DE82EF95)
 # Digits of pi. No valid UTF-8 cancels either one, which would make a product in `_absorb` zero.
@@ -83,8 +83,10 @@ def shingling_space() -> ShinglingSpace:
     return _PER_THREAD.space
 
 
-#: The types of `Shingling` and `ShinglingSpace` in a kernel's signature.
-SHINGLING, SHINGLING_SPACE = typeof(Shingling(RULES_LAYOUT, False, 0, 0)), typeof(shingling_space())
+#: The types of `Rules`, `Shingling` and `ShinglingSpace` in a kernel's signature.
+RULES = typeof(RULES_LAYOUT)
+SHINGLING = typeof(Shingling(VERBATIM, False, 0, 0))
+SHINGLING_SPACE = typeof(shingling_space())
 
 
 class Cursor(NamedTuple):
@@ -211,10 +213,10 @@ def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
 
 @stage
 def shingle_chunk(
-    text: Bytes, cursor: Cursor, shingling: Shingling, space: ShinglingSpace
+    text: Bytes, cursor: Cursor, shingling: Shingling, rules: Rules, space: ShinglingSpace
 ) -> tuple[Cursor, int]:
     """Put the next chunk's shingle hashes in `space.hashes`. Returns the cursor and their count."""
-    rules, words, shingle_size, _ = shingling
+    words, shingle_size = shingling.words, shingling.size
     folded, tokens = space.cleaning.folded, space.tokens
     position, size = fold_chunk(text, cursor.position, rules, space.cleaning, cursor.carried_bytes)
     is_last = position == text.size

@@ -14,6 +14,7 @@ from firstseen.jit import helper, kernel, stage, writes
 from firstseen.sketch.kernels.banding import hash_bands, pack_fingerprint
 from firstseen.sketch.kernels.machine import GOLDEN, SLICES, Word, mix, signed, unsigned
 from firstseen.sketch.kernels.shingling import (
+    RULES,
     SHINGLING,
     SHINGLING_SPACE,
     ShinglingSpace,
@@ -22,7 +23,7 @@ from firstseen.sketch.kernels.shingling import (
     text_start,
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
-from firstseen.sketch.rules import Shingling
+from firstseen.sketch.rules import Rules, Shingling
 from firstseen.sketch.texts import Slices
 
 _SLOT_BITS = unsigned(24)
@@ -89,10 +90,11 @@ def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Word
             count, may_repeat = drop_repeats(space.hashes, count, space.table), False
 
 
-@kernel(SLICES, SHINGLING, uint64, SHINGLING_SPACE, _ROWS, _ROWS, _ROWS, writes(boolean))
+@kernel(SLICES, SHINGLING, RULES, uint64, SHINGLING_SPACE, _ROWS, _ROWS, _ROWS, writes(boolean))
 def sign_texts(
     texts: Slices,
     shingling: Shingling,
+    rules: Rules,
     seed: Word,
     space: ShinglingSpace,
     signatures: Words,
@@ -118,7 +120,7 @@ def sign_texts(
             signature[unsigned(slot)] = _NO_OFFER
         cursor = text_start()
         while cursor.position < text.size:
-            cursor, count = shingle_chunk(text, cursor, shingling, space)
+            cursor, count = shingle_chunk(text, cursor, shingling, rules, space)
             if count:
                 _add_shingles(count, salt, space, signature)
         keyed[document] = cursor.seen_tokens > 0

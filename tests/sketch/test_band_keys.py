@@ -1,6 +1,8 @@
 """What `band_keys` accepts, and what it says of the rest."""
 
+import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -23,6 +25,9 @@ TEXTS = ["red kite", None, "blue heron", "", "???", "red kite"]
         pa.array(TEXTS, pa.string_view()),
         pa.array(TEXTS).dictionary_encode(),
         pa.chunked_array([TEXTS[:1], [], TEXTS[1:]], pa.string()),
+        pl.Series(TEXTS),
+        pl.Series(TEXTS, dtype=pl.Categorical),
+        [np.nan if text is None else text for text in TEXTS],
     ],
 )
 def test_any_column_of_text(texts):
@@ -35,6 +40,28 @@ def test_any_column_of_text(texts):
 @pytest.mark.parametrize("texts", [[], pa.array([]), pa.chunked_array([], pa.string())])
 def test_no_texts(texts):
     assert band_keys(texts).shape == (0, 16)
+
+
+@pytest.mark.parametrize("dtype", [None, object, "string", "category"])
+def test_a_pandas_series_with_missing_texts(dtype):
+    pd = pytest.importorskip("pandas")
+    series = pd.Series(["red kite", np.nan, None], index=["columns", "schema", 0], dtype=dtype)
+    expected = band_keys(["red kite", None, None]).tolist()
+    assert band_keys(series).tolist() == band_keys(series.tolist()).tolist() == expected
+    assert band_keys(pd.Series([np.nan, np.nan])).tolist() == expected[1:]
+    with pytest.raises(InputError, match="text 1 must be a str or None, not int"):
+        band_keys(pd.Series(["a", 1]))
+    with pytest.raises(InputError, match="one column, not DataFrame"):
+        band_keys(series.to_frame("text"))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pa.table, pa.Table.to_reader, pl.DataFrame, pl.LazyFrame, duckdb.from_arrow],
+)
+def test_a_table_is_refused(convert):
+    with pytest.raises(InputError, match=r"one column.*pass its column"):
+        band_keys(convert(pa.table({"text": ["red kite"]})))
 
 
 def test_a_lone_surrogate_is_a_replacement_character():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,8 @@ _OFFSET_TYPES: dict[int, type] = {
     pa.large_string().id: np.int64,
     pa.large_binary().id: np.int64,
 }
+# Every kind of table, frame or stream of batches has one of these attributes, and no column has.
+_TABLE_ATTRIBUTES = ("columns", "column_names", "schema")
 
 
 class Slices(NamedTuple):
@@ -64,14 +68,22 @@ def string_array(data: Bytes, offsets: Ints, like: pa.Array | None = None) -> pa
 
 def text_chunks(texts: Texts) -> list[pa.Array]:
     """A caller's texts as one or more string or large_string arrays."""
-    if isinstance(texts, pa.ChunkedArray):
-        return [_as_strings(chunk) for chunk in texts.chunks or [pa.nulls(0, texts.type)]]
+    kind = type(texts)
+    if any(hasattr(kind, name) for name in _TABLE_ATTRIBUTES):
+        raise InputError(
+            f"texts must be one column, not {kind.__name__}, which is a whole table; "
+            'pass its column of text, such as table["text"]'
+        )
     if isinstance(texts, pa.Array):
         return [_as_strings(texts)]
-    is_one_thing = isinstance(texts, str | bytes | dict | pa.Table | pa.RecordBatch)
-    if is_one_thing or not isinstance(texts, Iterable):
+    if hasattr(kind, "__arrow_c_stream__"):
+        # A series that Arrow cannot take, such as one of mixed values, is read like a list below.
+        with suppress(pa.ArrowException, UnicodeEncodeError):
+            column = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array(texts)
+            return [_as_strings(chunk) for chunk in column.chunks or [pa.nulls(0, column.type)]]
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise InputError(
-            f"texts must be a list of strings or an Arrow string column, not {type(texts).__name__}"
+            f"texts must be a list of strings or an Arrow string column, not {kind.__name__}"
         )
     return [_from_python(list(texts))]
 
@@ -83,18 +95,28 @@ def _as_strings(texts: pa.Array) -> pa.Array:
         return texts
     if texts.type in (pa.string_view(), pa.null()):
         return texts.cast(pa.large_string())
+    if pa.types.is_floating(texts.type) and texts.null_count == len(texts):
+        return pa.nulls(len(texts), pa.large_string())  # pandas gives an empty column this type
     raise InputError(f"texts must be strings, not {texts.type}; cast the column first")
 
 
-def _from_python(texts: list[str | None]) -> pa.Array:
+def _from_python(texts: list[Any]) -> pa.Array:
     if not set(map(type, texts)) <= {str, type(None)}:
         for row, text in enumerate(texts):
-            if text is not None and not isinstance(text, str):
+            if _is_missing(text):
+                texts[row] = None
+            elif not isinstance(text, str):
                 raise InputError(f"text {row} must be a str or None, not {type(text).__name__}")
     try:
         return pa.array(texts, pa.large_string())
     except UnicodeEncodeError:
         return pa.array([text and _without_surrogates(text) for text in texts], pa.large_string())
+
+
+def _is_missing(value: object) -> bool:
+    """Whether it is None, or one of the values that pandas puts in its place: NaN and NA."""
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ == "NAType"
 
 
 def _without_surrogates(text: str) -> str:

@@ -10,7 +10,8 @@ ran on one thread.
 - These three stop at the signature, while `band_keys` goes on to keys and fingerprints.
 - dupekit and `firstseen.transforms` run the same steps on the same record batches.
 
-A second table has the `web` and `code` presets beside `default`, on both corpora.
+A second table has the `web` and `code` presets beside `default`, on both corpora and on short
+lines of the prose.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ import daft
 import datasketch
 import dupekit
 import pyarrow as pa
+import pyarrow.compute as pc
 import rensa
 
 from benchmarks import corpora
@@ -75,20 +77,26 @@ def run(bench: Bench) -> None:
         {"dupekit": _transforming(dupekit, _paragraph_steps, large)},
     )
     bench.report("sketching", "Sketching prose on one thread, in MB of text per second", rows)
-    rows = [row for name in corpora.NAMES for row in _presets(bench, name)]
+    code = corpora.read(files[0] for files in corpora.releases_of(bench, "code"))
+    samples = {"prose": corpus["text"], "code": code["text"], "lines": _lines(small["text"])}
+    rows = [row for name, texts in samples.items() for row in _presets(bench, name, texts)]
     bench.report("presets", "The `web` and `code` presets beside `default`, on one thread", rows)
 
 
-def _presets(bench: Bench, corpus: str) -> list[Row]:
-    texts = corpora.read(files[0] for files in corpora.releases_of(bench, corpus))["text"]
+def _lines(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The lines of about 85 bytes."""
+    lines = pc.list_flatten(pc.split_pattern(texts, "\n"))
+    return lines.filter(pc.less(pc.abs(pc.subtract(pc.binary_length(lines), 90)), 25))
 
+
+def _presets(bench: Bench, name: str, texts: pa.ChunkedArray) -> list[Row]:
     def sketching(preset: str) -> Contender:
         return lambda _: band_keys(texts, Settings.preset(preset))
 
     times = bench.race({preset: sketching(preset) for preset in ("default", "web", "code")})
     return [
         {
-            "Corpus": corpus,
+            "Texts": name,
             "Preset": f"`{preset}`",
             "MB/s": corpora.megabytes(texts) / timing.seconds,
             "Share of `default`'s speed": f"{times['default'].seconds / timing.seconds:.0%}",

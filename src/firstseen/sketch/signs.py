@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from firstseen.arrays import Words
+from firstseen.arrays import Array, Words
 from firstseen.sketch.fingerprints import SLOTS_PER_WORD
 from firstseen.sketch.rewriting import rewrite
 from firstseen.sketch.rules import CLEANINGS, DEFAULT, NO_CAP, WEB
@@ -45,7 +45,7 @@ def folded(fingerprints: Words, sign_hashes: Words, slots: int) -> Words:
         return fingerprints
     # Each hash seeds SplitMix64, which gives a mask for each word of the fingerprint.
     steps = np.arange(1, fingerprints.shape[1] + 1, dtype=np.uint64)
-    masks = sign_hashes[rows, np.newaxis] + steps * np.uint64(0x9E3779B97F4A7C15)
+    masks: Array = sign_hashes[rows, np.newaxis] + steps * np.uint64(0x9E3779B97F4A7C15)
     masks = (masks ^ masks >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     masks = (masks ^ masks >> 27) * np.uint64(0x94D049BB133111EB)
     masks ^= masks >> 31

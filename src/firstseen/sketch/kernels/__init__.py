@@ -4,5 +4,6 @@
 hold the kernels that Python calls. A text passes through all stages one chunk at a time, so memory
 stays fixed and in the processor's cache however long the text is.
 
-Numba checks a signed index for being negative, so the hottest loops index with `unsigned`.
+Numba checks a signed index for being negative, so the hottest loops index with `unsigned`. It
+also compiles a helper anew for each constant that is passed to it, which `signed(0)` avoids.
 """

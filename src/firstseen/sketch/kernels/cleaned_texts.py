@@ -7,7 +7,7 @@ from numba import int64, typeof, uint8
 from firstseen.arrays import Bytes, Ints
 from firstseen.jit import kernel, writes
 from firstseen.sketch.kernels.cleaning import CleaningSpace, cleaning_space, fold_chunk, tidy
-from firstseen.sketch.kernels.machine import SLICES, unsigned
+from firstseen.sketch.kernels.machine import SLICES, signed, unsigned
 from firstseen.sketch.rules import RULES_LAYOUT, SPACE, Rules
 from firstseen.sketch.texts import Slices
 
@@ -25,7 +25,7 @@ def write_cleaned(
     total = offsets[0] = 0
     for document in range(starts.size):
         text = data[starts[document] : ends[document]]
-        position, held = 0, 0
+        position, held = signed(0), signed(0)
         while position < text.size:
             folded[0] = SPACE  # overwritten, unless `tidy` held a space back
             position, size = fold_chunk(text, position, rules, space, held)

@@ -170,7 +170,8 @@ def _fold(
         point, start = decode(text, here)
         entry = entries[point]
         if entry & unsigned(SIGMA):
-            if _meets_cased(text, here, -1, entries) and not _meets_cased(text, here, 1, entries):
+            follows_letter = _meets_cased(text, here, signed(-1), entries)
+            if follows_letter and not _meets_cased(text, here, signed(1), entries):
                 entry = entries[_FINAL_SIGMA]
         elif entry & NOT_BOUNDARY and not is_normal:
             combining_class = signed(entry >> unsigned(CLASS_SHIFT))
@@ -204,7 +205,7 @@ def fold_chunk(
         if new_size != _NOT_NORMAL:
             return end, new_size
         stop = normalise(text, start, end, rules, space.piece, space.normal)
-        source, start, is_normal = space.normal[:stop], 0, True
+        source, start, is_normal = space.normal[:stop], signed(0), True
 
 
 @stage

@@ -22,17 +22,21 @@ signed = cast(Callable[[Any], int], np.int64)
 #: The type of `Slices` in a kernel's signature.
 SLICES = types.NamedTuple((reads(types.uint8), reads(types.int64), reads(types.int64)), Slices)
 BLOCK_BYTES = 64
+LANES = 16
 GOLDEN = unsigned(0x9E3779B97F4A7C15)
+_FIRST_FACTOR, _SECOND_FACTOR = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_SLOT_BITS = 24
 
 _WORD = ir.IntType(64)
 _BLOCK = ir.VectorType(ir.IntType(8), BLOCK_BYTES)
+_WORDS = ir.VectorType(_WORD, LANES)
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, to: Any) -> Any:
-    """A pointer to a word or block inside a byte array. It honours NUMBA_BOUNDSCHECK."""
+    """A pointer to a word or a vector inside an array. It honours NUMBA_BOUNDSCHECK."""
     view = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
-        last = builder.add(index, _WORD(BLOCK_BYTES - 1 if to is _BLOCK else 7))
+        last = builder.add(index, _WORD(7 if to is _WORD else to.count - 1))
         for end in (index, last):
             cgutils.do_boundscheck(context, builder, end, view.nitems)
     return builder.bitcast(builder.gep(view.data, [index]), to.as_pointer())
@@ -40,6 +44,13 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 
 def _repeated(byte: int) -> Any:
     return ir.Constant(_BLOCK, [byte] * BLOCK_BYTES)
+
+
+def _broadcast(builder: Any, value: Any, vector_type: Any) -> Any:
+    """A vector with this value in every lane."""
+    first = builder.insert_element(ir.Constant(vector_type, None), value, _WORD(0))
+    lanes = ir.Constant(ir.VectorType(ir.IntType(32), vector_type.count), None)
+    return builder.shuffle_vector(first, first, lanes)
 
 
 def _is_among(builder: Any, block: Any, members: Iterable[int]) -> Any:
@@ -78,9 +89,7 @@ def find_byte(_: Any, array: Any, index: Any, byte: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         block = builder.load(_pointer(context, builder, array, args[0], args[1], _BLOCK), align=1)
-        first = builder.insert_element(_repeated(0), args[2], _WORD(0))
-        lanes = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK_BYTES), None)
-        wanted = builder.shuffle_vector(first, first, lanes)
+        wanted = _broadcast(builder, args[2], _BLOCK)
         return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _WORD)
 
     return types.uint64(array, types.int64, types.uint8), generate
@@ -154,6 +163,41 @@ def folded_product(_: Any, left: Any, right: Any) -> Any:
 @helper
 def mix(word: Word) -> Word:
     """The output function of SplitMix64: a bijection in which every bit affects every other."""
-    word = (word ^ (word >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> unsigned(27))) * unsigned(0x94D049BB133111EB)
+    word = (word ^ (word >> unsigned(30))) * unsigned(_FIRST_FACTOR)
+    word = (word ^ (word >> unsigned(27))) * unsigned(_SECOND_FACTOR)
     return word ^ (word >> unsigned(31))
+
+
+@intrinsic
+def draw_lanes(_: Any, arrays: Any, index: Any, salt: Any, first_round: Any, slots: Any) -> Any:
+    """For `arrays = (hashes, rounds, picked_slots, offers)` and `LANES` entries from `index`:
+
+    draw = mix(hashes[i] + salt)
+    picked_slots[i] = (draw % 2**_SLOT_BITS) * slots >> _SLOT_BITS
+    offers[i] = first_round + rounds[i] | draw >> _SLOT_BITS
+    """
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        def constant(value: int) -> Any:
+            return ir.Constant(_WORDS, [value] * LANES)
+
+        def scrambled(words: Any, shift: int) -> Any:
+            return builder.xor(words, builder.lshr(words, constant(shift)))
+
+        hashes, rounds, picked_slots, offers = (
+            _pointer(context, builder, arrays.dtype, array, args[1], _WORDS)
+            for array in cgutils.unpack_tuple(builder, args[0])
+        )
+        salts, first_rounds, slots = (_broadcast(builder, word, _WORDS) for word in args[2:])
+        draws = builder.add(builder.load(hashes, align=8), salts)
+        draws = builder.mul(scrambled(draws, 30), constant(_FIRST_FACTOR))
+        draws = builder.mul(scrambled(draws, 27), constant(_SECOND_FACTOR))
+        draws = scrambled(draws, 31)
+        # Masking `slots` too shows the compiler that a 32-bit multiplication is enough.
+        mask, shift = constant(2**_SLOT_BITS - 1), constant(_SLOT_BITS)
+        scaled = builder.mul(builder.and_(draws, mask), builder.and_(slots, mask))
+        builder.store(builder.lshr(scaled, shift), picked_slots, align=8)
+        high_parts = builder.add(first_rounds, builder.load(rounds, align=8))
+        builder.store(builder.or_(high_parts, builder.lshr(draws, shift)), offers, align=8)
+
+    return types.void(arrays, types.int64, types.uint64, types.uint64, types.uint64), generate

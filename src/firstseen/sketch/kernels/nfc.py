@@ -52,7 +52,7 @@ def _append_in_order(point: int, rules: Rules, piece: Ints, count: int) -> None:
 @helper
 def _decompose(text: Bytes, start: int, stop: int, rules: Rules, piece: Ints) -> int:
     """Fill `piece` with class << CODE_POINT_BITS | code point, in canonical order."""
-    count = 0
+    count = signed(0)
     while start < stop:
         point, start = decode(text, start)
         # Hangul syllables stay whole: composing would only put them together again.
@@ -104,7 +104,7 @@ def _compose(piece: Ints, count: int, rules: Rules) -> int:
 def normalise(text: Bytes, start: int, stop: int, rules: Rules, piece: Ints, target: Bytes) -> int:
     """Write the NFC of whole pieces to `target`, at most three times as long. Returns its size."""
     entries = rules.entries
-    size = 0
+    size = signed(0)
     while start < stop:
         first, end = decode(text, start)
         chars = 1

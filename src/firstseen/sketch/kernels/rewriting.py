@@ -154,7 +154,7 @@ def _replace_ascii(
 def _replace(text: Bytes, replacements: Replacements, target: Bytes, size: int) -> int:
     """Append a rewritten text. Returns the new size, whether or not that fits."""
     ascii_entries, scratch = replacements.ascii_entries, target.size - BLOCK_BYTES
-    position = 0
+    position = signed(0)
     while position < text.size:
         entry = ascii_entries[text[unsigned(position)]]
         if entry:
@@ -165,7 +165,7 @@ def _replace(text: Bytes, replacements: Replacements, target: Bytes, size: int) 
                 position, size = _replace_ascii(text, position, replacements, target, size)
             continue
         point, position = decode(text, position)
-        second = 0
+        second = signed(0)
         if point == _AMPERSAND:
             point, second, position = _reference(text, position, replacements)
         size = _append(point, replacements, target, size)

@@ -25,6 +25,7 @@ from firstseen.sketch.kernels.cleaning import (
 )
 from firstseen.sketch.kernels.machine import (
     BLOCK_BYTES,
+    LANES,
     Word,
     find_byte,
     folded_product,
@@ -49,7 +50,7 @@ _KEEP = np.frombuffer(
 ).reshape(-1, 2)
 
 LONGEST_SHINGLE = 1024  # the most tokens that the buffers can carry from chunk to chunk
-_MOST_TOKENS = FOLDED_BYTES + LONGEST_SHINGLE
+_MOST_TOKENS = FOLDED_BYTES + LONGEST_SHINGLE + LANES
 
 
 class ShinglingSpace(NamedTuple):
@@ -59,7 +60,9 @@ class ShinglingSpace(NamedTuple):
     edges: NDArray[np.uint32]  # where words start and end, in turn
     tokens: Words
     hashes: Words
-    draws: Words  # for signing
+    rounds: Words  # these three are for signing, with an entry per hash
+    picked_slots: Words
+    offers: Words
     table: NDArray[np.uint32]  # for `drop_repeats`
 
 
@@ -68,6 +71,8 @@ class _PerThread(threading.local):
         self.space = ShinglingSpace(
             cleaning_space(),
             np.empty(FOLDED_BYTES, np.uint32),
+            np.empty(_MOST_TOKENS, np.uint64),
+            np.empty(_MOST_TOKENS, np.uint64),
             np.empty(_MOST_TOKENS, np.uint64),
             np.empty(_MOST_TOKENS, np.uint64),
             np.empty(_MOST_TOKENS, np.uint64),
@@ -139,7 +144,7 @@ def _absorb(word_hash: Word, folded: Bytes, start: int, length: int) -> Word:
 def _absorb_all_but_last(word_hash: Word, folded: Bytes, start: int, end: int) -> tuple[Word, int]:
     """Add strides of a word to its hash until at most one is left. Also returns where that is."""
     while end - start > _STRIDE_BYTES:
-        word_hash = _absorb(word_hash, folded, start, _STRIDE_BYTES)
+        word_hash = _absorb(word_hash, folded, start, signed(_STRIDE_BYTES))
         start += _STRIDE_BYTES
     return word_hash, start
 
@@ -175,7 +180,7 @@ def _word_tokens(
 @stage
 def _char_tokens(folded: Bytes, size: int, tokens: Words, count: int) -> int:
     """Append a token per character: its code point plus one, so that a leading NUL counts."""
-    position = 0
+    position = signed(0)
     while position < size:
         if position + 8 <= size and not load_word(folded, position) & unsigned(0x8080808080808080):
             for lane in range(8):
@@ -223,7 +228,7 @@ def shingle_chunk(
     carried_bytes, word_hash = 0, cursor.word_hash
     if words:
         if rules.cleaning == MARIN:
-            size = squeeze(folded, size, False)
+            size = squeeze(folded, size, np.bool_(False))
         count, carried_bytes, word_hash = _word_tokens(
             space, size, is_last, word_hash, cursor.carried_tokens
         )

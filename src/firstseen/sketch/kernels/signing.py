@@ -12,7 +12,16 @@ from numba import boolean, uint64
 from firstseen.arrays import Bools, Words
 from firstseen.jit import helper, kernel, stage, writes
 from firstseen.sketch.kernels.banding import hash_bands, pack_fingerprint
-from firstseen.sketch.kernels.machine import GOLDEN, SLICES, Word, mix, signed, unsigned
+from firstseen.sketch.kernels.machine import (
+    GOLDEN,
+    LANES,
+    SLICES,
+    Word,
+    draw_lanes,
+    mix,
+    signed,
+    unsigned,
+)
 from firstseen.sketch.kernels.shingling import (
     RULES,
     SHINGLING,
@@ -26,9 +35,7 @@ from firstseen.sketch.kernels.utf8 import skip_characters
 from firstseen.sketch.rules import Rules, Shingling
 from firstseen.sketch.texts import Slices
 
-_SLOT_BITS = unsigned(24)
-_SLOT_MASK = unsigned(2**24 - 1)
-_ROUND_SHIFT = unsigned(40)
+_ONE_ROUND = unsigned(1 << 40)
 _NO_OFFER = unsigned(2**64 - 1)
 # Distinct shingles fill n slots in about n ln n offers. Far more than that points to repeats.
 _SUSPECT_OFFERS_PER_SLOT = 12
@@ -36,58 +43,63 @@ _ROWS = writes(uint64, 2)
 
 
 @helper
-def _draw(shingle: Word, salt: Word, round_: int, slots: int) -> Word:
-    """A shingle's number in a round, with its low bits scaled down to the slot that they pick."""
-    draw = mix(shingle + salt + unsigned(round_) * GOLDEN)
-    return draw & ~_SLOT_MASK | (draw & _SLOT_MASK) * unsigned(slots) >> _SLOT_BITS
+def _lay_out(count: int, slots: int, hashes: Words, rounds: Words) -> int:
+    """Make a batch of about one offer per slot from `hashes[:count]`. Returns its rounds.
 
-
-@helper
-def _offer(draw: Word, round_: int, signature: Words) -> None:
-    slot = draw & _SLOT_MASK
-    signature[slot] = min(signature[slot], unsigned(round_) << _ROUND_SHIFT | draw >> _SLOT_BITS)
-
-
-@helper
-def _play(
-    hashes: Words, salt: Word, first: int, rounds: int, draws: Words, signature: Words
-) -> None:
-    """Play some rounds. Drawing is apart from offering so that it can use vector instructions.
-
-    The order of offers does not matter, so the longer of the two loops goes inside.
+    A short text has few shingles and needs many rounds. So its hashes are repeated, each copy
+    advanced by a round, and one long loop plays them all. `rounds` gets each entry's round, shifted
+    to its place in an offer.
     """
-    slots = signature.size
-    if hashes.size >= rounds:
-        for round_ in range(first, first + rounds):
-            for index in range(hashes.size):
-                draws[unsigned(index)] = _draw(hashes[unsigned(index)], salt, round_, slots)
-            for index in range(hashes.size):
-                _offer(draws[unsigned(index)], round_, signature)
-    else:
-        for shingle in hashes:
-            for index in range(rounds):
-                draws[unsigned(index)] = _draw(shingle, salt, first + index, slots)
-            for index in range(rounds):
-                _offer(draws[unsigned(index)], first + index, signature)
+    batch_rounds = max(1, slots // count)
+    for index in range(unsigned(count)):
+        rounds[index] = 0
+    for index in range(unsigned(count * (batch_rounds - 1))):
+        hashes[index + unsigned(count)] = hashes[index] + GOLDEN
+        rounds[index + unsigned(count)] = rounds[index] + _ONE_ROUND
+    return batch_rounds
+
+
+@helper
+def _play(size: int, first_round: int, salt: Word, space: ShinglingSpace, signature: Words) -> None:
+    """Make a batch's offers.
+
+    Drawing runs one step ahead of offering. The first takes the processor's vector units and the
+    second its scalar units, so both work at once.
+    """
+    picked_slots, offers = space.picked_slots, space.offers
+    arrays, slots = (space.hashes, space.rounds, picked_slots, offers), unsigned(signature.size)
+    salt += unsigned(first_round) * GOLDEN
+    round_bits = unsigned(first_round) * _ONE_ROUND
+    draw_lanes(arrays, 0, salt, round_bits, slots)
+    offered = 0
+    while offered + LANES < size:
+        draw_lanes(arrays, offered + LANES, salt, round_bits, slots)
+        for lane in range(LANES):
+            slot = picked_slots[unsigned(offered + lane)]
+            signature[slot] = min(signature[slot], offers[unsigned(offered + lane)])
+        offered += LANES
+    for index in range(unsigned(offered), unsigned(size)):
+        slot = picked_slots[index]
+        signature[slot] = min(signature[slot], offers[index])
 
 
 @stage
 def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Words) -> None:
     """Play rounds with `space.hashes[:count]` until no later one could win a slot."""
     slots = signature.size
-    played, may_repeat = signed(0), True
+    played, settled, may_repeat = signed(0), 0, True
+    batch_rounds = _lay_out(count, slots, space.hashes, space.rounds)
     while True:
-        # Checking the slots is not free, so make about two offers per slot between checks.
-        rounds = max(1, 2 * slots // count)
-        _play(space.hashes[:count], salt, played, rounds, space.draws, signature)
-        played += rounds
-        worst = unsigned(0)
-        for slot in range(slots):
-            worst = max(worst, signature[unsigned(slot)])
-        if signed(worst >> _ROUND_SHIFT) < played:
-            return
+        _play(count * batch_rounds, played, salt, space, signature)
+        played += batch_rounds
+        # A slot is settled once it has an offer from a round that has been played.
+        while signature[unsigned(settled)] < unsigned(played) * _ONE_ROUND:
+            settled += 1
+            if settled == slots:
+                return
         if may_repeat and played * count >= _SUSPECT_OFFERS_PER_SLOT * slots:
             count, may_repeat = drop_repeats(space.hashes, count, space.table), False
+            batch_rounds = _lay_out(count, slots, space.hashes, space.rounds)
 
 
 @kernel(SLICES, SHINGLING, RULES, uint64, SHINGLING_SPACE, _ROWS, _ROWS, _ROWS, writes(boolean))
@@ -125,6 +137,6 @@ def sign_texts(
                 _add_shingles(count, salt, space, signature)
         keyed[document] = cursor.seen_tokens > 0
         if keyed[document] and keys.size:
-            hash_bands(signature, 1, keys[document])
+            hash_bands(signature, signed(1), keys[document])
             pack_fingerprint(signature, fingerprints[document])
     return truncated

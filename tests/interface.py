@@ -85,13 +85,15 @@ def losses(released, current):
         if thing not in current:
             found.append(f"{thing} is gone")
         elif thing.startswith("call"):
-            found += [f"{thing}: {loss}" for loss in _call_losses(words, current[thing])]
+            # A flag that is None is left to the library's default.
+            unshown = ("...", "None") if thing.startswith("call firstseen") else ("...",)
+            found += [f"{thing}: {loss}" for loss in _call_losses(words, current[thing], unshown)]
         else:
             found += [f"{thing}: {word} is gone" for word in words if word not in current[thing]]
     return found
 
 
-def _call_losses(released_words, current_words):
+def _call_losses(released_words, current_words, unshown):
     old_positions, old_defaults = _parameters(released_words)
     positions, defaults = _parameters(current_words)
     if positions[: len(old_positions)] != old_positions:
@@ -99,7 +101,7 @@ def _call_losses(released_words, current_words):
     for name, default in old_defaults.items():
         if name not in defaults:
             yield f"{name} is gone"
-        elif default not in ("", "...") and defaults[name] not in (default, "..."):
+        elif default not in ("", "...") and defaults[name] not in (default, *unshown):
             yield f"the default of {name} was {default}"
     for name, default in defaults.items():
         if not default and old_defaults.get(name) != "":

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from firstseen import corpus
 from firstseen.corpus.compression import zstd
 from firstseen.corpus.model import MAX_RECORD_BYTES
 from firstseen.errors import InputError
+from firstseen.operations.warmup import warmup
 
-from .support import parquet, problems, rewritten, save, source_of, texts
+from .support import parquet, problems, rewritten, save, texts
 
 MIB = 1 << 20
 #: Reads and rewrites a file, without its bad records.
@@ -24,12 +24,15 @@ import json, os, re, sys
 import numpy as np
 from firstseen import corpus
 from firstseen.errors import InputError
+from firstseen.jit.kernels import DECLARED
 
 def status(name):
     return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 (source,) = corpus.discover([sys.argv[1]]).sources
 corpus.load_kernels([source])
+for kernel in DECLARED.values():
+    kernel.load()
 reading = corpus.Reading(skip_bad=sys.argv[2] == "True")
 before, threads = status("VmRSS"), status("Threads")
 result = {"bytes": 0, "problems": []}
@@ -55,7 +58,7 @@ on_linux = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="re
 
 
 def measured(path, skip_bad=False):
-    corpus.load_kernels([source_of(path)])
+    warmup()  # Compiling would raise the peak.
     return json.loads(subprocess.check_output([sys.executable, "-c", SCRIPT, path, str(skip_bad)]))
 
 

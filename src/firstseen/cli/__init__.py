@@ -11,6 +11,7 @@ import typer
 
 from firstseen.cli import cleaning, insight, lifecycle, tune, warmup
 from firstseen.cli.printing import note
+from firstseen.cli.process import short_lived
 from firstseen.errors import FirstseenError
 from firstseen.version import __version__
 
@@ -56,7 +57,8 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     # A scheduler's stop is cleaned up after as Ctrl-C is.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    run()
+    with short_lived():
+        run()
 
 
 def run() -> None:

@@ -32,7 +32,7 @@ class Handler(Protocol):
 
 
 def load_kernels(sources: Iterable[Source]) -> None:
-    """Import, and compile if need be, all that reading and rewriting these files takes."""
+    """Import all that reading and rewriting these files takes, which declares its kernels."""
     for source in sources:
         _handler(source)
 

@@ -1,6 +1,8 @@
 import codecs
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from firstseen.corpus.compression import zstd
 from firstseen.errors import InputError
 
-from .support import CODECS, batches, ids, jsonl, noise, problems, rewritten, save, texts
+from .support import CODECS, batches, ids, jsonl, noise, parquet, problems, rewritten, save, texts
 
 A, B, C = b'{"text": "a"}\n', b'{ "text":"b" , "n": 1.0E2 }\n', b'{"text": "c"}\n'
 #: Each is a file's records, and the texts in them.
@@ -229,14 +231,14 @@ def test_cuts_change_only_the_text_value(tmp_path):
     kept, footer = b"na\\u00efve caf\xc3\xa9 \\ud83d\\ude00\\ud800\\n", b"shared\\tfooter\\u000a"
     path = save(tmp_path / "a.jsonl", A + line(kept + footer + b"fin \\u00E9\\/") + C)
     assert texts(path)[1].encode()[21:34] == b"shared\tfooter"
-    assert rewritten(path, [0], cuts=[(1, 21, 34)]) == line(kept + b"fin \\u00E9\\/") + C
+    assert rewritten(path, [0], cuts=[(1, 21, 35)]) == line(kept + b"fin \\u00E9\\/") + C
 
 
 @pytest.mark.parametrize("wrap", [lambda t: {"a": {"b": t}}, lambda t: {"a.b": t}])
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
     documents=st.lists(
-        st.lists(st.tuples(st.text('a"\\é😀\t\r', min_size=1), st.booleans()), min_size=1),
+        st.lists(st.tuples(st.text('a"\\é😀\t\r\n', min_size=1), st.booleans()), min_size=1),
         min_size=1,
         max_size=4,
     ),
@@ -248,8 +250,8 @@ def test_cuts_equal_those_on_the_decoded_text(tmp_path_factory, wrap, documents,
         whole = left = ""
         for number, (line, cut) in enumerate(lines, 1):
             if cut:
-                cuts.append((row, len(whole.encode()), len((whole + line).encode())))
-            line += "\n" * (number < len(lines))
+                overshoot = number == len(lines)
+                cuts.append((row, len(whole.encode()), len((whole + line).encode()) + overshoot))
             whole, left = whole + line, left + line * (not cut)
         before.append(wrap(whole))
         after.append(wrap(left))
@@ -258,3 +260,6 @@ def test_cuts_equal_those_on_the_decoded_text(tmp_path_factory, wrap, documents,
     assert rewritten(path, cuts=cuts, text_columns=("a.b",)) == jsonl(
         after, ensure_ascii=ensure_ascii
     )
+    table = save(path.with_suffix(".parquet"), parquet(pa.Table.from_pylist(before)))
+    data = rewritten(table, cuts=cuts, text_columns=("a.b",))
+    assert pq.read_table(pa.BufferReader(data)).to_pylist() == after

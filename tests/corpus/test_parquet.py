@@ -99,7 +99,7 @@ def test_text_of_any_string_type(tmp_path, kind):
 def test_cuts_keep_the_type(tmp_path, kind):
     before = ["naïve café\nshared footer\nfin é", None, "gone", "a\nb\nc"]
     path = save(tmp_path / "a.parquet", parquet({"text": pa.array(before, kind), "n": range(4)}))
-    data = rewritten(path, drop=[2], cuts=[(0, 13, 26), (3, 0, 1), (3, 4, 5)], mode="plain")
+    data = rewritten(path, drop=[2], cuts=[(0, 13, 27), (3, 0, 2), (3, 4, 6)], mode="plain")
     after = pq.read_table(io.BytesIO(data))
     assert after.schema == pq.read_schema(path)
     assert after["text"].cast(pa.large_string()).to_pylist() == ["naïve café\nfin é", None, "b\n"]
@@ -109,7 +109,7 @@ def test_cuts_keep_the_type(tmp_path, kind):
 def test_cuts_inside_a_struct_across_row_groups(tmp_path):
     rows = [{"doc": {"n": n, "body": f"head\n{n}"} if n % 3 else None} for n in range(50)]
     path = save(tmp_path / "a.parquet", parquet(pa.Table.from_pylist(rows), row_group_size=7))
-    data = rewritten(path, cuts=[(n, 0, 4) for n in range(50) if n % 3], text_columns=("doc.body",))
+    data = rewritten(path, cuts=[(n, 0, 5) for n in range(50) if n % 3], text_columns=("doc.body",))
     expected = [{"n": n, "body": str(n)} if n % 3 else None for n in range(50)]
     assert pq.read_table(io.BytesIO(data))["doc"].to_pylist() == expected
 

@@ -158,7 +158,7 @@ def test_a_text_with_very_many_cuts(tmp_path, suffix):
     lines = [f"{line % 10}" for line in range(150_000)]
     records = [{"text": "a\nb"}, {"text": "\n".join(lines)}, {"text": "c\nd"}]
     starts = 2 * np.flatnonzero(np.arange(len(lines)) % 10)
-    cuts = [(0, 0, 1), *((1, start, start + 1) for start in starts), (2, 2, 3)]
+    cuts = [(0, 0, 2), *((1, start, start + 2) for start in starts), (2, 2, 4)]
     data = jsonl(records) if suffix == "jsonl" else parquet(pa.Table.from_pylist(records))
     path = save(tmp_path / f"a.{suffix}", data)
     assert texts(save(path, rewritten(path, cuts=cuts))) == ["b", "0\n" * 15_000, "c\n"]

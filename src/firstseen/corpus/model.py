@@ -92,15 +92,20 @@ class Edit(NamedTuple):
 
     Attributes:
         keep: One flag per row.
-        cuts: Sorted (row within these rows, start, end): spans of the UTF-8 bytes of kept texts.
-            A span leaves out its LF, and the cut takes the LF that follows it, if there is one.
+        cuts: Sorted (row within these rows, start, end): ranges of the UTF-8 bytes of kept texts.
+            They start and end between characters, and may touch but not overlap. One that passes
+            the end of its text stops there.
+        appended: Columns of booleans or integers to add to the kept records, with a row for each
+            flag in `keep`. All edits of a file have the same columns.
     """
 
     keep: Bools
     cuts: Ints | None = None
+    appended: pa.RecordBatch | None = None
 
 
-#: Given the first row and a count, says what becomes of those rows.
+#: Given the first row and a count, says what becomes of those rows. A format with a schema first
+#: asks about no rows at all, to learn of appended columns.
 Editor: TypeAlias = Callable[[int, int], Edit]
 
 
@@ -121,3 +126,8 @@ class Sink(Protocol):
 
 class ColumnError(Exception):
     """A value or a column is not what the options say. Readers add the file and the line."""
+
+
+def name_taken(name: str) -> str:
+    """The problem of a file that already has a column which is to be appended."""
+    return f"there is already a column {name!r}, which would be added; rename or drop it first"

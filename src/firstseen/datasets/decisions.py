@@ -50,6 +50,7 @@ class Decisions:
         if self._lines:
             rows = np.repeat(np.arange(count), np.diff(bounds))
             cuts = np.column_stack([rows, self.spans(slice(bounds[0], bounds[-1]))])[~dropped[rows]]
+            cuts[:, 2] += 1  # A line takes its line feed with it.
         first, last = self.skipped.searchsorted([first_row, first_row + count])
         dropped[self.skipped[first:last] - first_row] = True
         return Edit(~dropped, cuts)
@@ -87,11 +88,11 @@ def _tally_bytes(decisions: Decisions) -> tuple[int | None, int | None]:
     total = kept = 0
     for window in windows(decisions.rows):
         sizes = decisions.text_bytes[window].astype(np.int64)
-        keep, cuts = decisions.edit(window.start, sizes.size)
+        keep, cuts, _ = decisions.edit(window.start, sizes.size)
         total, kept = total + int(sizes.sum()), kept + int(sizes[keep].sum())
         if cuts is not None:
             rows, starts, ends = cuts.T
-            kept -= int((np.minimum(ends + 1, sizes[rows]) - starts).sum())  # With each line feed.
+            kept -= int((np.minimum(ends, sizes[rows]) - starts).sum())
     return total, kept
 
 

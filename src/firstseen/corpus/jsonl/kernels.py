@@ -54,6 +54,15 @@ def _past_blanks(data: Bytes, at: int, end: int) -> int:
 
 
 @helper
+def _last_filled(data: Bytes, start: int, end: int) -> int:
+    """The last position before `end` that is not blank, or `start`."""
+    at = max(start, end - 1)
+    while at > start and _is_blank(data[at]):
+        at -= 1
+    return at
+
+
+@helper
 def _holds(data: Bytes, at: int, end: int, word: Bytes) -> bool:
     same = 0
     while same < len(word) and at + same < end and data[at + same] == word[same]:
@@ -253,7 +262,7 @@ def copy_without_cuts(
 ) -> int:
     """Copy the records to `keep` into `kept`, without their `cuts`, and return the size.
 
-    `cuts` are sorted (row, start, end) in the decoded text, and each takes the LF that follows it.
+    `cuts` are sorted (row, start, end) in the decoded text.
     `strings` has the opening quote of the text of each kept row that has any.
     """
     size = cut = 0
@@ -271,11 +280,25 @@ def copy_without_cuts(
                 start = _advance(data, at, end, cuts[index, 1] - passed)
                 at = _advance(data, start, end, cuts[index, 2] - cuts[index, 1])
                 passed = cuts[index, 2]
-                if at < end:
-                    code, after = _character(data, at, end)
-                    if code == _LF:
-                        at, passed = after, passed + 1
                 size = _copy(data, copied_to, start, kept, size)
                 copied_to = at
         size = _copy(data, copied_to, records[row, END], kept, size)
+    return size
+
+
+@kernel(reads(types.uint8), reads(types.uint8), reads(types.int64), writes(types.uint8))
+def append_members(lines: Bytes, members: Bytes, offsets: Ints, longer: Bytes) -> int:
+    """Copy `lines`, each an object, into `longer` with more members, and return the size.
+
+    Those of each line lie between two `offsets` in `members`, and start with a comma.
+    """
+    size = start = 0
+    for row in range(len(offsets) - 1):
+        end = min(_find(lines, _LF, start, len(lines)) + 1, len(lines))
+        brace = _last_filled(lines, start, end)
+        is_empty = lines[_last_filled(lines, start, brace)] == _OPEN_OBJECT
+        size = _copy(lines, start, brace, longer, size)
+        size = _copy(members, offsets[row] + is_empty, offsets[row + 1], longer, size)
+        size = _copy(lines, brace, end, longer, size)
+        start = end
     return size

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Generator, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints
-from firstseen.corpus.buffers import gather
+from firstseen.corpus.buffers import concatenated, gather, offsets_of
 from firstseen.corpus.compression import compressor
 from firstseen.corpus.formats import codec_of
-from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, copy_without_cuts, enter_members
+from firstseen.corpus.jsonl.kernels import (
+    BODY,
+    END,
+    LINE,
+    START,
+    append_members,
+    copy_without_cuts,
+    enter_members,
+)
 from firstseen.corpus.jsonl.lines import Block, blocks
-from firstseen.corpus.model import Edit, Editor, Means, Sink
+from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
@@ -36,6 +45,9 @@ def rewrite(
             change = edit(done, len(block.records))
             if change.keep.any():
                 kept = _kept(url, block, change, reading.text_columns[0])
+                if change.appended is not None:
+                    _refuse_taken_names(url, block, change.appended.schema.names)
+                    kept = _with_members(kept, change.appended.filter(pa.array(change.keep)))
                 data = memoryview(kept).cast("B")
                 sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
             done, reached = done + len(block.records), reached + block.stored_bytes
@@ -70,7 +82,34 @@ def _kept(url: str, block: Block, change: Edit, name: str) -> pa.Buffer:
 
 def _strings_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:
     """The opening quote of each record's string at a path, or -1."""
+    positions = _values_at(block, records, steps)
+    return np.where(block.array[positions] == _QUOTE, positions, -1)
+
+
+def _values_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:
+    """Where each record's value at a path starts, or -1."""
     positions, ends = records[:, BODY].copy(), records[:, END].copy()
     for step in steps:
         enter_members(block.array, positions, ends, np.array(list(map(ord, step)), np.int64))
-    return np.where(block.array[positions] == _QUOTE, positions, -1)
+    return positions
+
+
+def _refuse_taken_names(url: str, block: Block, names: Sequence[str]) -> None:
+    for name in names:
+        if (is_taken := _values_at(block, block.records, [name]) >= 0).any():
+            line = block.records[is_taken.argmax(), LINE]
+            raise InputError(f"{url}: line {line}: {name_taken(name)}")
+
+
+def _with_members(lines: pa.Buffer, columns: pa.RecordBatch) -> pa.Buffer:
+    """Records, each with its row of `columns` before its closing brace."""
+    parts: list[pa.Array | bytes] = []
+    for name, values in zip(columns.schema.names, columns.columns, strict=True):
+        # Arrow spells booleans and integers as JSON does.
+        spelt = values.cast(pa.large_string()).fill_null("null").cast(pa.large_binary())
+        parts += [f",{json.dumps(name)}:".encode(), spelt]
+    members = concatenated(*parts)
+    offsets, added = offsets_of(members), np.frombuffer(members.buffers()[2], np.uint8)
+    longer = pa.allocate_buffer(len(lines) + offsets[-1])
+    space = np.frombuffer(longer, np.uint8)
+    return longer[: append_members(np.frombuffer(lines, np.uint8), added, offsets, space)]

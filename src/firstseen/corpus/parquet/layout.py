@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from firstseen.corpus.model import Edit
 from firstseen.corpus.parquet.logical import (
     logical_types,
     time_options,
@@ -17,6 +19,7 @@ from firstseen.corpus.parquet.logical import (
 )
 from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
 from firstseen.corpus.reading import BATCH_BYTES
+from firstseen.corpus.tables.editing import edited_schema
 from firstseen.corpus.texts.arrow_types import decoded, is_list, working_schema
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
@@ -26,6 +29,13 @@ _VALUES_PER_PAGE_CHECK = 1024
 #: PyArrow reports Hadoop's framing of LZ4 as unknown, and writes only the raw one.
 _WRITER_CODECS = {"UNCOMPRESSED": "NONE", "UNKNOWN": "LZ4", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4"}
 _MOST_MICROSECONDS_AS_NANOSECONDS = (2**63 - 1) // 1000 - 1
+_ARROW_SCHEMA = b"ARROW:schema"
+#: Spark and Avro prefer their own copy of the schema, and would not see a column that it lacks.
+_OTHER_SCHEMAS = (
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"parquet.avro.schema",
+    b"avro.schema",
+)
 
 
 def int96_unit(url: str, file: pq.ParquetFile) -> str:
@@ -50,15 +60,20 @@ def int96_unit(url: str, file: pq.ParquetFile) -> str:
 def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]:
     """Options for `ParquetWriter` that keep each column's codec and physical type.
 
-    The caller copies the footer's metadata, which holds the Arrow schema if the file has one.
+    The caller adds `written_metadata`, which holds the Arrow schema if the file has one.
     """
     options = _type_options(footer)
     groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
     groups = [group for group in groups if group.num_rows]
     if not groups:
         return options
-    codecs, short, longest = {}, [], 1
+    codecs: dict[str, str] = {}
+    short, longest = [], 1
     for index, path in enumerate(leaf.path for leaf in _written(schema, options).schema):
+        if index >= footer.num_columns:  # An appended column.
+            codecs[path] = next(iter(codecs.values()))
+            short.append(path)
+            continue
         chunks = [group.column(index) for group in groups]
         codecs[path] = _WRITER_CODECS.get(chunks[0].compression, chunks[0].compression)
         size = sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -78,6 +93,18 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
 def written_schema(file: pq.ParquetFile) -> pa.Schema:
     """The schema that a file's rewrite is given."""
     return with_spatial_types(file.metadata, working_schema(file.schema_arrow))
+
+
+def written_metadata(footer: pq.FileMetaData, change: Edit) -> dict[bytes, bytes]:
+    """The footer's keys and values for a file's rewrite."""
+    metadata: dict[bytes, bytes] = footer.metadata or {}
+    if change.appended is None:
+        return metadata
+    metadata = {key: value for key, value in metadata.items() if key not in _OTHER_SCHEMAS}
+    if _ARROW_SCHEMA in metadata:
+        stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[_ARROW_SCHEMA])))
+        metadata[_ARROW_SCHEMA] = base64.b64encode(edited_schema(stored, change).serialize())
+    return metadata
 
 
 def lost_types(url: str, file: pq.ParquetFile) -> tuple[str, ...]:

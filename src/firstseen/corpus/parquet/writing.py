@@ -11,12 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen.corpus.model import Editor, Means, Sink
-from firstseen.corpus.parquet.layout import int96_unit, writer_options, written_schema
+from firstseen.corpus.parquet.layout import (
+    int96_unit,
+    writer_options,
+    written_metadata,
+    written_schema,
+)
 from firstseen.corpus.parquet.scanning import decoding, opened, scan
 from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
-from firstseen.corpus.tables.editing import edited
+from firstseen.corpus.tables.editing import edited, edited_schema
 from firstseen.corpus.texts.arrow_types import decoded_bytes, string_dictionaries, working_schema
 
 _GROUP_BYTES = 32 << 20
@@ -38,11 +43,13 @@ def rewrite(
             stack.close()
             file = stack.enter_context(opened(url, "ns"))
             shelf = None  # What is on it was read in microseconds.
+        no_rows = edit(0, 0)
         with decoding(url):
             footer, schema = file.metadata, written_schema(file)
             is_retyped = schema != working_schema(file.schema_arrow)
-            options = writer_options(footer, schema)
-        groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, footer.metadata)))
+            schema = edited_schema(schema, no_rows)
+            options, metadata = writer_options(footer, schema), written_metadata(footer, no_rows)
+        groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, metadata)))
 
         def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
             seen, everything = 0, range(footer.num_row_groups)
@@ -80,7 +87,7 @@ class _Outlet(io.RawIOBase):
 
 @contextmanager
 def _writer(
-    sink: Sink, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes] | None
+    sink: Sink, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes]
 ) -> Iterator[pq.ParquetWriter]:
     outlet = _Outlet(sink)
     with (

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather, offsets_from, offsets_of
-from firstseen.corpus.model import Edit
+from firstseen.corpus.model import ColumnError, Edit, name_taken
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import steps_of
 from firstseen.corpus.texts.arrow_types import decoded
@@ -19,8 +19,17 @@ from firstseen.corpus.texts.arrow_types import decoded
 _CUTS_AT_ONCE = 1 << 16
 
 
+def edited_schema(schema: pa.Schema, change: Edit) -> pa.Schema:
+    """The schema of what `edited` makes of a table. Raises `ColumnError` if a name is taken."""
+    for field in () if change.appended is None else change.appended.schema:
+        if field.name in schema.names:
+            raise ColumnError(name_taken(field.name))
+        schema = schema.append(field)
+    return schema
+
+
 def edited(table: pa.Table, change: Edit, reading: Reading) -> pa.Table:
-    """What an edit leaves of a table, in the same schema."""
+    """What an edit leaves of a table, in the same schema but for appended columns."""
     if change.cuts is not None and len(change.cuts):
         steps = steps_of(reading.text_columns[0], table.schema)
         index = table.schema.get_all_field_indices(steps[0])[-1]
@@ -31,6 +40,9 @@ def edited(table: pa.Table, change: Edit, reading: Reading) -> pa.Table:
             chunks.append(_cut_at(chunk, steps[1:], cuts, first) if len(cuts) else chunk)
             first, start = first + len(chunk), stop
         table = table.set_column(index, table.field(index), pa.chunked_array(chunks))
+    if change.appended is not None:
+        columns = [*table.columns, *change.appended.columns]
+        table = pa.Table.from_arrays(columns, schema=edited_schema(table.schema, change))
     return table if change.keep.all() else table.filter(pa.array(change.keep))
 
 
@@ -51,15 +63,13 @@ def _cut_at(values: pa.Array, steps: Sequence[str], cuts: Ints, first_row: int) 
 
 
 def _cut(texts: pa.Array, cuts: Ints, first_row: int) -> pa.Array:
-    """Strings without some spans, and without the LF that follows each."""
+    """Strings without some ranges of their bytes."""
     offsets, data = offsets_of(texts), texts.buffers()[2]
     lengths, left, at = np.diff(offsets), pa.BufferOutputStream(), offsets[0]
     for first in range(0, len(cuts), _CUTS_AT_ONCE):
         some = cuts[first : first + _CUTS_AT_ONCE]
         rows = some[:, 0] - first_row
-        spans = some[:, 1:] + offsets[rows, None]
-        inside = np.flatnonzero(spans[:, 1] < offsets[rows + 1])
-        spans[inside, 1] += np.frombuffer(data, np.uint8)[spans[inside, 1]] == ord("\n")
+        spans = np.minimum(some[:, 1:] + offsets[rows, None], offsets[rows + 1, None])
         np.subtract.at(lengths, rows, spans[:, 1] - spans[:, 0])
         # What stays runs from the end of each span to the start of the next.
         left.write(gather(data, np.concatenate([[at], spans.ravel()[:-1]])))

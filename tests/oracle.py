@@ -22,7 +22,7 @@ class Removal(NamedTuple):
     within: bool
 
 
-def matches(units, passes, rule):
+def matches(units, passes, rule="seen"):
     """Each removed unit's name, with that of its match."""
     holders, found = {}, {}
     for number, unit in enumerate(units):

@@ -6,6 +6,7 @@ Nothing else writes, syncs, renames or removes them, so tests can fail each step
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -67,6 +68,11 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems cannot sync a folder, and have no need to.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP) or not path.is_dir():
+            error.filename = str(path)
+            raise
     finally:
         os.close(descriptor)
 

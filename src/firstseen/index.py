@@ -27,12 +27,13 @@ if TYPE_CHECKING:
 
     from firstseen.insight.results import Explanation
     from firstseen.sketch.texts import Texts
+    from firstseen.store.snapshot import Snapshot
 
 
 class Index:
     """What earlier releases held, in a folder on disk. The first `ingest` creates it.
 
-    The object keeps no state but its path, so it needs no closing and always sees the last commit.
+    The object needs no closing, and always sees the last commit.
     A method that changes the index raises `IndexBusyError` while another process or thread does.
 
     Methods that do heavy work take `workers`, `memory` (bytes, or text such as "4GiB"), `ray` (an
@@ -41,6 +42,7 @@ class Index:
 
     def __init__(self, path: Location) -> None:
         self.path: Path = folder.local_path(path)
+        self._opened: tuple[bytes, Snapshot] | None = None
 
     @classmethod
     def create(cls, path: Location, settings: Settings | None = None) -> Self:
@@ -162,6 +164,7 @@ class Index:
         *,
         lazy: bool = False,
         purge_output: bool = False,
+        outputs: Location | Sequence[Location] = (),
         **resources: Unpack[Resources],
     ) -> WithdrawReport:
         """Forget a dataset. Later ones become stale until `refresh`.
@@ -169,16 +172,18 @@ class Index:
         Args:
             lazy: Leave reclaiming its space to `compact`.
             purge_output: Delete its output files, if they are still the ones that it wrote.
+            outputs: Folders to which datasets' outputs have moved, or the parents of those.
         """
         from firstseen.operations.withdraw import withdraw
 
-        return withdraw(self.path, dataset, lazy, purge_output, resources)
+        return withdraw(self.path, dataset, lazy, purge_output, locations(outputs), resources)
 
     def refresh(
         self,
         *,
         dry_run: bool = False,
         sources: Location | Sequence[Location] = (),
+        outputs: Location | Sequence[Location] = (),
         listed: int = 1000,
         rule: str | None = None,
         **resources: Unpack[Resources],
@@ -191,12 +196,14 @@ class Index:
         Args:
             dry_run: Only say what would return or go.
             sources: Folders to which datasets' sources have moved, or the parents of those.
+            outputs: The same for their outputs.
             listed: How many changes to list for each dataset. All are counted.
             rule: Move the index to this rule first, which makes every dataset stale.
         """
-        from firstseen.operations.refresh import refresh
+        from firstseen.operations.refresh import RefreshRequest, refresh
 
-        return refresh(self.path, dry_run, locations(sources), listed, rule, resources)
+        request = RefreshRequest(dry_run, locations(sources), locations(outputs), listed, rule)
+        return refresh(self.path, request, resources)
 
     def prioritize(
         self, dataset: str, priority: int, **resources: Unpack[Resources]
@@ -256,7 +263,7 @@ class Index:
         """
         from firstseen.insight.lookup import lookup
 
-        return lookup(self.path, texts, groups)
+        return lookup(self._snapshot(), texts, groups)
 
     def explain(
         self,
@@ -294,6 +301,18 @@ class Index:
 
         with open_view(self.path, resources) as view:
             return Clusters(view).copies(dataset)
+
+    def _snapshot(self) -> Snapshot:
+        """The last commit, opened again only if there has been another."""
+        from firstseen.store.checking import pinned_and_checked
+
+        commit, opened = folder.manifest_bytes(self.path), self._opened
+        if opened is None or opened[0] != commit:
+            self._opened = opened = commit, pinned_and_checked(self.path)
+        return opened[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path,)
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"

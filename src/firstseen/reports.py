@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from firstseen.corpus import PassedOver
 from firstseen.settings import Settings
 
 #: `unchanged` if the index already had this content; `screened` if nothing is remembered.
@@ -39,6 +40,8 @@ class IngestReport(Figures):
     files: int = 0
     #: Files beside the inputs that are not corpus files.
     passed_over: int = 0
+    #: The first thousand of those, the ones that look like data first.
+    passed_over_files: tuple[PassedOver, ...] = ()
     #: The first thousand bad records that were skipped, each with its file, line and cause.
     skipped: tuple[str, ...] = ()
     output: str | None = None
@@ -64,8 +67,10 @@ class WithdrawReport:
     documents: int
     reclaimed_bytes: int
     purged_files: int
-    #: Output files that were left, as they are no longer the ones that firstseen wrote.
+    #: Output files that were left: they have been edited, or are another dataset's sources.
     spared_files: tuple[str, ...]
+    #: The output folder, if it was left as it is.
+    output: str | None = None
     stale: tuple[str, ...]
 
 
@@ -224,6 +229,7 @@ class AttributesReport(Artifact):
 
     outcome: Literal["written", "unchanged"]
     output: str
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

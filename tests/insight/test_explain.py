@@ -59,7 +59,7 @@ def test_a_chain_runs_through_a_stale_dataset(run):
     index.withdraw("a")
     index.ingest_keys([[3, 4]], "d")
     shown = run(*EXPLAIN, "--dataset", "d", "--row", 0).out
-    assert shown.endswith("  removed  c, row 0\n  kept     b, row 0\n")
+    assert shown.endswith("  removed  c, row 0\n  indexed  b, row 0\n")
 
 
 @pytest.mark.parametrize("digested_bytes", [sources.DIGESTED_BYTES, 0])

@@ -158,6 +158,8 @@ def attributes(
         progress=True,
         **resources,
     )
+    for warning in report.warnings:
+        note(f"warning: {warning}")
     if as_json:
         return say_json(report)
     say(f"{kind}: {counted(len(report.outputs), 'file')} {report.outcome} in {report.output}")

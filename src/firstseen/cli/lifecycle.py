@@ -61,15 +61,18 @@ def withdraw(
     purge_output: Annotated[
         bool, Option("--purge-output", help="Delete its output files, if they are unchanged.")
     ] = False,
+    outputs: options.Outputs = None,
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
     """Forget a dataset. Later ones are stale until a refresh."""
     report = Index(index).withdraw(
-        tag, lazy=lazy, purge_output=purge_output, progress=True, **resources
+        tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), progress=True, **resources
     )
     for path in report.spared_files:
-        note(f"warning: {path} has changed since it was written, so it was not deleted")
+        note(
+            f"warning: {path} was not deleted: it has changed since it was written, or is a source"
+        )
     if as_json:
         return say_json(report)
     space = (
@@ -80,6 +83,8 @@ def withdraw(
     say(f"{tag}: {counted(report.documents, 'document')} withdrawn; {space}")
     if purge_output:
         say(f"{counted(report.purged_files, 'output file')} deleted")
+    elif report.output:
+        say(f"its output is still there, in {report.output}; delete it if its text has to go")
     _say_stale(report.stale)
 
 
@@ -95,6 +100,7 @@ def refresh(
         list[str] | None,
         Option(metavar="DIR", help="A folder that sources have moved to. May be repeated."),
     ] = None,
+    outputs: options.Outputs = None,
     listed: Annotated[
         int, Option("--list", metavar="N", help="List at most this many changes per dataset.")
     ] = 1000,
@@ -107,7 +113,13 @@ def refresh(
 ) -> None:
     """Decide stale datasets again, and rewrite what changes."""
     report = Index(index).refresh(
-        dry_run=dry_run, sources=sources or (), listed=listed, rule=rule, progress=True, **resources
+        dry_run=dry_run,
+        sources=sources or (),
+        outputs=outputs or (),
+        listed=listed,
+        rule=rule,
+        progress=True,
+        **resources,
     )
     if as_json:
         say_json(report)

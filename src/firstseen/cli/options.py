@@ -31,6 +31,10 @@ Scratch = Annotated[
     Option(metavar="DIR", help="Where to work. By default, hidden in a local output folder."),
 ]
 
+Outputs = Annotated[
+    list[str] | None,
+    Option(metavar="DIR", help="A folder that outputs have moved to. May be repeated."),
+]
 Fanout = Annotated[
     int | None,
     Option(metavar="T", help="Segments per merge (default: 4). It changes no decision."),

@@ -10,7 +10,7 @@ from firstseen.phrases import counted, size
 from firstseen.reports import IngestReport
 
 _SKIPPED_SHOWN = 20
-_DATASETS_SHOWN = 5
+_PASSED_OVER_SHOWN = _DATASETS_SHOWN = 5
 _LABELS = {name: label for method in METHODS.values() for name, label in method.labels.items()}
 
 
@@ -20,6 +20,10 @@ def summarise(report: IngestReport, started: float, as_json: bool) -> None:
         say_json(report)
     else:
         _say_figures(report, time.monotonic() - started)
+    for file in report.passed_over_files[:_PASSED_OVER_SHOWN]:
+        note(f"passed over {file.url}" + (f" ({size(file.size)})" if file.size else ""))
+    if (more := report.passed_over - _PASSED_OVER_SHOWN) > 0:
+        note(f"passed over {more:,} more; --json lists up to a thousand")
     for problem in report.skipped[:_SKIPPED_SHOWN]:
         note(f"skipped {problem}")
     if (more := report.counters["input/skipped_records"] - _SKIPPED_SHOWN) > 0:

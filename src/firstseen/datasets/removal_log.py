@@ -18,6 +18,8 @@ from firstseen.store.snapshot import Snapshot
 
 _ROWS_PER_GROUP = 1 << 16
 TAG_KEY = b"firstseen.dataset"
+#: Marks the log of a dry run, which the next run under its tag may replace.
+PREVIEW_KEY = b"firstseen.dry_run"
 
 
 def schema(snapshot: Snapshot) -> pa.Schema:
@@ -42,9 +44,10 @@ def batches(snapshot: Snapshot, dataset: Dataset) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch(arrays, schema=columns)
 
 
-def write(snapshot: Snapshot, dataset: Dataset, path: Path) -> Path:
+def write(snapshot: Snapshot, dataset: Dataset, path: Path, is_preview: bool) -> Path:
     """Write a dataset's log as a local file."""
-    draft, columns = draft_of(path), schema(snapshot).with_metadata({TAG_KEY: dataset.tag})
+    metadata = {TAG_KEY: dataset.tag} | ({PREVIEW_KEY: ""} if is_preview else {})
+    draft, columns = draft_of(path), schema(snapshot).with_metadata(metadata)
     with pq.ParquetWriter(str(draft), columns, compression="zstd") as writer:
         for batch in batches(snapshot, dataset):
             writer.write_batch(batch)

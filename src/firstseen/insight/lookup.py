@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from firstseen.datasets.naming import Names
 from firstseen.engine import windows
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of, sketch_texts
-from firstseen.rules.table import row_in_memory, table_of
+from firstseen.rules.table import row_in_memory
 from firstseen.rules.weighing import Weighing
 from firstseen.settings import Settings, stored_bands
 from firstseen.sketch import Sketch
@@ -37,9 +36,9 @@ class Found(NamedTuple):
     similarities: Array
 
 
-def lookup(root: Path, texts: Texts, groups: Any) -> pa.Table:
+def lookup(snapshot: Snapshot, texts: Texts, groups: Any) -> pa.Table:
     """A row for each unit of the texts, with its match if it has one."""
-    snapshot, chunks = Snapshot.pinned(root), text_chunks(texts)
+    chunks = text_chunks(texts)
     groups = groups_for(snapshot.settings, groups, sum(map(len, chunks)))
     names, step = Names(snapshot), _KEYS_PER_WINDOW // stored_bands(snapshot.settings)
     batches, done = [], 0
@@ -75,13 +74,13 @@ def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) ->
         )
     sketch = for_index(sketch_texts(texts, settings), texts, groups, settings)
     keyed = np.flatnonzero(sketch.keyed)
-    holders, table = Holders(snapshot, None, keyed.size), table_of(snapshot, datasets)
+    holders = Holders(snapshot, None, keyed.size)
     found = []
     # One text may have more lines than can be weighed at once.
     for window in windows(max(keyed.size, 1)):
         units = keyed[window]
         fingerprints = sketch.fingerprints[units]
-        weighing = Weighing(settings, table, row_in_memory(fingerprints))
+        weighing = Weighing(snapshot, len(datasets), row_in_memory(fingerprints))
         verdicts, _ = weighing.weigh([holders.candidates(sketch.keys[units])], range(units.size))
         removals = weighing.removals(verdicts)
         found.append((units[removals["unit"]], removals["match"], rounded(removals["similarity"])))

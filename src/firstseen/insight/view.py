@@ -18,8 +18,8 @@ from firstseen.reports import Place
 from firstseen.settings import follows_matches
 from firstseen.stages.decide import decided
 from firstseen.stages.run import Run
+from firstseen.store import checking
 from firstseen.store.manifest import Dataset
-from firstseen.store.snapshot import Snapshot
 
 
 class View:
@@ -32,7 +32,7 @@ class View:
 
     def __init__(self, engine: Engine, root: Path, scratch: Path) -> None:
         self.run = Run(engine, root, scratch)
-        self.snapshot = Snapshot.pinned(root)
+        self.snapshot = checking.pinned_and_checked(root)
         self.recorded = self.snapshot.manifest
         self.settings = self.snapshot.settings
         self.names = Names(self.snapshot)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from firstseen import corpus
 from firstseen.artifacts import record, side_files, signatures
 from firstseen.datasets.records import load_sources
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
+from firstseen.operations.common.reporting import about_listing
 from firstseen.operations.common.request import Request
-from firstseen.operations.common.screening import check_destinations, screen_release
+from firstseen.operations.common.screening import check_destinations, list_inputs, screen_release
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
 from firstseen.reports import Artifact, AttributesReport
@@ -39,7 +39,7 @@ class _Contents(NamedTuple):
 def attributes(request: Request, settings: Settings) -> AttributesReport:
     """Run the step of the settings' method, unless its files are already up to date."""
     assert request.output
-    method, listing = method_of(settings), corpus.discover(request.inputs)
+    method, listing = method_of(settings), list_inputs(request)
     if method.is_graded and settings.group_by:
         raise SettingsError("signatures serve any grouping; give --group-by to the ingest instead")
     # Signs are worked in when signatures are used, so that those serve any index.
@@ -86,7 +86,12 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
             )
     output.finish(record.encode(artifact))
     outcome: Any = "unchanged" if artifact is old else "written"
-    return AttributesReport(**vars(artifact), outcome=outcome, output=request.output)
+    return AttributesReport(
+        **vars(artifact),
+        outcome=outcome,
+        output=request.output,
+        warnings=tuple(about_listing(listing)),
+    )
 
 
 def _is_made_from(old: Artifact, identity: dict[str, Any]) -> bool:

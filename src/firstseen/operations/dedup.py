@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from firstseen import corpus
 from firstseen.artifacts.signatures import open_artifact
 from firstseen.operations.common import admission
+from firstseen.operations.common.logs import stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
-from firstseen.operations.common.screening import check_destinations, screen_release
+from firstseen.operations.common.screening import check_destinations, list_inputs, screen_release
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
 from firstseen.output.saving import publish_file
 from firstseen.reports import IngestReport
 from firstseen.stages.checksum import checksum_release
-from firstseen.stages.write import stage_cleaned, stage_log
+from firstseen.stages.write import stage_cleaned
 from firstseen.store.manifest import Manifest
 
 
@@ -21,7 +21,7 @@ def dedup(request: Request) -> IngestReport:
     """Screen a release against an empty index, and write its output and log."""
     admission.check_tag(request.tag)
     settings = request.choice.for_new_index()
-    listing = corpus.discover(request.inputs, in_argument_order=request.in_argument_order)
+    listing = list_inputs(request)
     output = Output(request.output, "dedup") if request.output else None
     check_destinations(request, listing, output)
     if output:
@@ -35,15 +35,16 @@ def dedup(request: Request) -> IngestReport:
             run, empty, request.tag, release, artifact, is_rewritten=bool(output)
         )
         dataset = after.manifest.require(request.tag)
+        log = stage_requested_log(run, after, request)
         if output:
             with output.staging():
                 every_file = dict(enumerate(listing.sources))
                 staged = stage_cleaned(run, after, dataset, output, every_file)
-                output.check_free(request.overwrite)
+                output.check_replaceable(run.engine, request.overwrite)
                 output.publish(staged)
-        if request.removals:
-            publish_file(stage_log(run, after, dataset), request.removals)
-        report = report_on(run, after, request, listing, "screened")
+        if log and request.removals:
+            publish_file(log, request.removals)
+        report = report_on(run, after, request, release, "screened")
     if output:
         output.finish()
     return report

@@ -14,21 +14,22 @@ from firstseen.artifacts.signatures import OpenArtifact, open_artifact
 from firstseen.datasets.records import load_outputs, save_record
 from firstseen.errors import FirstseenError, IndexBusyError, OutputError
 from firstseen.operations.common import admission
+from firstseen.operations.common.logs import claim_log, release_log, stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import screen_release
 from firstseen.operations.dedup import dedup
 from firstseen.operations.ingest_plan import Action, Plan, plan_ingest
-from firstseen.operations.upkeep import set_priority
+from firstseen.operations.upkeep import merge_after_ingest, set_priority
+from firstseen.output.guard import Guard
 from firstseen.output.logs import discard_log, is_log_of
 from firstseen.output.publishing import Output, output_of
 from firstseen.output.saving import publish_file
 from firstseen.reports import IngestOutcome, IngestReport
 from firstseen.stages.checksum import Release, caching, checksum_release
-from firstseen.stages.merge import merge_segments
 from firstseen.stages.run import Run, open_run
-from firstseen.stages.write import stage_cleaned, stage_log
-from firstseen.store import compaction, folder
+from firstseen.stages.write import stage_cleaned
+from firstseen.store import folder
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -53,31 +54,31 @@ def ingest(root: Path, request: Request) -> IngestReport:
 
 
 def _ingest(root: Path, request: Request) -> IngestReport:
-    listing = corpus.discover(request.inputs)
-    with folder.locked(root, f"ingest {request.tag!r}") as locked:
-        plan = plan_ingest(Snapshot(root, locked.manifest), request, listing)
+    with folder.locked(root, f"ingest {request.tag!r}", dry_run=request.dry_run) as locked:
+        plan = plan_ingest(Snapshot(root, locked.manifest), request)
         request = plan.request
         artifact = open_artifact(request.signatures, plan.settings, request.reading)
         with open_run(locked, request.resources, request.dry_run) as run:
             with caching(run.scratch if request.dry_run else root, request.tag) as cache:
-                release = checksum_release(run, listing, request.reading, plan.settings, cache)
+                release = checksum_release(run, plan.listing, request.reading, plan.settings, cache)
                 action = plan.action(release.content)
                 if action in (Action.NEW, Action.REPLACE):
                     after = _add(run, locked, plan, release, artifact)
                 else:
                     after = _repeat(run, locked, plan, release, action)
+            warnings = []
             if not request.dry_run:
+                release_log(run, request)
                 set_priority(run, locked, request.tag, request.priority)
-                merge_segments(run, locked, compaction.tiered)
-                after = Snapshot(root, locked.manifest)
-            report = report_on(run, after, request, listing, _outcome(action, request))
+                warnings += merge_after_ingest(run, locked)
+                after = after.at(locked.manifest)
+            report = report_on(run, after, request, release, _outcome(action, request))
     if action is Action.COPY and not request.dry_run:
-        warning = (
+        warnings.append(
             f"{request.output} is a copy that `firstseen refresh` will not update; give "
             f"--replace and --overwrite to make it the output of {request.tag!r}"
         )
-        return dataclasses.replace(report, warnings=(*report.warnings, warning))
-    return report
+    return dataclasses.replace(report, warnings=(*report.warnings, *warnings))
 
 
 def _outcome(action: Action, request: Request) -> IngestOutcome:
@@ -94,7 +95,7 @@ def _add(
     """Decide, publish and commit a release. The comments say what a crash leaves at each step."""
     request, output, old = plan.request, plan.output, plan.old
     if output and old:
-        output.check_free(request.overwrite)
+        output.check_replaceable(run.engine, request.overwrite)
     after = screen_release(
         run,
         replace(locked.manifest, settings=plan.settings),
@@ -107,13 +108,13 @@ def _add(
     dataset = replace(
         after.manifest.require(request.tag), output=request.output, removal_log=request.removals
     )
+    log = stage_requested_log(run, after, request, old.removal_log if old else None)
     with output.staging() if output else nullcontext():
         # Only hidden files, which the next attempt deletes.
         every_file = dict(enumerate(release.listing.sources))
         staged = stage_cleaned(run, after, dataset, output, every_file) if output else []
-        log = stage_log(run, after, dataset) if request.removals else None
         if output:
-            output.check_free(request.overwrite)  # Hours may have passed.
+            output.check_replaceable(run.engine, request.overwrite)  # Hours may have passed.
             outputs_file = save_record(
                 run.root, run.new_path("outputs"), [f.record for f in staged]
             )
@@ -126,6 +127,7 @@ def _add(
 
         # An output without _SUCCESS, which the index does not rely on yet.
         if log and request.removals:
+            claim_log(run, request)
             publish_file(log, request.removals)
         if output:
             output.publish(staged)
@@ -142,11 +144,9 @@ def _add(
 def _retire(run: Run, plan: Plan, old: Dataset, release: Release) -> None:
     """Delete what a replaced dataset wrote, where the new one does not write over it or read it."""
     if old.output and not plan.has_recorded_output:
-        inputs = {corpus.place_of(source.url) for source in release.listing.sources}
         output = output_of(plan.before, old)
-        paths = (file.path for file in output.own_files())
-        read = {path for path in paths if corpus.place_of(corpus.join(old.output, path)) in inputs}
-        output.purge(run.engine, keep=read)
+        inputs = Guard(sources=release.listing.sources, index=plan.before).inputs_among(output)
+        output.purge(run.engine, keep=inputs)
     log = plan.request.removals
     if old.removal_log and not (log and corpus.place_of(log) == corpus.place_of(old.removal_log)):
         discard_log(old.removal_log, old.tag)
@@ -162,7 +162,7 @@ def _repeat(
         before.checked(file)
     if output:
         if action is Action.RETRY:
-            done = _still_there(plan, output, dataset)
+            done = _still_there(run, plan, output, dataset)
         else:
             done = output.intact(run.engine, load_outputs(before, dataset))
             output.check_free(request.overwrite, done)
@@ -175,21 +175,25 @@ def _repeat(
             with output.staging():
                 output.publish(stage_cleaned(run, before, dataset, output, missing), keep)
         output.finish()
-    if (log := request.removals) and not (
-        log == dataset.removal_log and is_log_of(log, dataset.tag)
-    ):
-        publish_file(stage_log(run, before, dataset), log)
+    url = request.removals
+    if url and not (url == dataset.removal_log and is_log_of(url, dataset.tag)):
+        log = stage_requested_log(run, before, request)
+        assert log
+        publish_file(log, url)
     if not request.dry_run:
         admission.commit(locked, locked.manifest, dataset.tag, plan.settings, request.protect)
     return before
 
 
-def _still_there(plan: Plan, output: Output, dataset: Dataset) -> Collection[str]:
-    """The recorded output files that have their recorded size. Another size needs `overwrite`."""
-    records, sizes = load_outputs(plan.before, dataset), output.folder.sizes()
+def _still_there(run: Run, plan: Plan, output: Output, dataset: Dataset) -> Collection[str]:
+    """The recorded output files that need no writing. An edited one is replaced only if asked."""
+    records, sizes = load_outputs(plan.before, dataset), output.sizes()
+    if plan.request.overwrite:
+        output.check_replaceable(run.engine, overwrite=True)
+        return output.intact(run.engine, records)
     done = {file.path for file in records if sizes.get(file.path) == file.size}
     altered = {file.path for file in records} & sizes.keys() - done
-    if altered and not plan.request.overwrite:
+    if altered:
         raise OutputError(
             f"{corpus.join(output.url, min(altered))} is not the file that firstseen wrote; "
             "give --overwrite to write it again"

@@ -12,8 +12,8 @@ from firstseen.errors import SettingsError
 from firstseen.methods import method_of
 from firstseen.operations.common import admission
 from firstseen.operations.common.request import Request
-from firstseen.operations.common.screening import check_destinations
-from firstseen.output.publishing import Output, output_of, owner_of
+from firstseen.operations.common.screening import check_destinations, list_inputs
+from firstseen.output.publishing import Output, gone, output_of, owner_of
 from firstseen.settings import Settings
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -37,6 +37,7 @@ class Plan:
     """A request that has passed every check that needs no text."""
 
     request: Request
+    listing: Listing
     settings: Settings
     before: Snapshot
     #: The dataset that has the tag now.
@@ -54,7 +55,7 @@ class Plan:
         return Action.REPLACE if self.request.replace and not self.request.dry_run else Action.COPY
 
 
-def plan_ingest(before: Snapshot, request: Request, listing: Listing) -> Plan:
+def plan_ingest(before: Snapshot, request: Request) -> Plan:
     """Hold a request to an index's settings and state, and to the guard."""
     settings = request.choice.for_index(before.settings, is_empty=not before.manifest.datasets)
     old = before.manifest.find(request.tag)
@@ -64,6 +65,12 @@ def plan_ingest(before: Snapshot, request: Request, listing: Listing) -> Plan:
     # A dry run has no right to a dataset's files, and a replacement goes to the same places.
     own = None if request.dry_run else old
     if own and request.replace:
+        if (
+            own.output
+            and not (request.output or own.unfinished)
+            and output_of(before, own).is_gone()
+        ):
+            raise gone(own, "`firstseen refresh --outputs`; or else give --output")
         request = dataclasses.replace(
             request,
             output=request.output or own.output,
@@ -73,7 +80,8 @@ def plan_ingest(before: Snapshot, request: Request, listing: Listing) -> Plan:
     has_recorded_output = False
     if own and own.output and output and corpus.place_of(own.output) == corpus.place_of(output.url):
         output, has_recorded_output = output_of(before, own), True
+    listing = list_inputs(request)
     check_destinations(request, listing, output, before, own)
     if output and not old:
         output.check_free(request.overwrite)
-    return Plan(request, settings, before, old, output, has_recorded_output)
+    return Plan(request, listing, settings, before, old, output, has_recorded_output)

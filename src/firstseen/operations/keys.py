@@ -15,14 +15,13 @@ from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
 from firstseen.operations.common import admission
 from firstseen.operations.common.reporting import about_staleness
-from firstseen.operations.upkeep import set_priority
+from firstseen.operations.upkeep import merge_after_ingest, set_priority
 from firstseen.reports import IngestOutcome, KeysReport
 from firstseen.settings import Settings
 from firstseen.stages.decide import decided
-from firstseen.stages.merge import merge_segments
 from firstseen.stages.run import open_run
 from firstseen.stages.sort import build_segment
-from firstseen.store import compaction, folder
+from firstseen.store import folder
 from firstseen.store.snapshot import Snapshot
 
 
@@ -41,7 +40,7 @@ def ingest_keys(
     """Screen rows of keys, and commit them unless this is a dry run."""
     admission.check_tag(tag)
     admission.check_priority(priority)
-    with folder.locked(root, f"ingest {tag!r}") as locked:
+    with folder.locked(root, f"ingest {tag!r}", dry_run=dry_run) as locked:
         settings, old = locked.manifest.settings, locked.manifest.find(tag)
         arrays = _checked(keys, keyed, settings)
         digest = xxhash.xxh3_128()
@@ -65,10 +64,11 @@ def ingest_keys(
             keep = np.ones(dataset.units, np.bool_)
             keep[Decisions(after, dataset).removed] = False
             matches = matches_by_dataset(after, dataset)
+            warnings = []
             if not dry_run:
                 admission.commit(locked, after.manifest, tag, settings, protect)
                 set_priority(run, locked, tag, priority)
-                merge_segments(run, locked, compaction.tiered)
+                warnings = merge_after_ingest(run, locked)
                 after = Snapshot(root, locked.manifest)
 
     outcome: IngestOutcome = "screened" if dry_run else "replaced" if old else "ingested"
@@ -76,7 +76,7 @@ def ingest_keys(
         **admission.figures(dataset),
         outcome="unchanged" if is_retry else outcome,
         stale=after.manifest.stale_tags(),
-        warnings=tuple(about_staleness(after.manifest)),
+        warnings=(*about_staleness(after.manifest), *warnings),
         matches=matches,
         keep=keep,
     )

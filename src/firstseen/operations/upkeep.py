@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstseen.engine import Resources
+from firstseen.errors import FirstseenError
 from firstseen.operations.common import admission
 from firstseen.reports import CompactReport, PrioritizeReport
 from firstseen.settings import Choice
@@ -50,6 +51,19 @@ def set_priority(run: Run, locked: LockedIndex, tag: str, priority: int | None) 
         merge_segments(run, locked, compaction.before_moving(dataset, moved))
         locked.commit(locked.manifest.prioritized(dataset, priority))
         history.record(run.root, "prioritize", tag, priority=priority)
+
+
+def merge_after_ingest(run: Run, locked: LockedIndex) -> list[str]:
+    """Do the merges that are due. The ingest is committed, so a failure is only a warning."""
+    try:
+        merge_segments(run, locked, compaction.tiered)
+    except (FirstseenError, OSError, MemoryError) as error:
+        cause = str(error) or type(error).__name__
+        return [
+            f"the ingest is complete, but merging segments after it failed: {cause}. "
+            "`firstseen compact` tries again"
+        ]
+    return []
 
 
 def compact(root: Path, full: bool, fanout: int | None, resources: Resources) -> CompactReport:

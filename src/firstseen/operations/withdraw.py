@@ -6,6 +6,7 @@ the scratch folder keeps what a retry needs to finish that work.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -24,10 +25,17 @@ class _Note(msgspec.Struct):
     dataset: Dataset
     #: The output files, if they are to be deleted.
     outputs: list[FileRecord] = []
+    #: Those of them that are some dataset's sources too, and so stay.
+    sources: list[str] = []
 
 
 def withdraw(
-    root: Path, tag: str, lazy: bool, purge_output: bool, resources: Resources
+    root: Path,
+    tag: str,
+    lazy: bool,
+    purge_output: bool,
+    moved_to: Sequence[str],
+    resources: Resources,
 ) -> WithdrawReport:
     """Forget a dataset in one manifest write. Its own files need not be intact."""
     note_path = (
@@ -36,11 +44,14 @@ def withdraw(
     with folder.locked(root, f"withdraw {tag!r}") as locked, ExitStack() as stack:
         before = locked.manifest
         interrupted = None if before.find(tag) else _read_note(note_path)
-        note = interrupted or _note_on(locked, before.require(tag), purge_output)
-        dataset, purging = note.dataset, purge_output and bool(note.outputs)
+        dataset = interrupted.dataset if interrupted else before.require(tag)
+        purging = purge_output and bool(dataset.output)
         if purging or not lazy:
             engine = stack.enter_context(open_engine(resources))
             engine.prepare(root, lambda: None)  # An unfit cluster is refused before the commit.
+        note = interrupted or (
+            _note_for_purge(engine, locked, tag, moved_to) if purging else _Note(dataset)
+        )
 
         if not interrupted:
             if purging or not lazy:
@@ -48,11 +59,11 @@ def withdraw(
                 disk.replace_file(
                     note_path, msgspec.json.encode(note), note_path.with_suffix(".new")
                 )
-            locked.commit(before.withdrawn(tag))
+            locked.commit(locked.manifest.withdrawn(tag))
             history.record(root, "withdraw", tag, documents=dataset.counts.documents)
 
         # Only now: an index must never block documents that are in no output.
-        purged, spared = _purge(engine, locked, note) if purging else (0, [])
+        purged, spared = _purge(engine, locked, note) if purging and note.outputs else (0, [])
         if not lazy:
             from firstseen.stages.merge import merge_segments
             from firstseen.stages.run import Run
@@ -69,17 +80,28 @@ def withdraw(
             reclaimed_bytes=0 if lazy else before.size - locked.manifest.size,
             purged_files=purged,
             spared_files=tuple(spared),
+            output=None if purge_output else dataset.output,
             stale=locked.manifest.stale_tags(),
         )
 
 
-def _note_on(locked: LockedIndex, dataset: Dataset, purge_output: bool) -> _Note:
-    if not purge_output:
-        return _Note(dataset)
-    from firstseen.datasets.records import load_outputs
+def _note_for_purge(
+    engine: Engine, locked: LockedIndex, tag: str, moved_to: Sequence[str]
+) -> _Note:
+    """After the commit nothing else knows the output's files, so they have to be found now."""
+    from firstseen.operations.common.relocating import with_moved_outputs
+    from firstseen.output.guard import Guard
+    from firstseen.output.publishing import gone, output_of
     from firstseen.store.snapshot import Snapshot
 
-    return _Note(dataset, load_outputs(Snapshot(locked.root, locked.manifest), dataset))
+    snapshot = with_moved_outputs(engine, Snapshot(locked.root, locked.manifest), moved_to)
+    dataset = snapshot.manifest.require(tag)
+    output = output_of(snapshot, dataset)
+    files = output.own_files()
+    if not {file.path for file in files} & output.sizes().keys() and not dataset.unfinished:
+        raise gone(dataset, "--outputs; or else withdraw without --purge-output")
+    locked.commit(snapshot.manifest)
+    return _Note(dataset, files, sorted(Guard(index=snapshot).inputs_among(output)))
 
 
 def _read_note(path: Path) -> _Note | None:
@@ -98,4 +120,6 @@ def _purge(engine: Engine, locked: LockedIndex, note: _Note) -> tuple[int, list[
     in_use = (dataset.output for dataset in locked.manifest.datasets if dataset.output)
     if any(lies_in(url, other) or lies_in(other, url) for other in in_use):
         return 0, []
-    return Output(url, owner_of(locked.root, note.dataset.tag), note.outputs).purge(engine)
+    return Output(url, owner_of(locked.root, note.dataset.tag), note.outputs).purge(
+        engine, note.sources
+    )

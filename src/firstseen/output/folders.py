@@ -66,6 +66,17 @@ class LocalFolder:
                     sizes[prefix + entry.name] = entry.stat(follow_symlinks=False).st_size
         return sizes
 
+    def size_behind_link(self, path: str) -> int | None:
+        """The size of a file that `sizes` does not list, as a folder on its way is a link."""
+        try:
+            return (self._path / path).lstat().st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def is_linked_folder(self, path: str) -> bool:
+        """Whether one of the files of `sizes` leads to a folder."""
+        return (self._path / path).is_dir()
+
     def read(self, path: str) -> bytes | None:
         """A small file's bytes, if it is there."""
         return (self._path / path).read_bytes() if (self._path / path).is_file() else None
@@ -124,6 +135,12 @@ class RemoteFolder:
 
     def sizes(self) -> dict[str, int]:
         return {p: size for p, size in self._all_sizes().items() if not p.startswith(WORK_PREFIX)}
+
+    def size_behind_link(self, path: str) -> int | None:
+        return None
+
+    def is_linked_folder(self, path: str) -> bool:
+        return False
 
     def read(self, path: str) -> bytes | None:
         with self._reaching(), suppress(FileNotFoundError):

@@ -13,6 +13,7 @@ from firstseen.corpus.locations import entry_at
 from firstseen.datasets.records import load_sources
 from firstseen.errors import OutputError
 from firstseen.output.publishing import Output
+from firstseen.store.folder import MANIFEST, is_index, is_index_file
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -34,20 +35,19 @@ class Guard:
 
     def check_folder(self, output: Output, overwrite: bool, log: str | None = None) -> None:
         """Refuse an output folder that holds, or lies in, something else of value."""
-        url = output.url
+        url, name = output.url, "the output folder"
         _check_writable(url)
-        self._check_clear(url, "the output folder", self.own.output if self.own else None)
-        if log and lies_in(log, url):
-            raise OutputError(
-                f"the output folder {url} would overwrite the removal log ({log}); choose another"
-            )
-        if overwrite and output.foreign_files():
-            self._check_holds_no_source(url, "the output folder")
+        self._check_clear(url, name, self.own.output if self.own else None)
+        _check_outside(url, name, "the removal log", log)
+        if overwrite and (foreign := output.foreign_files()):
+            _check_holds_no_index(output, foreign)
+            self._check_holds_no_source(url, name)
             for what, place in ("working", os.getcwd()), ("home", os.path.expanduser("~")):
                 if lies_in(place, url):
                     raise OutputError(
                         f"--overwrite would empty the {what} folder; choose another output"
                     )
+        self.check_links(output)
 
     def check_file(self, url: str, name: str, *, may_replace: bool) -> None:
         """Refuse a place for a single file, which messages call `name`."""
@@ -58,47 +58,68 @@ class Guard:
         if entry_at(url):
             self._check_holds_no_source(url, name)
             if not may_replace:
-                raise OutputError(f"{url} exists; choose another name, or give --overwrite")
+                raise taken(url)
+
+    def check_links(self, output: Output) -> None:
+        """Refuse an output whose recorded files are now, by way of a link, someone's input."""
+        if paths := self.inputs_among(output, through_links=True):
+            url = corpus.join(output.url, min(paths))
+            raise OutputError(f"{url} leads to an input, {corpus.place_of(url)}; remove the link")
+
+    def inputs_among(self, output: Output, *, through_links: bool = False) -> set[str]:
+        """Those of the owner's files that this run reads, or that a live dataset was read from."""
+        urls = {file.path: corpus.join(output.url, file.path) for file in output.own_files()}
+        places = {path: corpus.place_of(url) for path, url in urls.items()}
+        if through_links:
+            places = {path: place for path, place in places.items() if place != urls[path]}
+        if not places:
+            return set()
+        inputs = {source.url for source in self.sources} | {
+            url for _, url in self._recorded_sources()
+        }
+        if through_links:  # An input that was named by this very path is an output made input.
+            inputs -= set(urls.values())
+        taken_places = set(map(corpus.place_of, inputs))
+        return {path for path, place in places.items() if place in taken_places}
 
     def _check_clear(self, url: str, name: str, recorded: str | None) -> None:
         """`recorded` is where the run's own dataset has put the same thing before."""
+        folders = [("the index", str(self.index.root))] if self.index else []
+        others = [("an input", source.url) for source in self.sources]
         is_again = recorded and corpus.place_of(recorded) == corpus.place_of(url)
-        folders = [
-            ("the input, where a retry would take it for more input", i) for i in self.inputs
-        ]
-        for what, place in [*folders, *self._folders(recorded if is_again else None)]:
+        for dataset in self._datasets():
+            if dataset.output and not (is_again and dataset.output == recorded):
+                folders.append((f"the output of dataset {dataset.tag!r}", dataset.output))
+            if dataset.source_root and dataset != self.own:
+                others.append((f"the sources of dataset {dataset.tag!r}", dataset.source_root))
+            if dataset.removal_log and dataset != self.own:
+                others.append((f"the removal log of dataset {dataset.tag!r}", dataset.removal_log))
+        inputs = [("the input, where a retry would take it for more input", i) for i in self.inputs]
+        for what, place in [*inputs, *folders, *_indexes_around(url)]:
             if lies_in(url, place):
                 relation = "is the same as" if lies_in(place, url) else "is inside"
                 raise OutputError(f"{name} {url} {relation} {what}; choose another place")
-        valuables = [("an input", source.url) for source in self.sources]
-        for what, place in [*valuables, *self._folders(recorded if is_again else None)]:
+        for what, place in [*others, *folders]:
             _check_outside(url, name, what, place)
-        for dataset in self._datasets():
-            if dataset != self.own:
-                _check_outside(
-                    url, name, f"the sources of dataset {dataset.tag!r}", dataset.source_root
-                )
-                _check_outside(
-                    url, name, f"the removal log of dataset {dataset.tag!r}", dataset.removal_log
-                )
 
     def _check_holds_no_source(self, url: str, name: str) -> None:
         """This looks at every recorded source, so it is only for a place that is not empty."""
-        for dataset in self._datasets():
-            assert self.index
-            for file in load_sources(self.index, dataset).files:
-                source = corpus.join(dataset.source_root or "", file.path)
-                _check_outside(url, name, f"an input of dataset {dataset.tag!r}", source)
+        for tag, source in self._recorded_sources():
+            _check_outside(url, name, f"an input of dataset {tag!r}", source)
 
-    def _folders(self, excepted: str | None) -> Iterator[tuple[str, str]]:
-        if self.index:
-            yield "the index", str(self.index.root)
+    def _recorded_sources(self) -> Iterator[tuple[str, str]]:
         for dataset in self._datasets():
-            if dataset.output and dataset.output != excepted:
-                yield f"the output of dataset {dataset.tag!r}", dataset.output
+            if self.index and dataset.source_root:
+                for file in load_sources(self.index, dataset).files:
+                    yield dataset.tag, corpus.join(dataset.source_root, file.path)
 
     def _datasets(self) -> Sequence[Dataset]:
         return self.index.manifest.datasets if self.index else ()
+
+
+def taken(url: str) -> OutputError:
+    """The error for a file that only `--overwrite` may replace."""
+    return OutputError(f"{url} exists; choose another name, or give --overwrite")
 
 
 def lies_in(url: str, folder: str) -> bool:
@@ -110,6 +131,24 @@ def lies_in(url: str, folder: str) -> bool:
 def _check_outside(url: str, name: str, what: str, place: str | None) -> None:
     if place and lies_in(place, url):
         raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
+
+
+def _indexes_around(url: str) -> Iterator[tuple[str, str]]:
+    """Any index, this run's or not, that a place lies in."""
+    if corpus.is_local(url):
+        place = Path(corpus.place_of(url))
+        yield from ((f"the index at {p}", str(p)) for p in (place, *place.parents) if is_index(p))
+
+
+def _check_holds_no_index(output: Output, paths: Sequence[str]) -> None:
+    for path in paths:
+        url = corpus.join(output.url, path)
+        is_manifest = path.rpartition("/")[2] == MANIFEST and corpus.is_local(url)
+        if is_index_file(path) or (is_manifest and is_index(Path(url).parent)):
+            raise OutputError(
+                f"--overwrite would delete an index ({url}); choose another output, or delete "
+                "the index yourself"
+            )
 
 
 def _check_writable(folder: str) -> None:

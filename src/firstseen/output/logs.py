@@ -1,24 +1,30 @@
-"""Telling a dataset's removal log from any other file."""
+"""Whose removal log a file is. Its bytes name the dataset's tag, but not the index."""
 
 from __future__ import annotations
+
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen import corpus
+from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
-from firstseen.datasets.removal_log import TAG_KEY
-from firstseen.errors import InputError
+from firstseen.datasets.removal_log import PREVIEW_KEY, TAG_KEY
 from firstseen.output.folders import folder_at
+from firstseen.output.guard import taken
 
 
 def is_log_of(url: str, tag: str) -> bool:
-    """Whether the file at `url` is the log of the dataset with this tag."""
-    try:
-        with StoredFile(corpus.absolute(url)) as file:
-            return bool((pq.read_metadata(file).metadata or {}).get(TAG_KEY) == tag.encode())
-    except (InputError, OSError, pa.ArrowException):
-        return False
+    """Whether the file at `url` is the log of some dataset with this tag."""
+    return _metadata(url).get(TAG_KEY) == tag.encode()
+
+
+def check_log_replaceable(staged: Path, url: str) -> None:
+    """Refuse to replace the log of another run, unless it is a dry run's or has the same bytes."""
+    is_other = entry_at(url) and PREVIEW_KEY not in _metadata(url)
+    if is_other and corpus.digest(url) != corpus.digest(str(staged)):
+        raise taken(url)
 
 
 def discard_log(url: str, tag: str) -> None:
@@ -26,3 +32,15 @@ def discard_log(url: str, tag: str) -> None:
     if is_log_of(url, tag):
         parent, _, name = url.rpartition("/")
         folder_at(parent or "/").remove([name])
+
+
+def _metadata(url: str) -> dict[bytes, bytes]:
+    """A failure to read is an `InputError`, and is not taken for a file of another kind."""
+    entry = entry_at(url)
+    if entry is None or entry.is_folder:
+        return {}
+    with StoredFile(url) as file:
+        try:
+            return dict(pq.read_metadata(file).metadata or {})
+        except (OSError, pa.ArrowException):
+            return {}

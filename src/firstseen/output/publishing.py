@@ -68,11 +68,28 @@ class Output:
                 return self._recorded + claim.files
         return self._recorded
 
+    def sizes(self) -> dict[str, int]:
+        """The files here. A link to a folder is followed only to the owner's files behind it."""
+        sizes = self.folder.sizes()
+        behind = self._behind_links(sizes, (file.path for file in self.own_files()))
+        for path, link in behind.items():
+            sizes.pop(link, None)
+            if (size := self.folder.size_behind_link(path)) is not None:
+                sizes[path] = size
+        return sizes
+
+    def is_gone(self) -> bool:
+        """Whether nothing that the owner wrote is here, as when the folder has been moved."""
+        own = {file.path for file in self.own_files()}
+        return not own & self.sizes().keys() and not self.is_finished()
+
     def foreign_files(self, known: Collection[str] = ()) -> list[str]:
         """The files here, `known` ones aside, that the owner did not write at that size."""
-        own = {(file.path, file.size) for file in self.own_files()}
-        foreign = {path for path, size in self.folder.sizes().items() if (path, size) not in own}
-        return sorted(foreign - {self._marker, *known})
+        # `_SUCCESS` is empty. Another program's may have something in it.
+        own = {(SUCCESS, 0), *((file.path, file.size) for file in self.own_files())}
+        known = {*known} if self._marker == SUCCESS else {*known, self._marker}
+        files = self.sizes().items()
+        return sorted(path for path, size in files if (path, size) not in own and path not in known)
 
     def check_free(self, overwrite: bool, known: Collection[str] = ()) -> None:
         """Refuse to go on if publishing would delete someone else's files."""
@@ -81,6 +98,23 @@ class Output:
                 f"{self.url} holds other files, such as {foreign[0]}; choose an empty folder, or "
                 "give --overwrite to delete them"
             )
+
+    def check_replaceable(self, engine: Engine, overwrite: bool) -> None:
+        """Like `check_free`, but reads the owner's files, to find edits of the same size."""
+        self.check_free(overwrite)
+        own = self.own_files()
+        if overwrite:  # That covers this folder, and not those that links in it lead to.
+            behind = self._behind_links(self.folder.sizes(), (file.path for file in own))
+            own = [file for file in own if file.path in behind]
+        if edited := self.edited(engine, own):
+            remedy = "move it away" if overwrite else "move it away, or give --overwrite"
+            raise OutputError(f"{edited[0]} is not the file that firstseen wrote; {remedy}")
+
+    def edited(self, engine: Engine, records: Sequence[FileRecord]) -> list[str]:
+        """The urls at which some of these files were written, and where there now are others."""
+        present = {file.path for file in records} & self.sizes().keys() if records else set()
+        paths = present - self.intact(engine, records) if present else ()
+        return [corpus.join(self.url, path) for path in sorted(paths)]
 
     @contextmanager
     def staging(self) -> Iterator[None]:
@@ -103,11 +137,21 @@ class Output:
     def publish(self, staged: Sequence[Staged], keep: Collection[str] | None = ()) -> None:
         """Give staged files their names, and delete all but those and `keep` (None keeps all)."""
         records = [file.record for file in staged]
-        claim = _Claim(self._owner, list(dict.fromkeys(self.own_files() + records)))
+        own = self.own_files()
+        new_paths = {file.path for file in records} - {file.path for file in own}
+        for path, link in self._behind_links(self.folder.sizes() if own else {}, new_paths).items():
+            if self.folder.size_behind_link(path) is not None:
+                raise OutputError(
+                    f"{corpus.join(self.url, path)} exists, behind the link {link}; move it away"
+                )
+        sizes = self.sizes() if keep is not None else {}
+        claim = _Claim(self._owner, list(dict.fromkeys(own + records)))
         self.folder.put(_CLAIM, msgspec.json.encode(claim))
         self.folder.remove([self._marker])
         if keep is not None:
-            self.folder.remove(self.folder.sizes().keys() - {*keep, *(r.path for r in records)})
+            self.folder.remove(
+                sizes.keys() - {self._marker, *keep, *(file.path for file in records)}
+            )
         self.folder.move({file.name: file.record.path for file in staged})
         # An interrupted run may have moved or deleted these without a sync.
         self.folder.settle({file.path for file in claim.files} - {file.path for file in records})
@@ -125,7 +169,7 @@ class Output:
 
     def intact(self, engine: Engine, records: Iterable[FileRecord]) -> set[str]:
         """The paths at which one of these files still is, byte for byte."""
-        sizes = self.folder.sizes()
+        sizes = self.sizes()
         likely = {record for record in records if sizes.get(record.path) == record.size}
         paths = sorted({record.path for record in likely})
         tasks = [Task(_digest, corpus.join(self.url, path), size=sizes[path]) for path in paths]
@@ -136,14 +180,27 @@ class Output:
         """Delete the owner's files if they are unchanged. Gives their count, and the rest."""
         own = self.own_files()
         doomed = self.intact(engine, own) - set(keep)
-        others = self.folder.sizes().keys() - doomed - {self._marker}
-        if doomed or not others:  # Otherwise the marker speaks of someone else's files.
+        sizes = self.sizes()
+        others = sizes.keys() - doomed - {self._marker}
+        if (doomed or not others) and not sizes.get(
+            self._marker
+        ):  # Otherwise the marker speaks of someone else's files.
             self.folder.remove([self._marker])
         self.folder.remove(sorted(doomed))
         self.folder.settle(file.path for file in own)
         self.folder.remove([_CLAIM, DRAFT])
         self._clear_staging()
         return len(doomed), sorted(others & {file.path for file in own})
+
+    def _behind_links(self, sizes: Collection[str], paths: Iterable[str]) -> dict[str, str]:
+        """Those paths that lead through a link among the files of `sizes`, each with that link."""
+        found = {}
+        for path in paths:
+            parent = path
+            while parent := parent.rpartition("/")[0]:
+                if parent in sizes and self.folder.is_linked_folder(parent):
+                    found[path] = parent
+        return found
 
     def _clear_staging(self) -> None:
         self.folder.remove(name for name in self.folder.work_names() if name.startswith(_STAGING))
@@ -159,6 +216,14 @@ def output_of(snapshot: Snapshot, dataset: Dataset) -> Output:
     assert dataset.output
     owner = owner_of(snapshot.root, dataset.tag)
     return Output(dataset.output, owner, load_outputs(snapshot, dataset))
+
+
+def gone(dataset: Dataset, remedy: str) -> OutputError:
+    """The error for a dataset whose output is not where it was written."""
+    return OutputError(
+        f"the output of dataset {dataset.tag!r} is no longer in {dataset.output}; if it has moved, "
+        f"name its new folder with {remedy}"
+    )
 
 
 def _stage(

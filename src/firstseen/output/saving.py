@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from firstseen.engine import windows
 from firstseen.errors import OutputError
-from firstseen.output.folders import folder_at
+from firstseen.output.folders import DRAFT, folder_at
 from firstseen.output.guard import Guard
 
 TABLE_SUFFIXES = (".parquet", ".jsonl")
@@ -32,7 +32,7 @@ def check_result(guard: Guard, url: str, suffixes: tuple[str, ...], overwrite: b
 def publish_file(path: Path, url: str) -> None:
     """Copy a finished local file to its place, whole or not at all."""
     parent, _, name = url.rpartition("/")
-    folder, draft = folder_at(parent or "/"), f".{name}.draft"
+    folder, draft = folder_at(parent or "/"), f"{DRAFT}-{name}"
     folder.create()
     try:
         with open(path, "rb") as source, folder.writing(draft) as sink:

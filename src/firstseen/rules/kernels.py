@@ -61,6 +61,14 @@ def _agreement(datasets: Ints, slots: int, holder: int, other: int) -> Any:
 
 
 @helper
+def _is_zeroed(datasets: Ints, slots: int, holder: int) -> Any:
+    """Whether a holder's fingerprint starts with 32 slots of 0, which no text gives."""
+    words = (slots + 31) >> 5
+    at = datasets[holder >> UNIT_BITS, FINGERPRINTS_AT]
+    return slots >= 32 and _entry(at, words * _unit_of(datasets, holder)) == 0
+
+
+@helper
 def _kept_for(datasets: Ints, places: Ints, holder: int) -> Any:
     """A holder in an earlier dataset if it is kept, or else its match. NOBODY if unknown."""
     place, unit = holder >> UNIT_BITS, _unit_of(datasets, holder)
@@ -117,6 +125,7 @@ def weigh(
 
     The arrays for units start at position `first`. With `follows_matches`, a pair within the
     dataset has to wait until its holder is decided: it goes to `deferred`, whose count is given.
+    A negative result is -1 - the place of a dataset whose fingerprints have been zeroed.
     """
     own_place, count = datasets.shape[0] - 1, 0
     for pair in range(pairs.shape[0]):
@@ -141,6 +150,8 @@ def weigh(
                 within[index] |= is_own
                 if is_earlier:
                     matches[index], agreements[index] = holder, agreed
+            elif _is_zeroed(datasets, slots, holder):
+                return int(-1 - (holder >> UNIT_BITS))
     return count
 
 

@@ -53,8 +53,13 @@ def row_in_memory(fingerprints: Words) -> Row:
 
 def table_of(snapshot: Snapshot, datasets: Sequence[Dataset]) -> Ints:
     """A row for each of the first datasets, whose decisions are made."""
-    rows = [_decided_row(snapshot, dataset) for dataset in datasets]
-    return np.array(rows, np.int64).reshape(-1, len(Row._fields))
+    rows = []
+    for dataset in datasets:
+        key = Row, dataset.serial, dataset.removals_file, dataset.stale
+        if key not in snapshot.derived:
+            snapshot.derived[key] = np.array(_decided_row(snapshot, dataset), np.int64).tobytes()
+        rows.append(snapshot.derived[key])
+    return np.frombuffer(b"".join(rows), np.int64).reshape(-1, len(Row._fields))
 
 
 def _decided_row(snapshot: Snapshot, dataset: Dataset) -> Row:

@@ -7,6 +7,7 @@ Under the rule `seen`, a unit's match is its earliest candidate that passes veri
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,12 @@ from firstseen.arrays import Array, Bools, Bytes, Ints, Words
 from firstseen.engine import advance
 from firstseen.methods import method_of
 from firstseen.rules import kernels
-from firstseen.rules.table import ORDER_AT, SERIAL, Row, row_in_memory
+from firstseen.rules.table import ORDER_AT, SERIAL, Row, row_in_memory, table_of
 from firstseen.settings import Settings, follows_matches, slots_to_agree
 from firstseen.sketch.fingerprints import estimated_similarity
 from firstseen.store.kernels.screen import NOBODY
-from firstseen.store.manifest import UNIT_MASK
+from firstseen.store.manifest import UNIT_MASK, Manifest, damaged
+from firstseen.store.snapshot import Snapshot
 
 #: Gives an uninitialised array of a length and a type.
 Allocate = Callable[[int, Any], Array]
@@ -46,9 +48,14 @@ class Verdicts(NamedTuple):
 
 
 class Weighing:
-    """The rule, for the units of `own`, which follow the datasets of the table `earlier`."""
+    """The rule, for the units of `own`, which follow the first `count` datasets of an index."""
 
-    def __init__(self, settings: Settings, earlier: Ints, own: Row) -> None:
+    def __init__(self, snapshot: Snapshot, count: int, own: Row) -> None:
+        settings, earlier = (
+            snapshot.settings,
+            table_of(snapshot, snapshot.manifest.datasets[:count]),
+        )
+        self._snapshot = snapshot
         self.follows_matches = follows_matches(settings)
         self._slots = method_of(settings).fingerprint_slots(settings)
         self._slots_to_agree = slots_to_agree(settings)
@@ -69,7 +76,7 @@ class Weighing:
         deferred = allocate(sum(map(len, pair_lists)) if self.follows_matches else 0, np.int64)
         count = 0
         for pairs in pair_lists:
-            count += kernels.weigh(
+            more = kernels.weigh(
                 self._datasets,
                 self._places,
                 self.follows_matches,
@@ -83,6 +90,11 @@ class Weighing:
                 last_weighed,
                 deferred[count:],
             )
+            if more < 0:
+                file = self._snapshot.manifest.datasets[-1 - more].units_file
+                assert file
+                raise damaged(self._snapshot.root / file.name, "its fingerprints have been zeroed")
+            count += more
             advance()
         deferred[:count].sort()
         return verdicts, deferred[:count]
@@ -143,8 +155,8 @@ def candidates_in_memory(keys: Words, keyed: Bools) -> Ints:
 
 def removals_in_memory(settings: Settings, fingerprints: Words, pairs: Ints) -> dict[str, Array]:
     """The removals among units that are the only dataset, given `candidates_in_memory`."""
-    nothing_earlier, units = np.empty((0, len(Row._fields)), np.int64), range(len(fingerprints))
-    weighing = Weighing(settings, nothing_earlier, row_in_memory(fingerprints))
+    no_index, units = Snapshot(Path(), Manifest(settings=settings)), range(len(fingerprints))
+    weighing = Weighing(no_index, 0, row_in_memory(fingerprints))
     verdicts, waiting = weighing.weigh([pairs], units)
     weighing.weigh_in_order(verdicts, [(units, waiting)])
     return weighing.removals(verdicts)

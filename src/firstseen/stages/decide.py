@@ -12,7 +12,7 @@ from firstseen import disk
 from firstseen.arrays import Ints
 from firstseen.datasets.decisions import tally
 from firstseen.engine import Task, windows
-from firstseen.rules.table import row_of, table_of
+from firstseen.rules.table import row_of
 from firstseen.rules.weighing import Allocate, Verdicts, Weighing
 from firstseen.stages.run import Run
 from firstseen.stages.screen import screen
@@ -41,8 +41,7 @@ def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:
 
 
 def _weighing(snapshot: Snapshot, dataset: Dataset) -> Weighing:
-    earlier = table_of(snapshot, snapshot.manifest.before(dataset))
-    return Weighing(snapshot.settings, earlier, row_of(snapshot, dataset))
+    return Weighing(snapshot, len(snapshot.manifest.before(dataset)), row_of(snapshot, dataset))
 
 
 def _weigh(

@@ -10,7 +10,7 @@ import numpy as np
 from firstseen.engine import Task
 from firstseen.settings import stored_bands
 from firstseen.stages.run import Run
-from firstseen.store import arrayfile
+from firstseen.store import arrayfile, checking
 from firstseen.store.holders import Holders
 from firstseen.store.kernels.screen import distinct, list_candidates
 from firstseen.store.manifest import Dataset, damaged
@@ -25,13 +25,16 @@ def screen(run: Run, snapshot: Snapshot, dataset: Dataset, chunk_bits: int) -> l
     Each has `pairs` of a position and a holder, and `starts`, with a row per key span that says
     where the pairs of each chunk of `2**chunk_bits` positions start.
     """
-    earlier = sum(each.units for each in snapshot.manifest.before(dataset))
-    groups = run.span_groups(dataset.units, stored_bands(snapshot.settings), earlier)
+    earlier, bands = snapshot.manifest.before(dataset), stored_bands(snapshot.settings)
+    groups = run.span_groups(dataset.units, bands, sum(each.units for each in earlier))
     paths = [run.new_path("candidates") for _ in groups]
     tasks = [
         Task(_screen_spans, run.room, snapshot, dataset, chunk_bits, spans, path)
         for spans, path in zip(groups, paths, strict=True)
     ]
+    # Damage that a check finds stops the stage, so the check can run beside the screening.
+    if files := checking.affordable(snapshot, earlier, dataset.units * bands):
+        tasks.append(Task(checking.check_whole, snapshot, files))
     run.engine.run("screen", tasks)
     return paths
 

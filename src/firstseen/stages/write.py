@@ -7,7 +7,6 @@ from pathlib import Path
 
 from firstseen import corpus
 from firstseen.corpus import Copy, Edit, Reading, Shelf, Source
-from firstseen.datasets import removal_log
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import load_sources
 from firstseen.engine import advance
@@ -84,8 +83,3 @@ def _rewrite(
     check_unchanged(source)
     if seen != len(rows):
         raise changed(source)
-
-
-def stage_log(run: Run, snapshot: Snapshot, dataset: Dataset) -> Path:
-    """Write a dataset's removal log into the scratch folder."""
-    return run.one("log", removal_log.write, snapshot, dataset, run.new_path("log"))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,16 +17,18 @@ from msgspec.structs import replace
 from firstseen import corpus, disk
 from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
 from firstseen.settings import Settings
-from firstseen.store import manifest_file
+from firstseen.store import history, manifest_file
 from firstseen.store.header import check_cheaply
+from firstseen.store.history import HISTORY
 from firstseen.store.manifest import Dataset, File, Manifest, Segment, damaged
+from firstseen.store.moving import moved
 
 # None of these names looks like a corpus file, so an index may lie inside an input folder.
 MANIFEST = "MANIFEST"
-HISTORY = "HISTORY"
 DATA = "data"
 SCRATCH = "scratch"
 _MANIFEST_DRAFT = "MANIFEST.new"
+_MANIFEST_START = b'{"format":'
 _LOCK = "LOCK"
 _HOLDER = "HOLDER"
 _ATTEMPT = "attempt-"
@@ -46,6 +50,19 @@ def local_path(location: str | os.PathLike[str], what: str = "the index") -> Pat
 def exists(root: Path) -> bool:
     """Whether there is an index here, even a damaged one."""
     return (root / MANIFEST).exists() or (root / HISTORY).exists() or any(root.glob(f"{DATA}/*.fs"))
+
+
+def is_index_file(path: str) -> bool:
+    """Whether a relative path is one that only the data of some index has."""
+    return bool(re.search(rf"(^|/){DATA}/[a-z]+-[0-9a-f]{{32}}\.fs\Z", path))
+
+
+def is_index(root: Path) -> bool:
+    """Like `exists`, but sure of it: other programs have files called MANIFEST too."""
+    with suppress(OSError), open(root / MANIFEST, "rb") as file:
+        if file.read(len(_MANIFEST_START)) == _MANIFEST_START:
+            return True
+    return any(is_index_file(path.as_posix()) for path in root.glob(f"{DATA}/*.fs"))
 
 
 def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
@@ -78,8 +95,15 @@ def bytes_on_disk(root: Path) -> int:
 
 def read_manifest(root: Path) -> Manifest:
     """The current manifest, without a look at the files that it names."""
+    manifest = manifest_file.decode(manifest_bytes(root), str(root / MANIFEST))
+    old_root = history.last_place(root)
+    return moved(manifest, old_root, root) if old_root and old_root != root else manifest
+
+
+def manifest_bytes(root: Path) -> bytes:
+    """The file that changes with every commit."""
     try:
-        return manifest_file.decode((root / MANIFEST).read_bytes(), str(root / MANIFEST))
+        return (root / MANIFEST).read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         if exists(root):
             raise damaged(root / MANIFEST, "it is missing") from None
@@ -105,14 +129,16 @@ def open_manifest(root: Path) -> Manifest:
 class LockedIndex:
     """An index under its lock. `attempt` is a scratch folder that no other run ever uses."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, scratch: Path) -> None:
         self.root = root
         self.manifest = read_manifest(root)
-        self.attempt = root / SCRATCH / f"{_ATTEMPT}{uuid.uuid4().hex}"
+        self.attempt = scratch / f"{_ATTEMPT}{uuid.uuid4().hex}"
+        # The history will soon name only the new place, so a move has to be committed first.
+        self._has_moved = history.last_place(root) not in (None, root)
 
     def commit(self, manifest: Manifest) -> None:
         """Make `manifest` the state of the index, adopting the scratch files that it names."""
-        if manifest == self.manifest:
+        if manifest == self.manifest and not self._has_moved:
             return
         # A crash among these steps leaves files that no manifest names. The next writer sweeps.
         new = {file for file in manifest.files() if not file.name.startswith(f"{DATA}/")}
@@ -130,7 +156,7 @@ class LockedIndex:
         # The commit is the rename in here. Once the folder is synced, it survives a power loss.
         data = manifest_file.encode(manifest)
         disk.replace_file(self.root / MANIFEST, data, self.root / _MANIFEST_DRAFT)
-        self.manifest = manifest
+        self.manifest, self._has_moved = manifest, False
 
     def sweep(self) -> None:
         """Delete the files in `data` that the manifest does not name."""
@@ -173,11 +199,15 @@ class LockedIndex:
 
 
 @contextmanager
-def locked(root: Path, operation: str) -> Iterator[LockedIndex]:
-    """Lock the index."""
-    read_manifest(root)  # No lock file in a folder that is no index.
+def locked(root: Path, operation: str, *, dry_run: bool = False) -> Iterator[LockedIndex]:
+    """Lock the index. A dry run on a read-only one takes no lock, and works elsewhere."""
+    manifest_bytes(root)  # No lock file in a folder that is no index.
+    if dry_run and not os.access(root, os.W_OK):
+        with tempfile.TemporaryDirectory(prefix="firstseen-") as scratch:
+            yield LockedIndex(root, Path(scratch))
+        return
     with _lock(root, operation):
-        index = LockedIndex(root)
+        index = LockedIndex(root, root / SCRATCH)
         # The last writer may have died before it synced a commit that this one goes on to rely on.
         disk.sync(root)
         yield index
@@ -194,7 +224,10 @@ def _lock(root: Path, operation: str) -> Iterator[None]:
         holder = "another process"
         with suppress(FileNotFoundError):
             holder = (root / _HOLDER).read_text("utf-8", "replace") or holder
-        raise IndexBusyError(f"{root} is locked by {holder}; try again when it has ended") from None
+        raise IndexBusyError(
+            f"{root} is locked by {holder}; try again when it has ended. On a file system without "
+            f"flock, a crash leaves the lock behind: if that process is gone, delete {root / _LOCK}"
+        ) from None
     try:
         since = datetime.now(UTC).isoformat(timespec="seconds")
         holder = f"process {os.getpid()} on {socket.gethostname()} ({operation}, since {since})"
@@ -211,6 +244,8 @@ def _lock(root: Path, operation: str) -> Iterator[None]:
 
 def _adopted(file: File) -> File:
     """A file under its lasting name, which depends only on its kind and its bytes."""
+    if file.name.startswith(f"{DATA}/"):
+        return file
     kind = Path(file.name).name.partition("-")[0]
     return replace(file, name=f"{DATA}/{kind}-{file.checksum}.fs")
 

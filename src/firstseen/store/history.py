@@ -1,8 +1,10 @@
-"""The log of operations. It is for people: no decision depends on it."""
+"""The log of operations. No decision depends on it. Each line also says where the index was."""
 
 from __future__ import annotations
 
+import json
 import logging
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,17 +13,24 @@ import msgspec
 
 from firstseen import disk
 from firstseen.reports import Event
-from firstseen.store.folder import HISTORY
+
+HISTORY = "HISTORY"
+_TAIL_BYTES = 1 << 14
+
+
+class _Whereabouts(msgspec.Struct):
+    index: str
 
 
 def record(root: Path, operation: str, dataset: str | None = None, **figures: int) -> None:
     """Add a line. The operation is already committed, so a failure here is only a warning."""
     event = Event(datetime.now(UTC).isoformat(timespec="seconds"), operation, dataset, figures)
     path = root / HISTORY
+    line = json.dumps(vars(event) | {"index": str(root)}).encode()
     try:
         with disk.Writer(path, create=not path.exists()) as writer:
             # The line break comes first, so that a line torn by a crash spoils only itself.
-            writer.write_at(path.stat().st_size, b"\n" + msgspec.json.encode(event))
+            writer.write_at(path.stat().st_size, b"\n" + line)
     except OSError as error:
         logging.getLogger("firstseen").warning("could not add to the history: %s", error)
 
@@ -34,3 +43,13 @@ def read(root: Path) -> tuple[Event, ...]:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 events.append(msgspec.json.decode(line, type=Event))
     return tuple(events)
+
+
+def last_place(root: Path) -> Path | None:
+    """Where the index was at its last operation, if that is on record."""
+    with suppress(OSError), open(root / HISTORY, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        for line in reversed(file.read().splitlines()):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                return Path(msgspec.json.decode(line, type=_Whereabouts).index)
+    return None

@@ -133,10 +133,12 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def segment_of(self, dataset: Dataset) -> Segment:
         return next(segment for segment in self.segments if dataset.member in segment.members)
 
-    def updated(self, dataset: Dataset) -> Manifest:
-        """With a changed record of an ingest that is already there."""
-        datasets = (dataset if old.serial == dataset.serial else old for old in self.datasets)
-        return replace(self, datasets=tuple(datasets))
+    def updated(self, *datasets: Dataset) -> Manifest:
+        """With changed records of ingests that are already there."""
+        changed = {dataset.serial: dataset for dataset in datasets}
+        return replace(
+            self, datasets=tuple([changed.get(old.serial, old) for old in self.datasets])
+        )
 
     def before(self, dataset: Dataset) -> tuple[Dataset, ...]:
         """The datasets that come before one. Their number is its *place*."""

@@ -126,6 +126,12 @@ class SegmentReader:
         ):
             raise damaged(self.path, f"band {band} has a broken block")
 
+    def check_blocks(self) -> None:
+        """Hold every block to its checksum, which a probe does not do."""
+        for band, key_range in np.ndindex(self._table.shape[:2]):
+            self._block(band, key_range)
+            advance()
+
     def postings(self, band: int) -> int:
         """How many postings a band has, those of dead members included."""
         return int(self._table[band, :, _COUNT].sum())

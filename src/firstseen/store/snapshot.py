@@ -21,6 +21,8 @@ class Snapshot:
         self._mapped: dict[str, Mapped] = {}
         #: The files and blocks that have passed their checksums.
         self.passed: set[object] = set()
+        #: What has been worked out from mapped files, for callers that would do so again and again.
+        self.derived: dict[object, Any] = {}
 
     @classmethod
     def pinned(cls, root: Path) -> Snapshot:
@@ -55,11 +57,15 @@ class Snapshot:
             self.passed.add(file.name)
         return mapped
 
+    def at(self, manifest: Manifest) -> Snapshot:
+        """Another state of the same index. Files never change, so what is known of them holds."""
+        other = Snapshot(self.root, manifest)
+        other._mapped, other.passed, other.derived = self._mapped, self.passed, self.derived
+        return other
+
     def updated(self, dataset: Dataset) -> Snapshot:
-        """The state with a changed record of one dataset. It keeps the files that are mapped."""
-        after = Snapshot(self.root, self.manifest.updated(dataset))
-        after._mapped, after.passed = self._mapped, self.passed
-        return after
+        """The state with a changed record of one dataset."""
+        return self.at(self.manifest.updated(dataset))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self.root, self.manifest)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from firstseen.corpus import Listing
+from firstseen.corpus.formats import FORMATS
 from firstseen.datasets.decisions import Decisions, follow, matches_by_dataset
-from firstseen.datasets.records import load_sources
+from firstseen.datasets.records import LISTED_PROBLEMS, load_sources
 from firstseen.methods import method_of
 from firstseen.operations.common.admission import figures
 from firstseen.operations.common.request import Request
+from firstseen.phrases import size
 from firstseen.reports import IngestOutcome, IngestReport
+from firstseen.stages.checksum import Release
 from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -23,13 +27,17 @@ _LEAST_REMOVALS = 10
 _LARGE_CLUSTER_SHARE = 0.1
 _SAMPLED_REMOVALS = 4096
 _LONGEST_CHAIN = 64
+#: A warning names so many files.
+_NAMED = 5
 
 
 def report_on(
-    run: Run, snapshot: Snapshot, request: Request, listing: Listing, outcome: IngestOutcome
+    run: Run, snapshot: Snapshot, request: Request, release: Release, outcome: IngestOutcome
 ) -> IngestReport:
     """The report on the dataset that a request gave."""
     manifest, dataset = snapshot.manifest, snapshot.manifest.require(request.tag)
+    listing = release.listing
+    passed_over = sorted(listing.passed_over, key=lambda file: not file.looks_like_data)
     index = None if outcome == "screened" else snapshot.root
     return IngestReport(
         **figures(dataset),
@@ -37,16 +45,58 @@ def report_on(
         matches=run.one("decide", matches_by_dataset, snapshot, dataset),
         files=len(listing.sources),
         passed_over=len(listing.passed_over),
+        passed_over_files=tuple(passed_over[:LISTED_PROBLEMS]),
         skipped=load_sources(snapshot, dataset).problems,
         output=request.output,
         removals=request.removals,
         stale=manifest.stale_tags(),
         warnings=(
+            *about_listing(listing),
+            *_about_files(run, snapshot, dataset, release, is_rewritten=bool(request.output)),
             *_about_columns(snapshot, dataset),
             *_about_losses(run, snapshot, dataset, index),
             *about_staleness(manifest),
         ),
     )
+
+
+def about_listing(listing: Listing) -> list[str]:
+    """Warn of files that look like data and were not read."""
+    missed = [
+        f"{file.url} ({size(file.size)})" for file in listing.passed_over if file.looks_like_data
+    ]
+    if not missed:
+        return []
+    return [f"passed over what looks like data: {_some(missed)}; the formats are {FORMATS}"]
+
+
+def _about_files(
+    run: Run, snapshot: Snapshot, dataset: Dataset, release: Release, *, is_rewritten: bool
+) -> list[str]:
+    """Warn of files that have no text, and of what their cleaned copies lose."""
+    warnings = []
+    if dataset.counts.counters["input/documents_without_text"] and (
+        paths := run.one("decide", _files_without_text, snapshot, dataset)
+    ):
+        warnings.append(
+            f"no record has text in {_some(paths)}, so all of those are kept; leave such files out "
+            "of the inputs, or name their text with --text-column"
+        )
+    lost = [warning for pieces in release.pieces for piece in pieces for warning in piece.warnings]
+    return warnings + (lost[:_NAMED] if is_rewritten else [])
+
+
+def _files_without_text(snapshot: Snapshot, dataset: Dataset) -> list[str]:
+    sources, sizes = load_sources(snapshot, dataset), Decisions(snapshot, dataset).text_bytes
+    if sizes is None:
+        return []
+    spans = zip(sources.files, pairwise(sources.first_rows()), strict=True)
+    return [file.path for file, (first, end) in spans if first < end and not sizes[first:end].any()]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def _about_columns(snapshot: Snapshot, dataset: Dataset) -> list[str]:

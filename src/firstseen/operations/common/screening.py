@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from firstseen import disk
+from firstseen import corpus, disk
 from firstseen.artifacts.signatures import OpenArtifact
 from firstseen.corpus import Listing
 from firstseen.datasets.records import save_record
+from firstseen.errors import OutputError
 from firstseen.operations.common import admission
 from firstseen.operations.common.request import Request
-from firstseen.output.guard import Guard
+from firstseen.output.guard import Guard, lies_in
 from firstseen.output.logs import is_log_of
 from firstseen.output.publishing import Output
 from firstseen.settings import stored_bands
@@ -24,6 +25,12 @@ from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
 
 
+def list_inputs(request: Request) -> Listing:
+    """A request's input files. A glob never takes in the request's own results."""
+    results = [place for place in (request.output, request.removals) if place]
+    return corpus.discover(request.inputs, results, in_argument_order=request.in_argument_order)
+
+
 def check_destinations(
     request: Request,
     listing: Listing,
@@ -32,9 +39,24 @@ def check_destinations(
     own: Dataset | None = None,
 ) -> None:
     """Have the guard look at each place that a request would write to."""
-    guard = Guard(request.inputs, listing.sources, index, own)
+    inputs = (*request.inputs, request.signatures) if request.signatures else request.inputs
+    guard = Guard(inputs, listing.sources, index, own)
     if output:
         guard.check_folder(output, request.overwrite, request.removals)
+        if request.signatures and lies_in(request.signatures, output.url):
+            raise OutputError(
+                f"the output folder {output.url} holds the signatures; choose another"
+            )
+    for url in listing.excluded:
+        # What a glob has left out must be this run's own. Anything else may be meant as input.
+        if output and lies_in(url, output.url):
+            is_own = not output.foreign_files()
+        else:
+            is_own = is_log_of(url, request.tag)
+        if not is_own:
+            raise OutputError(
+                f"{url} is among the inputs, and would be overwritten; choose another"
+            )
     if log := request.removals:
         may_replace = request.overwrite or is_log_of(log, request.tag)
         guard.check_file(log, "the removal log", may_replace=may_replace)

@@ -13,6 +13,7 @@ from firstseen import corpus, disk
 from firstseen.errors import FirstseenError
 from firstseen.operations.common.request import Request
 from firstseen.output.folders import WORK_PREFIX
+from firstseen.output.guard import lies_in
 from firstseen.settings import Settings
 from firstseen.stages.checksum import caching
 from firstseen.stages.run import Run, open_run
@@ -23,10 +24,11 @@ from firstseen.store import folder
 def throwaway(request: Request) -> Iterator[tuple[Run, Path]]:
     """A run, and a folder for its sketches that an interrupted run with the same output shares.
 
-    It lies in `scratch` if that is given, or else hidden in a local output, or in the user's cache.
+    It lies in `scratch` if that is given, or else in the user's cache. For a local output it is
+    hidden in there instead, unless `scratch` is somewhere else.
     """
     output, scratch = request.output, request.scratch
-    if scratch is None and output and corpus.is_local(output):
+    if output and corpus.is_local(output) and (not scratch or lies_in(str(scratch), output)):
         root = Path(output) / f"{WORK_PREFIX}index"
     else:
         caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstseen"

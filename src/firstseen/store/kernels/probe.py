@@ -177,7 +177,7 @@ def _shortlist(
     firsts: Ints,
     listed: Ints,
 ) -> int:
-    """List the queries that may be in the block, and count them. No branch here is a coin toss.
+    """List the queries that may be in the block, and count them. No branch here is unpredictable.
 
     The rest of a key is long enough to tell it from others, whichever bucket a posting is in. So a
     query is ruled out if the four postings from its bucket's start differ, and there is no fifth.
@@ -191,6 +191,8 @@ def _shortlist(
             count += 1
             continue
         rest, at = key << number_bits, uint64(first)
+        if low[at] | low[at + _ONE] == 0:
+            return BROKEN  # Only one unit has the number 0, so this page has been zeroed.
         nearest = min(
             min(low[at] ^ rest, low[at + _ONE] ^ rest),
             min(low[at + uint64(2)] ^ rest, low[at + uint64(3)] ^ rest),
@@ -245,7 +247,10 @@ def probe(
             walk = _find_buckets(parts, number_bits, bucket_bits, some, walk, firsts)
             if walk[0] == BROKEN:
                 return False
-            for entry in range(_shortlist(parts, number_bits, bucket_bits, some, firsts, listed)):
+            shortlisted = _shortlist(parts, number_bits, bucket_bits, some, firsts, listed)
+            if shortlisted == BROKEN:
+                return False
+            for entry in range(shortlisted):
                 query = listed[entry]
                 if earliest[first + query] > floor:
                     key, index = some[query], firsts[query]

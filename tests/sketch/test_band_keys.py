@@ -88,7 +88,7 @@ def test_other_things_are_refused(texts, message):
     ("settings", "message"),
     [
         (Settings.preset(method="paragraph"), "keys lines"),
-        (Settings.for_keys(), "ready-made"),
+        (Settings.for_keys(), "bare keys"),
         ("marin", "Settings.preset"),
     ],
 )

@@ -21,8 +21,8 @@ def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
 
     `text_cap_chars` plays no part: it is a step before cleaning.
     """
-    from firstseen.sketch.kernels.cleaned_texts import write_cleaned
     from firstseen.sketch.kernels.cleaning import cleaning_space
+    from firstseen.sketch.kernels.stages import write_cleaned
 
     cleaning = CLEANINGS[settings.cleaning]
     slices, rules = rewrite(slices_of(texts), cleaning).texts, rules_for(cleaning, False)
@@ -42,8 +42,8 @@ def shingle_hashes(texts: Texts, settings: Settings) -> tuple[Ints, Words]:
 
     Returns `(offsets, hashes)`. These are the hashes that signatures are made from.
     """
-    from firstseen.sketch.kernels.shingle_sets import list_shingles
     from firstseen.sketch.kernels.shingling import shingling_space
+    from firstseen.sketch.kernels.stages import list_shingles
 
     shingling, space = Shingling.of(settings), shingling_space()
     rules = rules_for(shingling.cleaning, shingling.words)

@@ -228,7 +228,7 @@ def shingle_chunk(
     carried_bytes, word_hash = 0, cursor.word_hash
     if words:
         if rules.cleaning == MARIN:
-            size = squeeze(folded, size, np.bool_(False))
+            size = squeeze(folded, size, cursor.seen_tokens == 0)
         count, carried_bytes, word_hash = _word_tokens(
             space, size, is_last, word_hash, cursor.carried_tokens
         )

@@ -18,11 +18,11 @@ from firstseen.sketch.kernels.shingling import (
     text_start,
 )
 from firstseen.sketch.kernels.utf8 import skip_characters
-from firstseen.sketch.rules import RULES_LAYOUT, SPACE, Rules, Shingling
+from firstseen.sketch.rules import SPACE, Rules, Shingling
 from firstseen.sketch.texts import Slices
 
 
-@kernel(SLICES, typeof(RULES_LAYOUT), typeof(cleaning_space()), writes(uint8), writes(int64))
+@kernel(SLICES, RULES, typeof(cleaning_space()), writes(uint8), writes(int64))
 def write_cleaned(
     texts: Slices, rules: Rules, space: CleaningSpace, cleaned: Bytes, offsets: Ints
 ) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from firstseen.methods import sketch_texts
 from firstseen.sketch.signs import sign_hashes
 from firstseen.sketch.texts import slices_of
+from sketch.twin_passages import passages
 
 
 class Unit(NamedTuple):
@@ -56,6 +57,9 @@ def units_of(name, text, settings):
     """A document's units. A line's name is the document's, a tuple, and then its start and end."""
     if settings.method == "paragraph":
         return [Unit((*name, start, end), (line,)) for line, start, end in lines(text, settings)]
+    if settings.method == "passage":
+        found = passages(text, settings.min_chars)
+        return [Unit((*name, start, end), (hashed,)) for hashed, start, end in found]
     if settings.method == "exact":
         return [Unit(name, (text,) if text else ())]
     texts = pa.array([text], pa.string())
@@ -99,8 +103,37 @@ def decide(datasets, settings, group_of=lambda _name: None):
     return removals(units, passes, settings.rule)
 
 
+def logged(removed, settings):
+    """The name and match of each row of a log. Passages that overlap or touch make one row."""
+    rows = []
+    for name, removal in sorted(removed.items()):
+        last = rows[-1][0] if rows and settings.method == "passage" else None
+        if last and last[:-2] == name[:-2] and name[-2] <= last[-1]:
+            rows[-1] = (*last[:-1], name[-1]), rows[-1][1]
+        else:
+            rows.append((name, removal.match))
+    return rows
+
+
+def without_passages(name, text, removed, settings):
+    spans = [unit.name[-2:] for unit in units_of(name, text, settings) if unit.name in removed]
+    gone = {at for start, end in spans for at in range(start, end)}
+    return (
+        bytes(b for at, b in enumerate(text.encode()) if at not in gone).decode() if gone else text
+    )
+
+
 def survivors(dataset, removed, settings):
     """The (name, text) of a dataset's documents as they are in its output."""
+    if settings.method == "passage":
+        left = (
+            (name, text, without_passages(name, text, removed, settings)) for name, text in dataset
+        )
+        return [
+            (name, rest)
+            for name, text, rest in left
+            if rest == text or (rest.strip() and len(rest) >= settings.min_left)
+        ]
     if settings.method != "paragraph":
         return [(name, text) for name, text in dataset if name not in removed]
     kept = []

@@ -20,6 +20,13 @@ def plain(text: str) -> str:
     )
 
 
+def abridged(text: str, chars: int) -> str:
+    """A text without its middle, if it is much longer than `chars`."""
+    if len(text) <= 1.2 * chars:
+        return text
+    return f"{text[: chars // 2]} … {len(text) - chars:,} characters … {text[-(chars // 2) :]}"
+
+
 def counted(number: int, noun: str) -> str:
     """Such as `1 file` or `2,048 files`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

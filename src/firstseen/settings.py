@@ -53,6 +53,7 @@ class Overrides(TypedDict, total=False):
     seed: int | None
     text_cap_chars: int | None
     min_chars: int | None
+    min_left: int | None
     rule: str | None
     roles: str | Sequence[str] | None
     group_by: str | None
@@ -64,14 +65,14 @@ class Settings:
     """The settings of an index. Build them with `preset` or `for_keys`.
 
     Attributes:
-        method: `fuzzy`, `exact`, `paragraph`, or `keys` for the caller's own keys.
+        method: `fuzzy`, `exact`, `paragraph`, `passage`, or `keys` for the caller's own keys.
         cleaning: The preset whose cleaning rules apply.
         shingle: `word:N` or `char:N`.
         num_perms: Slots in a signature.
         bands: Keys per signature. Divides `num_perms`.
         threshold: The estimated similarity that a candidate must reach; None for no verification.
         text_cap_chars: Only this many leading code points are sketched; None for all.
-        min_chars: `paragraph` never matches a line with fewer code points.
+        min_chars: A line or a passage with fewer code points is never matched.
         fanout: Segments per merge. It changes no decision.
         rule: `kept` removes a document only for one that stays; `seen` for any earlier one. By
             default it is `kept`, but for the peers' presets. Without verification it is `seen`.
@@ -79,6 +80,7 @@ class Settings:
         group_by: Only documents with the same value in this column can match.
         signs: Whether verification tells apart short texts that differ in a sign.
         whole_messages: Whether a chat message counts with its tool calls, reasoning and images.
+        min_left: `passage` drops a document that its cuts leave with fewer code points.
     """
 
     method: str = "fuzzy"
@@ -96,6 +98,7 @@ class Settings:
     group_by: str | None = None
     signs: bool = True
     whole_messages: bool = True
+    min_left: int = 0
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, tuple(METHODS))
@@ -106,7 +109,8 @@ class Settings:
         check_whole("num_perms", self.num_perms, 1, MAX_SLOTS)
         check_whole("bands", self.bands, 1, MAX_SLOTS)
         check_whole("seed", self.seed, 0, 2**64 - 1)
-        check_whole("min_chars", self.min_chars, 0)
+        check_whole("min_chars", self.min_chars, 1 if method_of(self).spans_overlap else 0)
+        check_whole("min_left", self.min_left, 0)
         check_whole("fanout", self.fanout, 2)
         if self.text_cap_chars is not None:
             check_whole("text_cap_chars", self.text_cap_chars, 1)

@@ -60,7 +60,7 @@ def test_counts_are_the_oracles_after_a_replacement(run, tmp_path, method, monke
 
     report = run("clusters", "--index", "index", "--dataset", "c", "--top", 4, "--json").json
     shares = Counter(root for name, root in roots.items() if name[0] == "c" and sizes[root] > 1)
-    assert report["stale"] == ["b", "c"]
+    assert report["stale"] == ["b", "c"] + ["d"] * (method == "fuzzy")
     assert report["matches"] == Counter(r.match[0] for n, r in removed.items() if n[0] == "c")
     assert [c["datasets"]["c"] for c in report["largest"]] == [n for _, n in shares.most_common(4)]
     for cluster in report["largest"]:

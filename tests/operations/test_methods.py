@@ -30,6 +30,8 @@ VARIETIES = [
     Settings.preset(method="exact"),
     Settings.preset(method="paragraph"),
     Settings.preset(method="paragraph", min_chars=5, group_by="lang"),
+    Settings.preset(method="passage", min_chars=90),
+    Settings.preset(method="passage", min_chars=20, min_left=60, group_by="lang"),
 ]
 ODD_LINES = ["", " ", "\r", "é", "é", "naïve café", "日本語のフッター", "footer\r", "footer"]
 
@@ -100,14 +102,16 @@ def test_outputs_logs_and_figures_equal_the_oracle(
 
             everything = oracle.decide(history, chosen, lang if chosen.group_by else lambda _: None)
             removed = {n: r for n, r in everything.items() if n[0] == tag}
-            assert report.matches == Counter(removal.match[0] for removal in removed.values())
+            assert report.matches == Counter(
+                match[0] for _, match in oracle.logged(removed, chosen)
+            )
             fields = ["dataset", "file", "row", "id"] + ["start", "end"] * (
-                chosen.method == "paragraph"
+                chosen.method in ("paragraph", "passage")
             )
             assert [
                 (tuple(row[f] for f in fields), tuple(row[f"match_{f}"] for f in fields))
                 for row in rows_in(log)
-            ] == sorted((name, removal.match) for name, removal in removed.items())
+            ] == oracle.logged(removed, chosen)
             kept = oracle.survivors(documents, removed, chosen)
             assert [(row["id"], row["text"]) for row in rows_in(output)] == [
                 (n[-1], t) for n, t in kept

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from firstseen.errors import DatasetError
+from firstseen.operations import refresh
 from firstseen.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
 from operations.support import identities, interrupted, pages
@@ -143,3 +144,17 @@ def test_a_withdrawal_between_an_interrupted_refresh_and_its_retry(site):
     assert tree(site.output("c")) == {}
     assert site.index.refresh().stale == ()
     assert texts_in(site.results / "clean") == pages(7, 6, 8)
+
+
+def test_a_long_history_is_refreshed_in_few_commits(site, monkeypatch):
+    for number in range(9):
+        site.release(str(number), [0, number + 1], [number])
+        site.ingest(str(number))
+    site.index.withdraw("0")
+    monkeypatch.setattr(refresh, "_GROUPS", 2)
+    with interrupted(Output, "finish"):
+        site.index.refresh()
+    report = site.index.refresh()
+    assert (len(report.datasets), report.stale) == (8, ())
+    kept = [text for number in range(1, 9) for text in texts_in(site.output(str(number)))]
+    assert sorted(kept) == sorted(pages(*range(10)))

@@ -265,8 +265,11 @@ class Life(RuleBasedStateMachine):
             documents = live[tag].documents(tag)[0]
             kept = oracle.survivors(documents, removed, self.settings)
             own = {name: removal for name, removal in removed.items() if name[0] == tag}
-            _check_figures(report, documents, dict(kept), own)
-            _check_log(rows_in(log), own, live)
+            alone = {name for name, removal in own.items() if removal.within}
+            _check_figures(
+                report, documents, kept, oracle.survivors(documents, alone, self.settings)
+            )
+            _check_log(rows_in(log), oracle.logged(own, self.settings), live)
             if output:
                 _check_output(self.site.path / output, live[tag], kept)
 
@@ -281,22 +284,19 @@ def decided(live, settings):
     return oracle.decide(datasets, settings, lambda name: settings.group_by and name[2] % 2)
 
 
-def _check_figures(report, documents, kept, removed):
-    gone = [name for name, _ in documents if name not in kept]
-    crossing = {name[:3] for name, removal in removed.items() if not removal.within}
-    cross = len(crossing.intersection(gone))
+def _check_figures(report, documents, kept, kept_alone):
     *counts, _ = figures(report).values()
-    assert counts == [len(documents), len(kept), len(gone) - cross, cross]
+    within = len(documents) - len(kept_alone)
+    assert counts == [len(documents), len(kept), within, len(kept_alone) - len(kept)]
 
 
-def _check_log(log, removed, live):
+def _check_log(log, expected, live):
     def place(row, prefix):
         names = [prefix + name for name in (*PLACE, "start", "end")]
         tag, path, number, *_ = found = tuple(row[name] for name in names if name in row)
         assert row[f"{prefix}id"] == live[tag].files[path][number]["id"]
         return found
 
-    expected = [(name, removal.match) for name, removal in sorted(removed.items())]
     assert [(place(row, ""), place(row, "match_")) for row in log] == expected
 
 
@@ -312,6 +312,7 @@ LIVES = {
     "grouped": {"method": "fuzzy", "rule": "seen", "group_by": "n"},
     "exact": {"method": "exact"},
     "paragraph": {"method": "paragraph"},
+    "passage": {"method": "passage", "min_chars": 90, "min_left": 70},
 }
 
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from firstseen import disk
+from firstseen import OutputError, disk
 from firstseen.errors import DatasetError
 from firstseen.output.publishing import Output
 from firstseen.stages import merge
@@ -110,10 +110,11 @@ def test_purging_leaves_a_folder_that_has_become_someone_elses(site, run):
     assert tree(site.output("a")) == before
 
 
-def test_purging_an_output_that_is_gone_does_not_bring_its_folder_back(site):
+def test_purging_an_output_that_is_gone_is_refused(site):
     site.ingest("a")
     shutil.rmtree(site.output("a"))
-    assert site.index.withdraw("a", purge_output=True).purged_files == 0
+    with pytest.raises(OutputError, match="without --purge-output"):
+        site.index.withdraw("a", purge_output=True)
     assert not site.output("a").exists()
 
 

@@ -13,7 +13,7 @@ from firstseen.corpus import Source
 from firstseen.corpus.formats import format_of
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.naming import Names
-from firstseen.engine import advance, windows
+from firstseen.engine import advance
 from firstseen.errors import OutputError
 from firstseen.methods import Method, method_of
 from firstseen.output.folders import Sink
@@ -53,15 +53,18 @@ def duplicate_batches(
     """A row for each document that is removed, or that has something cut."""
     decisions, names = Decisions(snapshot, dataset), Names(snapshot)
     has_spans = method_of(snapshot.settings).has_spans
-    for rows in windows(end_row - first_row, 1 << 10 if has_spans else 1 << 16):
-        bounds = np.unique(decisions.fates(first_row + rows.start, rows.stop - rows.start)[0])
-        ids = names.of_units(dataset, decisions.removed[bounds[:-1]])["id"]
+    for first, count in decisions.row_windows(first_row, end_row):
         if has_spans:
-            spans = decisions.spans(slice(bounds[0], bounds[-1])).astype(np.int64).reshape(-1)
+            cuts = decisions.cuts(first, count)
+            firsts = np.flatnonzero(np.diff(cuts.rows, prepend=-1))
+            ids = names.of_units(dataset, decisions.removed[cuts.removals[firsts]])["id"]
+            spans = np.column_stack([cuts.starts, cuts.ends]).reshape(-1)
             pairs = pa.ListArray.from_arrays(np.arange(0, spans.size + 1, 2), spans)
-            marks = pa.ListArray.from_arrays(bounds - bounds[0], pairs)
+            marks = pa.ListArray.from_arrays(np.append(firsts, len(pairs)), pairs)
             yield pa.record_batch([ids, marks], schema=_OF_SPANS)
         else:
+            units = decisions.removed[decisions.between(first, first + count)]
+            ids = names.of_units(dataset, units)["id"]
             yield pa.record_batch([ids, pa.repeat(True, len(ids))], schema=_OF_DOCUMENTS)
 
 

@@ -129,7 +129,7 @@ def attributes(
     *,
     kind: Annotated[
         Literal[*ATTRIBUTE_KINDS],  # type: ignore[valid-type]
-        Argument(help="Band keys, marks on exact copies, or the spans of repeated lines."),
+        Argument(help="Band keys, marks on exact copies, or the spans of repeated text."),
     ],
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the side files go.")],

@@ -16,10 +16,11 @@ from firstseen.insight.results import (
     Passage,
     Sighting,
 )
-from firstseen.phrases import counted, plain
+from firstseen.phrases import abridged, counted, plain
 
 _DIFF_CHARS = 3000
 _LINE_CHARS = 60
+_CUTS_SHOWN, _CUT_CHARS = 5, 400
 _EXCERPT_CHARS = 160
 _DATASETS_SHOWN = 10
 _MARGIN = "  | "
@@ -116,7 +117,9 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
             known = "" if exact is None else f", {exact:.3f} exact"
             say(f"similarity: {evidence.similarity:.3f} estimated{known}")
         _say_chain(evidence)
-    if evidence.lines:
+    if evidence.has_passages:
+        _say_cuts(evidence, full)
+    elif evidence.lines:
         say(f"{counted(evidence.removed_lines, 'line')} seen before:")
         rows = [
             (line.start, line.end, line.text and shortened(line.text, _LINE_CHARS), line.match)
@@ -138,6 +141,21 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
             _say_hunk(hunk)
         if omitted:
             say(f"({counted(omitted, 'more change')}; --full shows all)")
+
+
+def _say_cuts(evidence: Evidence, full: bool) -> None:
+    say(f"{counted(evidence.removed_lines, 'cut')}, marked [-like this-]")
+    shown = evidence.lines if full else evidence.lines[:_CUTS_SHOWN]
+    for cut in shown:
+        say()
+        say(f"bytes {cut.start} to {cut.end}, first seen in {cut.match}")
+        if cut.text is not None:
+            text = cut.text if full else abridged(cut.text, _CUT_CHARS)
+            _say_hunk(
+                [Passage("both", cut.before), Passage("match", text), Passage("both", cut.after)]
+            )
+    if evidence.removed_lines > len(shown):
+        say(f"(the first {len(shown):,}; `firstseen removals` has all of a dataset's)")
 
 
 def _say_chain(evidence: Evidence) -> None:

@@ -40,13 +40,17 @@ Fanout = Annotated[
     Option(metavar="T", help="Segments per merge (default: 4). It changes no decision."),
 ]
 MinChars = Annotated[
-    int | None, Option(metavar="N", help="The paragraph method keeps lines shorter than this.")
+    int | None,
+    Option(metavar="N", help="Match no line (default: 0) or passage (500) shorter than this."),
 ]
 Rule = Annotated[
     Literal["kept", "seen"] | None,
     Option(
         help="Remove a document only for one that is kept (the default), or for any seen before."
     ),
+]
+MinLeft = Annotated[
+    int | None, Option(metavar="N", help="Drop a document if cut passages leave fewer characters.")
 ]
 NoVerify = Annotated[
     bool, Option("--no-verify", help="Remove on any shared band key, with no threshold.")
@@ -136,8 +140,9 @@ class IndexSettings(KeySettings, total=False):
 
     method: Annotated[
         Literal[*TEXT_METHODS],  # type: ignore[valid-type]
-        Option(help="Remove near copies (the default), exact copies, or repeated lines."),
+        Option(help="Remove near copies (the default), exact copies, repeated lines or passages."),
     ]
     rule: Rule
     min_chars: MinChars
+    min_left: MinLeft
     fanout: Fanout

@@ -1,22 +1,38 @@
-"""A dataset's recorded decisions, read as edits to its rows, as figures and as chains."""
+"""A dataset's recorded decisions, read as edits to its rows and as chains."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from firstseen.arrays import Array, Bools, Ints
 from firstseen.corpus import Edit
 from firstseen.engine import windows
+from firstseen.engine.tasks import WINDOW_ITEMS
 from firstseen.methods import method_of
-from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Counts, Dataset
+from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
 from firstseen.store.snapshot import Snapshot
+
+#: The rows of a log are worked out, and stored, in groups of this size.
+_LOG_ROWS = 1 << 16
+
+
+class Cuts(NamedTuple):
+    """Stretches of text that go, in order. Rows count from the first that was asked about."""
+
+    rows: Ints
+    starts: Ints
+    ends: Ints
+    #: The index among the removals of each one's first unit.
+    removals: Ints
 
 
 class Decisions:
-    """Rows are numbered through all of a dataset's files. For `paragraph`, units are lines."""
+    """Rows are numbered through all of a dataset's files. A unit is a row, or a span of one."""
 
     def __init__(self, snapshot: Snapshot, dataset: Dataset) -> None:
         assert dataset.removals_file
@@ -25,89 +41,122 @@ class Decisions:
         self.removed: Ints = self.removals["unit"]
         units = snapshot.map(dataset.units_file) if dataset.units_file else None
         self.skipped: Ints = units["skipped"] if units else np.empty(0, np.int64)
-        self._lines = units if units and "unit_starts" in units else None
+        self._method, self._min_left = method_of(snapshot.settings), snapshot.settings.min_left
+        self._spans = units if self._method.has_spans else None
         #: The size of each row's text. Format 1 did not record it.
         self.text_bytes = units["text_bytes"] if units and "text_bytes" in units else None
-        self.rows = len(self._lines["spared"]) if self._lines else dataset.units
+        self.rows = len(self._spans["spared"]) if self._spans else dataset.units
 
     def first_units(self, rows: Ints) -> Ints:
         """The number of each row's first unit. The row after the last is allowed."""
-        return self._lines["unit_starts"][rows] if self._lines else rows
+        return self._spans["unit_starts"][rows] if self._spans else rows
 
     def between(self, first_unit: int, end_unit: int) -> slice:
         """Where the removals of these units are."""
         return slice(*self.removed.searchsorted([first_unit, end_unit]).tolist())
 
-    def spans(self, removals: slice) -> Array:
-        """The start and end of some removed lines, in bytes of their documents."""
-        assert self._lines
-        return self._lines["spans"][self.removed[removals]]
+    def row_windows(
+        self, first_row: int = 0, end_row: int | None = None
+    ) -> Iterator[tuple[int, int]]:
+        """Rows as a first one and a count at a time, with few units unless one row has many."""
+        for window in windows((self.rows if end_row is None else end_row) - first_row):
+            rows = first_row + np.arange(window.start, window.stop)
+            firsts = rows[np.diff(self.first_units(rows) // WINDOW_ITEMS, prepend=-1) != 0].tolist()
+            for first, end in pairwise([*firsts, first_row + window.stop]):
+                yield first, end - first
+
+    def bounds(self, first_row: int, count: int) -> Ints:
+        """Where the removals of each of some rows start, and where those of the last end."""
+        starts = self.first_units(np.arange(first_row, first_row + count + 1))
+        nearby = self.between(starts[0], starts[-1])
+        return np.asarray(nearby.start + self.removed[nearby].searchsorted(starts))
 
     def edit(self, first_row: int, count: int) -> Edit:
         """What becomes of consecutive rows."""
-        bounds, dropped = self.fates(first_row, count)
-        cuts = None
-        if self._lines:
-            rows = np.repeat(np.arange(count), np.diff(bounds))
-            cuts = np.column_stack([rows, self.spans(slice(bounds[0], bounds[-1]))])[~dropped[rows]]
-            cuts[:, 2] += 1  # A line takes its line feed with it.
+        keep, ranges = ~self.dropped(first_row, count), None
+        if self._spans:
+            rows, starts, ends, _ = self._merged(first_row, count)
+            ranges = np.column_stack([column[keep[rows]] for column in (rows, starts, ends)])
         first, last = self.skipped.searchsorted([first_row, first_row + count])
-        dropped[self.skipped[first:last] - first_row] = True
-        return Edit(~dropped, cuts)
+        keep[self.skipped[first:last] - first_row] = False
+        return Edit(keep, ranges)
 
-    def fates(self, first_row: int, count: int) -> tuple[Ints, Bools]:
-        """Where each row's removals start (and the last one's end), and which rows go whole."""
-        starts = self.first_units(np.arange(first_row, first_row + count + 1))
-        nearby = self.between(starts[0], starts[-1])
-        bounds = nearby.start + self.removed[nearby].searchsorted(starts)
-        losses = np.diff(bounds)
-        dropped = (losses > 0) & (losses == np.diff(starts))
-        if self._lines:
-            dropped &= ~self._lines["spared"][first_row : first_row + count]
-        return bounds, dropped
-
-
-def tally(snapshot: Snapshot, dataset: Dataset) -> Counts:
-    """A dataset's figures. The counters that its decisions do not affect carry over."""
-    decisions, method = Decisions(snapshot, dataset), method_of(snapshot.settings)
-    documents, within = decisions.rows - decisions.skipped.size, decisions.removals["within"]
-    units, removed, removed_within, cut = documents, within.size, int(np.count_nonzero(within)), 0
-    if method.has_spans:
-        units, (removed, removed_within, cut) = dataset.units, _tally_spans(decisions)
-    counters = dataset.counts.counters | method.decision_counters(units, within.size, cut)
-    kept, removed_cross = documents - removed, removed - removed_within
-    return Counts(
-        documents, kept, removed_within, removed_cross, counters, *_tally_bytes(decisions)
-    )
-
-
-def _tally_bytes(decisions: Decisions) -> tuple[int | None, int | None]:
-    """The bytes of all text, and of the text that stays."""
-    if decisions.text_bytes is None:
-        return None, None
-    total = kept = 0
-    for window in windows(decisions.rows):
-        sizes = decisions.text_bytes[window].astype(np.int64)
-        keep, cuts, _ = decisions.edit(window.start, sizes.size)
-        total, kept = total + int(sizes.sum()), kept + int(sizes[keep].sum())
-        if cuts is not None:
-            rows, starts, ends = cuts.T
-            kept -= int((np.minimum(ends, sizes[rows]) - starts).sum())
-    return total, kept
-
-
-def _tally_spans(decisions: Decisions) -> tuple[int, int, int]:
-    """Documents that lose every line, those that would in their dataset alone, and those cut."""
-    removed = removed_within = cut = 0
-    for window in windows(decisions.rows):
-        bounds, dropped = decisions.fates(window.start, window.stop - window.start)
+    def dropped(self, first_row: int, count: int, *, alone: bool = False) -> Bools:
+        """Which of some rows go whole; or with `alone`, would by their `within` removals."""
+        firsts = self.first_units(np.arange(first_row, first_row + count + 1))
+        if self._method.spans_overlap:
+            return self._have_too_little_left(first_row, firsts, alone)
+        bounds = self.bounds(first_row, count)
         losing = np.flatnonzero(np.diff(bounds))
-        within = decisions.removals["within"][: bounds[-1]]
-        all_within = np.logical_and.reduceat(within, bounds[losing])
-        removed += int(dropped.sum())
-        removed_within += int((all_within & dropped[losing]).sum())
-        cut += losing.size - int(dropped.sum())
-    return removed, removed_within, cut
+        dropped = np.zeros(count, np.bool_)
+        dropped[losing] = np.diff(bounds)[losing] == np.diff(firsts)[losing]
+        if alone:
+            within = self.removals["within"][: bounds[-1]]
+            dropped[losing] &= np.logical_and.reduceat(within, bounds[losing])
+        if self._spans:
+            dropped &= ~self._spans["spared"][first_row : first_row + count]
+        return dropped
+
+    def cuts(self, first_row: int, count: int) -> Cuts:
+        """What some rows lose, as the log lists it: merged passages, or lines one by one."""
+        assert self._spans
+        if self._method.spans_overlap:
+            return self._merged(first_row, count)
+        bounds = self.bounds(first_row, count)
+        removals = np.arange(bounds[0], bounds[-1])
+        starts, ends = self._spans["spans"][self.removed[removals]].astype(np.int64).T
+        return Cuts(np.repeat(np.arange(count), np.diff(bounds)), starts, ends, removals)
+
+    def logged(self) -> Iterator[tuple[slice | Ints, Ints | None]]:
+        """The removals that have a row in the log, some at a time, with the ends of merged cuts."""
+        if self._method.spans_overlap:
+            for cuts in (self._merged(*rows) for rows in self.row_windows()):
+                yield cuts.removals, cuts.ends
+        else:
+            yield from ((window, None) for window in windows(self.removed.size, _LOG_ROWS))
+
+    def _have_too_little_left(self, first_row: int, firsts: Ints, alone: bool) -> Bools:
+        """Passages cover their whole text, so the last one ends where the text does."""
+        assert self._spans
+        count, array = firsts.size - 1, "char_spans" if self._min_left else "spans"
+        cuts = self._merged(first_row, count, array, alone)
+        lost = np.bincount(cuts.rows, cuts.ends - cuts.starts, count)
+        losing, dropped = np.flatnonzero(lost), np.zeros(count, np.bool_)
+        lengths = self._spans[array][firsts[losing + 1] - 1, 1]
+        dropped[losing] = lengths - lost[losing] < max(self._min_left, 1)
+        return dropped
+
+    def _merged(
+        self, first_row: int, count: int, array: str = "spans", alone: bool = False
+    ) -> Cuts:
+        """The spans of some rows' removed units, joined where they overlap or touch."""
+        assert self._spans
+        bounds, parts = self.bounds(first_row, count), []
+        for window in windows(max(int(bounds[-1] - bounds[0]), 1)):
+            removals = np.arange(bounds[0] + window.start, min(bounds[0] + window.stop, bounds[-1]))
+            if alone:
+                removals = removals[self.removals["within"][removals]]
+            starts, ends = self._spans[array][self.removed[removals]].astype(np.int64).T
+            if not self._method.spans_overlap:
+                ends += 1  # A line takes its line feed with it.
+            parts.append(
+                joined(Cuts(bounds.searchsorted(removals, "right") - 1, starts, ends, removals))
+            )
+        return (
+            parts[0]
+            if len(parts) == 1
+            else joined(Cuts(*map(np.concatenate, zip(*parts, strict=True))))
+        )
+
+
+def joined(cuts: Cuts) -> Cuts:
+    """Join cuts that overlap or touch. Within a row, starts and ends both ascend."""
+    is_first = np.ones(cuts.rows.size, np.bool_)
+    is_first[1:] = (cuts.rows[1:] != cuts.rows[:-1]) | (cuts.starts[1:] > cuts.ends[:-1])
+    is_last = np.roll(is_first, -1)
+    return Cuts(
+        cuts.rows[is_first], cuts.starts[is_first], cuts.ends[is_last], cuts.removals[is_first]
+    )
 
 
 def rounded(similarities: Array) -> Array:
@@ -117,10 +166,10 @@ def rounded(similarities: Array) -> Array:
 
 def matches_by_dataset(snapshot: Snapshot, dataset: Dataset) -> dict[str, int]:
     """How many of a dataset's removals have their match in each live dataset."""
-    matches = Decisions(snapshot, dataset).removals["match"]
-    counts = Counter[int]()
-    for window in windows(matches.size):
-        serials, numbers = np.unique(matches[window] >> UNIT_BITS, return_counts=True)
+    decisions, counts = Decisions(snapshot, dataset), Counter[int]()
+    for removals, _ in decisions.logged():
+        matches = decisions.removals["match"][removals]
+        serials, numbers = np.unique(matches >> UNIT_BITS, return_counts=True)
         counts.update(dict(zip(serials.tolist(), numbers.tolist(), strict=True)))
     return {d.tag: counts[d.serial] for d in snapshot.manifest.datasets if d.serial in counts}
 

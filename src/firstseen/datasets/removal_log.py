@@ -11,19 +11,17 @@ import pyarrow.parquet as pq
 from firstseen import disk
 from firstseen.datasets.decisions import Decisions, rounded
 from firstseen.datasets.naming import Names
-from firstseen.engine import windows
 from firstseen.store.arrayfile import draft_of
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
-_ROWS_PER_GROUP = 1 << 16
 TAG_KEY = b"firstseen.dataset"
 #: Marks the log of a dry run, which the next run under its tag may replace.
 PREVIEW_KEY = b"firstseen.dry_run"
 
 
 def schema(snapshot: Snapshot) -> pa.Schema:
-    """The log's columns. The `paragraph` method adds spans, in bytes of UTF-8."""
+    """The log's columns. Methods that cut add spans, in bytes of UTF-8."""
     place = list(Names(snapshot).schema)
     match = [field.with_name(f"match_{field.name}") for field in place]
     similarity = pa.field("similarity", pa.float64())
@@ -32,10 +30,12 @@ def schema(snapshot: Snapshot) -> pa.Schema:
 
 def batches(snapshot: Snapshot, dataset: Dataset) -> Iterator[pa.RecordBatch]:
     """One dataset's log, in the order of its files and rows."""
-    names, removals = Names(snapshot), Decisions(snapshot, dataset).removals
-    columns = schema(snapshot)
-    for rows in windows(removals["unit"].size, _ROWS_PER_GROUP):
+    names, decisions = Names(snapshot), Decisions(snapshot, dataset)
+    removals, columns = decisions.removals, schema(snapshot)
+    for rows, ends in decisions.logged():
         place = names.of_units(dataset, removals["unit"][rows]).columns
+        if ends is not None:  # The match is that of the merged cut's first passage.
+            place[-1] = pa.array(ends)
         match = names.of_matches(removals["match"][rows]).columns
         similarity = pa.array(rounded(removals["similarity"][rows]))
         if not dataset.units_file:
@@ -50,6 +50,7 @@ def write(snapshot: Snapshot, dataset: Dataset, path: Path, is_preview: bool) ->
     draft, columns = draft_of(path), schema(snapshot).with_metadata(metadata)
     with pq.ParquetWriter(str(draft), columns, compression="zstd") as writer:
         for batch in batches(snapshot, dataset):
-            writer.write_batch(batch)
+            if len(batch):
+                writer.write_batch(batch)
     disk.rename(draft, path)
     return path

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from firstseen import corpus
-from firstseen.arrays import Array, Ints
-from firstseen.datasets.decisions import Decisions, rounded
+from firstseen.arrays import Ints
+from firstseen.datasets.decisions import Cuts, Decisions, joined, rounded
 from firstseen.datasets.finding import Finder
 from firstseen.engine import Resources
 from firstseen.errors import SettingsError
 from firstseen.insight.diffs import word_diff
 from firstseen.insight.lookup import find, groups_for
-from firstseen.insight.results import Evidence, Explanation, Line, Outcome, Sighting
-from firstseen.insight.sources import Unreadable, read_texts
+from firstseen.insight.results import Evidence, Explanation, Outcome, Sighting
+from firstseen.insight.sources import Unreadable, in_context, read_texts
 from firstseen.insight.view import View, open_view
 from firstseen.reports import Place
 from firstseen.sketch.texts import text_chunks
@@ -40,12 +40,13 @@ def explain(
         else:
             row = finder.at(file, row)
         document, decisions = finder.place(row), view.decisions(dataset)
-        own = slice(*decisions.fates(row, 1)[0].tolist())
+        own = slice(*decisions.bounds(row, 1).tolist())
         matches = decisions.removals["match"][own]
         if not matches.size:
             evidence = Evidence()
         elif view.method.has_spans:
-            evidence = _about_lines(view, document, decisions.spans(own), matches)
+            cuts = decisions.cuts(row, 1)
+            evidence = _about_cuts(view, document, cuts, decisions.removals["match"])
         else:
             similarity = rounded(decisions.removals["similarity"][own]).item()
             evidence = _about_match(view, document, matches.item(), similarity)
@@ -70,7 +71,10 @@ def explain_text(root: Path, text: str, group: str | None, resources: Resources)
         if not found.units.size:
             return Sighting(seen=False)
         if view.method.has_spans:
-            evidence = _about_lines(view, text, found.sketch.spans[found.units], found.matches)
+            starts, ends = found.sketch.spans[found.units].astype(np.int64).T
+            cuts = Cuts(np.zeros_like(starts), starts, ends, np.arange(starts.size))
+            cuts = joined(cuts) if view.method.spans_overlap else cuts
+            evidence = _about_cuts(view, text, cuts, found.matches)
         else:
             evidence = _about_match(view, text, found.matches.item(), found.similarities.item())
         return Sighting(**vars(evidence), seen=True)
@@ -79,8 +83,10 @@ def explain_text(root: Path, text: str, group: str | None, resources: Resources)
 def _outcome(decisions: Decisions, row: int) -> Outcome:
     if row in decisions.skipped:
         return "skipped"
-    bounds, dropped = decisions.fates(row, 1)
-    return "removed" if dropped[0] else "cut" if bounds[1] > bounds[0] else "kept"
+    if decisions.dropped(row, 1)[0]:
+        return "removed"
+    first, end = decisions.bounds(row, 1)
+    return "cut" if end > first else "kept"
 
 
 def _about_match(view: View, document: Place | str, match: int, similarity: float) -> Evidence:
@@ -99,14 +105,22 @@ def _about_match(view: View, document: Place | str, match: int, similarity: floa
     return replace(evidence, exact_similarity=exact, diff=word_diff(other, text))
 
 
-def _about_lines(view: View, document: Place | str, spans: Array, matches: Ints) -> Evidence:
+def _about_cuts(view: View, document: Place | str, cuts: Cuts, matches: Ints) -> Evidence:
     (text,), unreadable = _texts(view, document)
-    data, listed = (text or "").encode(), view.places(matches[:LISTED])
-    lines = (
-        Line(start=start, end=end, text=data[start:end].decode() if text else None, match=match)
-        for (start, end), match in zip(spans[:LISTED].tolist(), listed, strict=True)
+    data = None if text is None else text.encode()
+    listed = zip(
+        cuts.starts.tolist(),
+        cuts.ends.tolist(),
+        view.places(matches[cuts.removals[:LISTED]]),
+        strict=False,
     )
-    return Evidence(lines=tuple(lines), removed_lines=matches.size, unreadable=unreadable)
+    lines = tuple(in_context(data, start, end, match) for start, end, match in listed)
+    return Evidence(
+        lines=lines,
+        removed_lines=cuts.rows.size,
+        has_passages=view.method.spans_overlap,
+        unreadable=unreadable,
+    )
 
 
 def _chain(view: View, name: int) -> tuple[tuple[Place, ...], int]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from firstseen.datasets import removal_log
+from firstseen.datasets.decisions import Decisions
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
 
@@ -29,8 +30,8 @@ def removals(snapshot: Snapshot, tag: str | None) -> pa.RecordBatchReader:
 
 def count_removals(snapshot: Snapshot, tag: str | None) -> int:
     """How many rows `removals` gives."""
-    files = (dataset.removals_file for dataset in chosen(snapshot.manifest, tag))
-    return sum(snapshot.map(file)["unit"].size for file in files if file)
+    of_each = (Decisions(snapshot, dataset) for dataset in chosen(snapshot.manifest, tag))
+    return sum(each.removed[rows].size for each in of_each for rows, _ in each.logged())
 
 
 def chosen(manifest: Manifest, tag: str | None) -> tuple[Dataset, ...]:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from firstseen.reports import Place
 
-#: `cut` is a document that loses some of its lines, and `skipped` is a bad record.
+#: `cut` is a document that loses some of its text, and `skipped` is a bad record.
 Outcome: TypeAlias = Literal["kept", "removed", "cut", "skipped"]
 Side: TypeAlias = Literal["both", "match", "document"]
 
@@ -22,17 +22,21 @@ class Passage:
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
-    """A line that the `paragraph` method removes. Its text is None if the source is unreadable."""
+    """A line or a run of passages that is cut. Its text is None if the source is unreadable."""
 
     start: int
     end: int
     text: str | None
+    #: Where its start was first seen.
     match: Place
+    #: A little of the document on either side.
+    before: str = ""
+    after: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """What a text matches among the live datasets. The `paragraph` method fills only `lines`."""
+    """What a text matches among the live datasets. Methods that cut fill only `lines`."""
 
     match: Place | None = None
     #: Estimated from the two fingerprints.
@@ -48,6 +52,8 @@ class Evidence:
     #: The first of the `removed_lines`.
     lines: tuple[Line, ...] = ()
     removed_lines: int = 0
+    #: Whether `lines` are merged passages, not single lines.
+    has_passages: bool = False
     #: Why a text that belongs here is absent.
     unreadable: tuple[str, ...] = ()
 

@@ -15,6 +15,7 @@ from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import Sources, load_sources
 from firstseen.errors import InputError
+from firstseen.insight.results import Line
 from firstseen.methods import sketch_texts
 from firstseen.reports import Place
 from firstseen.stages.indexed import for_index
@@ -23,6 +24,7 @@ from firstseen.store.snapshot import Snapshot
 
 #: A file up to this size must have its old digest. In a larger one, only wanted rows are tested.
 DIGESTED_BYTES = 64 << 20
+_CONTEXT_BYTES = 160
 _CHANGED = "has changed since it was ingested"
 _MARKS_TO_LINE_FEEDS = bytes.maketrans(NEXT_ITEM + NEXT_FIELD, b"\n\n")
 
@@ -47,6 +49,18 @@ def read_texts(snapshot: Snapshot, places: Iterable[Place]) -> dict[Place, str |
             if record.path in files:
                 texts |= _read_file(snapshot, dataset, sources, number, files[record.path])
     return texts
+
+
+def in_context(data: bytes | None, start: int, end: int, match: Place) -> Line:
+    """A cut with its text and a little of what is around it, if its document could be read."""
+    if data is None:
+        return Line(start=start, end=end, text=None, match=match)
+    # The context may begin or end inside a character.
+    before = data[max(start - _CONTEXT_BYTES, 0) : start].decode(errors="ignore")
+    after = data[end : end + _CONTEXT_BYTES].decode(errors="ignore")
+    return Line(
+        start=start, end=end, text=data[start:end].decode(), match=match, before=before, after=after
+    )
 
 
 def _read_file(

@@ -11,6 +11,7 @@ from firstseen.methods.exact import Exact
 from firstseen.methods.fuzzy import Fuzzy
 from firstseen.methods.keys import Keys
 from firstseen.methods.paragraph import Paragraph
+from firstseen.methods.passage import Passage
 from firstseen.methods.record import Method
 
 if TYPE_CHECKING:
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 __all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of", "sketch_texts"]
 
-METHODS: dict[str, Method] = {each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Keys())}
+METHODS: dict[str, Method] = {
+    each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Passage(), Keys())
+}
 #: The names that `--method` takes.
 TEXT_METHODS = tuple(name for name, method in METHODS.items() if method.takes_text)
 #: The method behind each kind of `attributes`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from firstseen.methods.record import Method
+from firstseen.methods.record import Method, Tally
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,9 +24,9 @@ class Exact(Method):
 
         return of_hashed_documents(slices_of(texts))
 
-    def decision_counters(self, units: int, removed: int, documents_cut: int) -> dict[str, int]:
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
         return {
-            "dedup/exact/document/total": units,
-            "dedup/exact/document/dups": removed,
-            "dedup/exact/document/unique": units - removed,
+            "dedup/exact/document/total": tally.units,
+            "dedup/exact/document/dups": tally.removed,
+            "dedup/exact/document/unique": tally.units - tally.removed,
         }

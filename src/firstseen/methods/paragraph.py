@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
-from firstseen.methods.record import Method
+from firstseen.methods.record import WINDOW_BYTES, Method, Tally
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,12 +32,22 @@ class Paragraph(Method):
 
         return of_hashed_spans(split_lines(slices_of(texts), min_chars=settings.min_chars))
 
-    def decision_counters(self, units: int, removed: int, documents_cut: int) -> dict[str, int]:
+    def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
+        from firstseen.sketch.lines import line_windows
+        from firstseen.sketch.texts import slices_of
+        from firstseen.sketch.units import of_hashed_spans
+
+        # Lines can be as short as two bytes, so these windows are smaller than those of passages.
+        return map(
+            of_hashed_spans, line_windows(slices_of(text), settings.min_chars, WINDOW_BYTES // 4)
+        )
+
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
         return {
-            "dedup/exact/paragraph/total": units,
-            "dedup/exact/paragraph/dups": removed,
-            "dedup/exact/paragraph/unique": units - removed,
-            "dedup/exact/paragraph/documents_cut": documents_cut,
+            "dedup/exact/paragraph/total": tally.units,
+            "dedup/exact/paragraph/dups": tally.removed,
+            "dedup/exact/paragraph/unique": tally.units - tally.removed,
+            "dedup/exact/paragraph/documents_cut": tally.documents_cut,
         }
 
     def describe(self, settings: Settings) -> list[str]:

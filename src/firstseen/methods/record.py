@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -11,6 +12,19 @@ if TYPE_CHECKING:
     from firstseen.corpus.reading import Mode
     from firstseen.settings import Settings
     from firstseen.sketch.units import Sketch
+
+#: A text larger than this is sketched in parts, as it may have millions of units.
+WINDOW_BYTES = 4 << 20
+
+
+class Tally(NamedTuple):
+    """What became of a dataset's units. Cuts count as the removal log lists them."""
+
+    units: int
+    removed: int
+    documents_cut: int = 0
+    cuts: int = 0
+    bytes_cut: int = 0
 
 
 class Method(ABC):
@@ -25,6 +39,8 @@ class Method(ABC):
     unit = "document"
     #: Whether units are parts of documents, which are cut out of them.
     has_spans = False
+    #: Whether its spans overlap and cover a text, so that cuts merge. If not, they are lines.
+    spans_overlap = False
     #: Whether a match may be less than an exact copy.
     is_graded = False
     takes_text = True
@@ -35,12 +51,18 @@ class Method(ABC):
     #: The name under which `attributes` offers it, and the preset that it starts from there.
     attribute_kind = ""
     attribute_preset = "default"
+    #: What a reader of its index must know, if format 1 did not have it.
+    feature: str | None = None
     #: The counters that a summary shows, each with its label.
     labels: ClassVar[dict[str, str]] = {}
 
     @abstractmethod
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
         """The units of a string or binary array of texts, with their keys and fingerprints."""
+
+    def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
+        """`sketch` for an array of one large text, some of its units at a time."""
+        yield self.sketch(text, settings)
 
     def bands(self, settings: Settings) -> int:
         """The keys that `sketch` gives each unit."""
@@ -60,7 +82,7 @@ class Method(ABC):
         """The counters that sketching a dataset settles."""
         return {}
 
-    def decision_counters(self, units: int, removed: int, documents_cut: int) -> dict[str, int]:
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
         """The counters that follow from a dataset's decisions."""
         return {}
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from firstseen.datasets.decisions import Decisions, tally
+from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import load_outputs, load_sources
+from firstseen.datasets.tally import tally
 from firstseen.engine import Engine, Resources, Task, open_engine, windows
 from firstseen.errors import IndexDamagedError
 from firstseen.reports import VerifyReport

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firstseen.arrays import Bools, Ints
 from firstseen.sketch.lines import Lines, checked_sizes
@@ -55,6 +56,23 @@ def passage_windows(text: Slices, min_chars: int, window_bytes: int) -> Iterator
         cursor = moved
         if cursor[0] == size:
             return
+
+
+class CharacterCounter:
+    """Turns the spans of some texts' passages from bytes into code points."""
+
+    def __init__(self, texts: Slices) -> None:
+        self._texts = texts.read_only()
+        #: For each text, a byte up to which it has counted, and the count.
+        self._counted = np.zeros((len(texts.starts), 2), np.int64)
+
+    def spans(self, passages: Lines) -> NDArray[np.uint32]:
+        """Those of all the passages, or of each window of them in turn."""
+        from firstseen.sketch.kernels.passages import count_characters
+
+        (data, starts, _), spans = self._texts, np.empty_like(passages.spans)
+        count_characters(data, starts, passages.first_lines, passages.spans, self._counted, spans)
+        return spans
 
 
 def _room_for(text_bytes: int) -> Ints:

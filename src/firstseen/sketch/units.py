@@ -17,16 +17,16 @@ class Sketch(NamedTuple):
     """What the index needs to know of a batch of documents.
 
     Attributes:
-        unit_starts: Document d has the units `unit_starts[d]:unit_starts[d + 1]`. A unit is a line
-            for `paragraph`, and otherwise the whole document.
+        unit_starts: Document d has the units `unit_starts[d]:unit_starts[d + 1]`. A unit is a line,
+            a passage or the whole document.
         keys: Shape (units, bands).
         fingerprints: Shape (units, fingerprint_words).
         keyed: False for a unit with no text to compare. Its keys and fingerprint are zero.
-        spans: For `paragraph`, each line's [start, end) in bytes of its document, without the line
-            feed. Otherwise it has no rows.
-        spared: For `paragraph`, whether each document has a line that is not blank but shorter than
-            `min_chars`. Otherwise it is empty.
+        spans: Each line's or passage's [start, end) in bytes of its document. Whole documents
+            have none.
+        spared: With spans, whether each document has text that is too short to be in a unit.
         truncated: The number of documents cut by `text_cap_chars`.
+        char_spans: Where they are needed, the spans in code points.
     """
 
     unit_starts: Ints
@@ -36,6 +36,7 @@ class Sketch(NamedTuple):
     spans: NDArray[np.uint32]
     spared: Bools
     truncated: int
+    char_spans: NDArray[np.uint32] | None = None
 
 
 def of_documents(keys: Words, fingerprints: Words, keyed: Bools, truncated: int = 0) -> Sketch:
@@ -52,8 +53,8 @@ def of_hashed_documents(texts: Slices) -> Sketch:
     return of_documents(high, low, keyed)
 
 
-def of_hashed_spans(lines: Lines) -> Sketch:
+def of_hashed_spans(lines: Lines, char_spans: NDArray[np.uint32] | None = None) -> Sketch:
     """The same for parts of documents."""
     high, low = xxh3(lines.slices, 128)[:, :, np.newaxis]
     keyed = np.ones(len(high), np.bool_)
-    return Sketch(lines.first_lines, high, low, keyed, lines.spans, lines.spared, 0)
+    return Sketch(lines.first_lines, high, low, keyed, lines.spans, lines.spared, 0, char_spans)

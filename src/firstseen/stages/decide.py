@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from firstseen import disk
 from firstseen.arrays import Ints
-from firstseen.datasets.decisions import tally
+from firstseen.datasets.tally import tally
 from firstseen.engine import Task, windows
 from firstseen.rules.table import row_of
 from firstseen.rules.weighing import Allocate, Verdicts, Weighing

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 import xxhash
 from msgspec.structs import asdict, replace
 
 from firstseen.errors import SettingsError
+from firstseen.methods import METHODS, Method, method_of
 from firstseen.settings import KEY_SCHEME, Settings
 from firstseen.store.manifest import Dataset, Manifest, Segment, Stored, damaged, too_new
+
+
+def _uses(method: Method, manifest: Manifest) -> bool:
+    return method_of(manifest.settings) is method
+
 
 #: The newest format that can be read. Format 2 is format 1 with a list of features.
 MANIFEST_VERSION = 2
@@ -24,6 +31,7 @@ FEATURES: dict[str, Callable[[Manifest], bool]] = {
     "groups": lambda manifest: manifest.settings.group_by is not None,
     "preset-web": lambda manifest: manifest.settings.cleaning == "web",
     "preset-code": lambda manifest: manifest.settings.cleaning == "code",
+    **{method.feature: partial(_uses, method) for method in METHODS.values() if method.feature},
     "priorities": lambda manifest: any(dataset.priority for dataset in manifest.datasets),
 }
 #: Those that a dataset lists for itself.
@@ -48,6 +56,7 @@ class _Settings(Stored, frozen=True):
     group_by: str | None = None
     signs: bool = False
     whole_messages: bool = False
+    min_left: int = 0
 
 
 class _Body(Stored, frozen=True):

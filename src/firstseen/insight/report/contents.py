@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import random
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from firstseen.arrays import Ints
 from firstseen.datasets.decisions import rounded
+from firstseen.datasets.finding import Finder
 from firstseen.engine import windows
 from firstseen.insight.clusters import Clusters
 from firstseen.insight.diffs import Excerpt, excerpt, word_diff
-from firstseen.insight.results import ClustersReport
-from firstseen.insight.sources import Unreadable, read_texts
+from firstseen.insight.results import ClustersReport, Line
+from firstseen.insight.sources import Unreadable, in_context, read_texts
 from firstseen.insight.view import View
 from firstseen.reports import Place
 from firstseen.store.manifest import UNIT_BITS, Dataset
@@ -45,6 +47,8 @@ class Contents(NamedTuple):
     clusters: ClustersReport
     weakest: list[Pair]
     sampled: list[Pair]
+    #: For passages, in place of the pairs: some cuts, each with its document.
+    cuts: list[tuple[Place, Line]]
 
 
 class _Removal(NamedTuple):
@@ -59,7 +63,8 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
     datasets = [view.current(dataset) for dataset in view.recorded.datasets]
     weakest = _weakest(view, datasets, pairs)
     sampled = sorted(set(_sampled(view, datasets, pairs)) - set(weakest))
-    shown = _pairs(view, weakest + sampled)
+    cuts = _cuts(view, sampled) if view.method.spans_overlap else []
+    shown = [] if cuts else _pairs(view, weakest + sampled)
     return Contents(
         datasets=datasets,
         matches=[view.matches(dataset) for dataset in datasets],
@@ -68,6 +73,7 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
         clusters=clusters.summary(None, top),
         weakest=sorted(shown[: len(weakest)], key=_strength),
         sampled=sorted(shown[len(weakest) :], key=_strength),
+        cuts=cuts,
     )
 
 
@@ -118,6 +124,26 @@ def _removals(view: View, dataset: Dataset, at: Ints) -> list[_Removal]:
     names = dataset.serial << UNIT_BITS | arrays["unit"][at]
     columns = rounded(arrays["similarity"][at]), names, arrays["match"][at]
     return list(map(_Removal, *(column.tolist() for column in columns)))
+
+
+def _cuts(view: View, removals: list[_Removal]) -> list[tuple[Place, Line]]:
+    """The merged cuts that some removed passages are part of."""
+    found: dict[tuple[Place, int, int], Place] = {}
+    for place in view.places(np.array([removal.name for removal in removals], np.int64)):
+        dataset = view.current(view.recorded.require(place.dataset))
+        decisions = view.decisions(dataset)
+        cuts = decisions.cuts(Finder(view.snapshot, dataset).at(place.file, place.row), 1)
+        at = int(cuts.starts.searchsorted(place.start or 0, "right")) - 1
+        (match,) = view.places(decisions.removals["match"][cuts.removals[at : at + 1]])
+        found[replace(place, start=None, end=None), int(cuts.starts[at]), int(cuts.ends[at])] = (
+            match
+        )
+    texts = read_texts(view.snapshot, {document for document, _, _ in found})
+    data = {place: text.encode() for place, text in texts.items() if isinstance(text, str)}
+    return [
+        (document, in_context(data.get(document), start, end, match))
+        for (document, start, end), match in found.items()
+    ]
 
 
 def _pairs(view: View, removals: list[_Removal]) -> list[Pair]:

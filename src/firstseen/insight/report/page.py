@@ -16,7 +16,7 @@ from firstseen.insight.view import View, open_view
 from firstseen.operations.common.request import location
 from firstseen.output import saving
 from firstseen.output.guard import Guard
-from firstseen.phrases import counted, plain, size
+from firstseen.phrases import abridged, counted, plain, size
 from firstseen.settings import describe
 from firstseen.store import history
 from firstseen.version import __version__
@@ -61,7 +61,12 @@ def _render(view: View, top: int, pairs: int) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "size": size, "number": "{:,}".format}
+    environment.filters |= {
+        "counted": counted,
+        "size": size,
+        "abridged": abridged,
+        "number": "{:,}".format,
+    }
     found = contents_of(view, top, pairs)
     return environment.get_template("report.html").render(
         name=view.snapshot.root.name,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from numba import boolean, int64, uint8
+from numba import boolean, int64, uint8, uint32
 
-from firstseen.arrays import Bools, Bytes, Ints
+from firstseen.arrays import Array, Bools, Bytes, Ints
 from firstseen.jit import count_ones, helper, kernel, reads, stage, writes
 from firstseen.sketch.kernels.machine import (
     BLOCK_BYTES,
@@ -146,3 +146,21 @@ def list_passages(
         total += count
         first_rows[document + 1] = total
     return total
+
+
+@kernel(
+    reads(uint8), reads(int64), reads(int64), reads(uint32, 2), writes(int64, 2), writes(uint32, 2)
+)
+def count_characters(
+    data: Bytes, origins: Ints, first_rows: Ints, spans: Array, counted: Ints, char_spans: Array
+) -> None:
+    """Fill `char_spans`, going on from each text's `counted`, which is left at its last start."""
+    for text, origin in enumerate(origins):
+        for side in (1, 0):  # Ends ascend as starts do, so each takes one walk.
+            at, characters = counted[text, 0], counted[text, 1]
+            for row in range(first_rows[text], first_rows[text + 1]):
+                while at < spans[row, side]:
+                    characters += data[origin + at] & 0xC0 != 0x80  # It is no continuation byte.
+                    at += 1
+                char_spans[row, side] = characters
+        counted[text, 0], counted[text, 1] = at, characters

@@ -1,0 +1,60 @@
+"""Repeated runs of sentences or lines, which are cut out of their documents."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from firstseen.methods.record import WINDOW_BYTES, Method, Tally
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from firstseen.settings import Settings
+    from firstseen.sketch.units import Sketch
+
+
+class Passage(Method):
+    name = attribute_kind = unit = "passage"
+    options = (*Method.options, "min_chars", "min_left")
+    defaults: ClassVar[dict[str, Any]] = Method.defaults | {"min_chars": 500}
+    has_spans = spans_overlap = True
+    mode = "plain"
+    feature = "method-passage"
+    labels: ClassVar[dict[str, str]] = {
+        "dedup/exact/passage/documents_cut": "kept with passages cut",
+        "dedup/exact/passage/cuts": "cuts",
+    }
+
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        from firstseen.sketch.passages import CharacterCounter, find_passages
+        from firstseen.sketch.texts import slices_of
+        from firstseen.sketch.units import of_hashed_spans
+
+        slices = slices_of(texts)
+        passages = find_passages(slices, settings.min_chars)
+        char_spans = CharacterCounter(slices).spans(passages) if settings.min_left else None
+        return of_hashed_spans(passages, char_spans)
+
+    def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
+        from firstseen.sketch.passages import CharacterCounter, passage_windows
+        from firstseen.sketch.texts import slices_of
+        from firstseen.sketch.units import of_hashed_spans
+
+        slices = slices_of(text)
+        counter = CharacterCounter(slices)
+        for passages in passage_windows(slices, settings.min_chars, WINDOW_BYTES):
+            yield of_hashed_spans(passages, counter.spans(passages) if settings.min_left else None)
+
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
+        return {
+            "dedup/exact/passage/total": tally.units,
+            "dedup/exact/passage/dups": tally.removed,
+            "dedup/exact/passage/unique": tally.units - tally.removed,
+            "dedup/exact/passage/documents_cut": tally.documents_cut,
+            "dedup/exact/passage/cuts": tally.cuts,
+            "dedup/exact/passage/bytes_cut": tally.bytes_cut,
+        }
+
+    def describe(self, settings: Settings) -> list[str]:
+        return [f"min-chars {settings.min_chars}", f"min-left {settings.min_left}"]

@@ -107,12 +107,13 @@ def test_a_full_disk_at_each_step(trial, record_property):
         with noting(step), trial.disk() as disk:
             disk.fail(number)
             try:
-                trial.operation()
+                warnings = getattr(trial.operation(), "warnings", ())
             except OSError:
                 has_failed = True
-            else:  # Tidying up and the history may fail without failing the operation.
-                has_failed = False
-                trial.check_durable(disk)
+            else:  # Tidying up and the history may fail without a word, and a merge with a warning.
+                has_failed = any("merging" in warning for warning in warnings)
+                if not has_failed:
+                    trial.check_durable(disk)
             assert disk.steps[number].kind == step.kind
             # Most failures are cleaned up after, and so leave what an earlier one left.
             left = has_failed, likeness(image_of(trial.site.results)), likeness(disk.synced_image())

@@ -111,9 +111,11 @@ def test_files_that_someone_else_put_in_the_output_or_at_the_log_stay(site, capl
     assert f"{log} is no longer the removal log of 'b'" in caplog.text
 
 
-def test_a_missing_output_is_written_whole(site):
+def test_a_missing_output_waits_for_its_ingest_to_be_repeated(site):
     shutil.rmtree(site.output("b"))
-    site.index.refresh()
+    assert "repeat its ingest" in site.index.refresh().datasets[0].problems[0]
+    site.ingest("b")
+    assert site.index.refresh().stale == ()
     assert tree(site.output("b")).keys() == {CHANGING, STEADY, "_SUCCESS"}
     assert texts_in(site.output("b")) == pages(3, 1, 4)
 

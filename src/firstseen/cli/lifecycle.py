@@ -70,9 +70,7 @@ def withdraw(
         tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), progress=True, **resources
     )
     for path in report.spared_files:
-        note(
-            f"warning: {path} was not deleted: it has changed since it was written, or is a source"
-        )
+        note(f"warning: {path} has changed since it was written or is a source, so it stays")
     if as_json:
         return say_json(report)
     space = (

@@ -16,8 +16,6 @@ from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 TAG_KEY = b"firstseen.dataset"
-#: Marks the log of a dry run, which the next run under its tag may replace.
-PREVIEW_KEY = b"firstseen.dry_run"
 
 
 def schema(snapshot: Snapshot) -> pa.Schema:
@@ -44,10 +42,9 @@ def batches(snapshot: Snapshot, dataset: Dataset) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch(arrays, schema=columns)
 
 
-def write(snapshot: Snapshot, dataset: Dataset, path: Path, is_preview: bool) -> Path:
+def write(snapshot: Snapshot, dataset: Dataset, path: Path) -> Path:
     """Write a dataset's log as a local file."""
-    metadata = {TAG_KEY: dataset.tag} | ({PREVIEW_KEY: ""} if is_preview else {})
-    draft, columns = draft_of(path), schema(snapshot).with_metadata(metadata)
+    draft, columns = draft_of(path), schema(snapshot).with_metadata({TAG_KEY: dataset.tag})
     with pq.ParquetWriter(str(draft), columns, compression="zstd") as writer:
         for batch in batches(snapshot, dataset):
             if len(batch):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from firstseen.artifacts.signatures import open_artifact
 from firstseen.operations.common import admission
-from firstseen.operations.common.logs import stage_requested_log
+from firstseen.operations.common.logs import publish_log, stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import check_destinations, list_inputs, screen_release
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
-from firstseen.output.saving import publish_file
 from firstseen.reports import IngestReport
 from firstseen.stages.checksum import checksum_release
 from firstseen.stages.write import stage_cleaned
@@ -42,8 +41,7 @@ def dedup(request: Request) -> IngestReport:
                 staged = stage_cleaned(run, after, dataset, output, every_file)
                 output.check_replaceable(run.engine, request.overwrite)
                 output.publish(staged)
-        if log and request.removals:
-            publish_file(log, request.removals)
+        publish_log(run, request, log, commits=False)
         report = report_on(run, after, request, release, "screened")
     if output:
         output.finish()

@@ -14,7 +14,7 @@ from firstseen.artifacts.signatures import OpenArtifact, open_artifact
 from firstseen.datasets.records import load_outputs, save_record
 from firstseen.errors import FirstseenError, IndexBusyError, OutputError
 from firstseen.operations.common import admission
-from firstseen.operations.common.logs import claim_log, release_log, stage_requested_log
+from firstseen.operations.common.logs import publish_log, release_log, stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import screen_release
@@ -24,7 +24,6 @@ from firstseen.operations.upkeep import merge_after_ingest, set_priority
 from firstseen.output.guard import Guard
 from firstseen.output.logs import discard_log, is_log_of
 from firstseen.output.publishing import Output, output_of
-from firstseen.output.saving import publish_file
 from firstseen.reports import IngestOutcome, IngestReport
 from firstseen.stages.checksum import Release, caching, checksum_release
 from firstseen.stages.run import Run, open_run
@@ -126,9 +125,7 @@ def _add(
             _retire(run, plan, old, release)
 
         # An output without _SUCCESS, which the index does not rely on yet.
-        if log and request.removals:
-            claim_log(run, request)
-            publish_file(log, request.removals)
+        publish_log(run, request, log, commits=not request.dry_run)
         if output:
             output.publish(staged)
 
@@ -177,9 +174,7 @@ def _repeat(
         output.finish()
     url = request.removals
     if url and not (url == dataset.removal_log and is_log_of(url, dataset.tag)):
-        log = stage_requested_log(run, before, request)
-        assert log
-        publish_file(log, url)
+        publish_log(run, request, stage_requested_log(run, before, request), commits=False)
     if not request.dry_run:
         admission.commit(locked, locked.manifest, dataset.tag, plan.settings, request.protect)
     return before

@@ -60,7 +60,9 @@ def withdraw(
                     note_path, msgspec.json.encode(note), note_path.with_suffix(".new")
                 )
             locked.commit(locked.manifest.withdrawn(tag))
-            history.record(root, "withdraw", tag, documents=dataset.counts.documents)
+            history.record(
+                root, "withdraw", tag, dataset.removal_log, documents=dataset.counts.documents
+            )
 
         # Only now: an index must never block documents that are in no output.
         purged, spared = _purge(engine, locked, note) if purging and note.outputs else (0, [])

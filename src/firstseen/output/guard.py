@@ -129,8 +129,15 @@ def lies_in(url: str, folder: str) -> bool:
 
 
 def _check_outside(url: str, name: str, what: str, place: str | None) -> None:
-    if place and lies_in(place, url):
+    if place and any(lies_in(step, url) for step in (place, *_links_to(place))):
         raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
+
+
+def _links_to(place: str) -> Iterator[str]:
+    """The folders that hold a link on the way to a place. Emptying one would cut the place off."""
+    if corpus.is_local(place):
+        steps = (Path(place), *Path(place).parents)
+        yield from (str(step.parent) for step in steps if step.is_symlink())
 
 
 def _indexes_around(url: str) -> Iterator[tuple[str, str]]:

@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from firstseen import corpus
 from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
-from firstseen.datasets.removal_log import PREVIEW_KEY, TAG_KEY
+from firstseen.datasets.removal_log import TAG_KEY
 from firstseen.output.folders import folder_at
-from firstseen.output.guard import taken
 
 
 def is_log_of(url: str, tag: str) -> bool:
     """Whether the file at `url` is the log of some dataset with this tag."""
     return _metadata(url).get(TAG_KEY) == tag.encode()
-
-
-def check_log_replaceable(staged: Path, url: str) -> None:
-    """Refuse to replace the log of another run, unless it is a dry run's or has the same bytes."""
-    is_other = entry_at(url) and PREVIEW_KEY not in _metadata(url)
-    if is_other and corpus.digest(url) != corpus.digest(str(staged)):
-        raise taken(url)
 
 
 def discard_log(url: str, tag: str) -> None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import logging
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -16,17 +18,30 @@ from firstseen.reports import Event
 
 HISTORY = "HISTORY"
 _TAIL_BYTES = 1 << 14
+T = TypeVar("T")
 
 
-class _Whereabouts(msgspec.Struct):
+class _Places(msgspec.Struct):
+    """What a line has besides its `Event`."""
+
     index: str
+    dataset: str | None
+    #: The removal log that a withdrawal leaves behind.
+    log: str | None = None
 
 
-def record(root: Path, operation: str, dataset: str | None = None, **figures: int) -> None:
+def record(
+    root: Path,
+    operation: str,
+    dataset: str | None = None,
+    log: str | None = None,
+    /,
+    **figures: int,
+) -> None:
     """Add a line. The operation is already committed, so a failure here is only a warning."""
     event = Event(datetime.now(UTC).isoformat(timespec="seconds"), operation, dataset, figures)
     path = root / HISTORY
-    line = json.dumps(vars(event) | {"index": str(root)}).encode()
+    line = json.dumps(vars(event) | {"index": str(root)} | ({"log": log} if log else {})).encode()
     try:
         with disk.Writer(path, create=not path.exists()) as writer:
             # The line break comes first, so that a line torn by a crash spoils only itself.
@@ -37,12 +52,7 @@ def record(root: Path, operation: str, dataset: str | None = None, **figures: in
 
 def read(root: Path) -> tuple[Event, ...]:
     """Every whole line, oldest first."""
-    events = []
-    with suppress(FileNotFoundError):
-        for line in (root / HISTORY).read_bytes().splitlines():
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                events.append(msgspec.json.decode(line, type=Event))
-    return tuple(events)
+    return tuple(_lines(root, Event))
 
 
 def last_place(root: Path) -> Path | None:
@@ -51,5 +61,17 @@ def last_place(root: Path) -> Path | None:
         file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         for line in reversed(file.read().splitlines()):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                return Path(msgspec.json.decode(line, type=_Whereabouts).index)
+                return Path(msgspec.json.decode(line, type=_Places).index)
     return None
+
+
+def logs_left_by(root: Path, tag: str) -> list[str]:
+    """Where the datasets that were withdrawn under a tag had their removal logs."""
+    return [line.log for line in _lines(root, _Places) if line.log and line.dataset == tag]
+
+
+def _lines(root: Path, kind: type[T]) -> Iterator[T]:
+    with suppress(FileNotFoundError):
+        for line in (root / HISTORY).read_bytes().splitlines():
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                yield msgspec.json.decode(line, type=kind)

@@ -1,4 +1,9 @@
-"""Staging a removal log, and making sure that it replaces no other."""
+"""Staging and publishing a removal log, so that it never replaces another index's.
+
+A log's bytes name only its tag. So a log that no manifest names is known by a *claim*, an empty
+file. That lies in the index for an ingest that has not committed yet, and in the user's cache
+folder for a run that commits nothing.
+"""
 
 from __future__ import annotations
 
@@ -8,50 +13,75 @@ from pathlib import Path
 import xxhash
 
 from firstseen import corpus, disk
+from firstseen.corpus.locations import entry_at
 from firstseen.datasets import removal_log
 from firstseen.operations.common.request import Request
-from firstseen.output.logs import check_log_replaceable
+from firstseen.operations.common.throwaway import user_cache
+from firstseen.output.guard import taken
+from firstseen.output.saving import publish_file
 from firstseen.stages.run import Run
+from firstseen.store import history
 from firstseen.store.folder import SCRATCH
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 
-def stage_log(run: Run, snapshot: Snapshot, dataset: Dataset, is_preview: bool = False) -> Path:
+def stage_log(run: Run, snapshot: Snapshot, dataset: Dataset) -> Path:
     """Write a dataset's removal log into the scratch folder."""
-    return run.one("log", removal_log.write, snapshot, dataset, run.new_path("log"), is_preview)
+    return run.one("log", removal_log.write, snapshot, dataset, run.new_path("log"))
 
 
 def stage_requested_log(
     run: Run, snapshot: Snapshot, request: Request, recorded: str | None = None
 ) -> Path | None:
-    """Stage any log that a request asks for, unless another run's is in its place.
+    """Stage any log that a request asks for, unless a different one of another run is in its place.
 
     `recorded` is where the dataset under this tag has its log now.
     """
     if not (url := request.removals):
         return None
-    staged = stage_log(run, snapshot, snapshot.manifest.require(request.tag), request.dry_run)
-    is_own = recorded and corpus.place_of(recorded) == corpus.place_of(url)
-    if not (request.overwrite or is_own or _claim_of(run, request).exists()):
-        check_log_replaceable(staged, url)
+    staged = stage_log(run, snapshot, snapshot.manifest.require(request.tag))
+    if entry_at(url) and not request.overwrite and not _index_claim(run, request).exists():
+        own = [recorded, *history.logs_left_by(run.root, request.tag)]
+        is_own = corpus.place_of(url) in {corpus.place_of(place) for place in own if place}
+        digest = corpus.digest(url)
+        if not (
+            is_own or _user_claim(url, digest).exists() or digest == corpus.digest(str(staged))
+        ):
+            raise taken(url)
     return staged
 
 
-def claim_log(run: Run, request: Request) -> None:
-    """Note in the index that a log is being published, for a retry to know it for its own."""
-    if request.removals and not request.dry_run:
-        claim = _claim_of(run, request)
-        disk.replace_file(claim, b"", run.new_path("claim"))
+def publish_log(run: Run, request: Request, staged: Path | None, *, commits: bool) -> None:
+    """Claim a staged log, and put it in its place. After a commit, call `release_log`."""
+    if not (staged and request.removals):
+        return
+    user_claim = _user_claim(request.removals, corpus.digest(str(staged)))
+    if commits:
+        disk.replace_file(_index_claim(run, request), b"", run.new_path("claim"))
         disk.sync(run.root)
+    with suppress(OSError):  # Without it, replacing this log later needs --overwrite.
+        if commits:
+            user_claim.unlink()
+        else:
+            user_claim.parent.mkdir(parents=True, exist_ok=True)
+            user_claim.touch()
+    publish_file(staged, request.removals)
 
 
 def release_log(run: Run, request: Request) -> None:
-    """Delete that note, once the manifest names the log."""
+    """Delete the claim on a log that the manifest now names."""
     with suppress(OSError):
-        disk.remove(_claim_of(run, request))
+        disk.remove(_index_claim(run, request))
 
 
-def _claim_of(run: Run, request: Request) -> Path:
-    name = xxhash.xxh3_128_hexdigest(ascii((request.tag, request.removals)).encode())
-    return run.root / SCRATCH / f"log-{name}"
+def _index_claim(run: Run, request: Request) -> Path:
+    return run.root / SCRATCH / f"log-{_name_for(request.tag, request.removals)}"
+
+
+def _user_claim(url: str, digest: str) -> Path:
+    return user_cache() / "logs" / _name_for(corpus.place_of(url), digest)
+
+
+def _name_for(*parts: str | None) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(parts).encode())

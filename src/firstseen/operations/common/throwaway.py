@@ -20,6 +20,11 @@ from firstseen.stages.run import Run, open_run
 from firstseen.store import folder
 
 
+def user_cache() -> Path:
+    """firstseen's folder among the user's caches."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstseen"
+
+
 @contextmanager
 def throwaway(request: Request) -> Iterator[tuple[Run, Path]]:
     """A run, and a folder for its sketches that an interrupted run with the same output shares.
@@ -31,9 +36,8 @@ def throwaway(request: Request) -> Iterator[tuple[Run, Path]]:
     if output and corpus.is_local(output) and (not scratch or lies_in(str(scratch), output)):
         root = Path(output) / f"{WORK_PREFIX}index"
     else:
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstseen"
         name = WORK_PREFIX + xxhash.xxh3_64_hexdigest(repr(output).encode())
-        root = (scratch or caches) / name
+        root = (scratch or user_cache()) / name
     with disk.leaving_no_empty(root):
         folder.create(root, Settings(), exist_ok=True)  # For its lock: nothing is ever committed.
         try:

@@ -52,7 +52,7 @@ def test_a_folder_is_listed_in_byte_order_without_clutter(tree):
 
 
 def test_passed_over_files_that_look_like_data(tmp_path):
-    data = ["a.csv", "b.TSV.gz", "data-00000-of-00002.arrow", "notes.txt", "all.tar", "c.jsonl.lz4"]
+    data = ["a.csv", "b.TSV.gz", "data-00000-of-00002.orc", "notes.txt", "all.tar", "c.jsonl.lz4"]
     data += ["part-00003", "000000_0", "wiki_07", "d.parquet.tmp"]
     other = [
         "README",

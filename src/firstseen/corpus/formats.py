@@ -31,8 +31,9 @@ _TABLE = (
         rf"\.(jsonl|ndjson|json)(\.({'|'.join(_CODEC_OF_SUFFIX)}))?",
         "JSON Lines (.jsonl, .ndjson or .json, plain or with .gz, .zst, .zstd, .bz2 or .xz)",
     ),
+    Format("arrow", r"\.(arrow|arrows|feather|ipc)", "Arrow (.arrow, .feather or .ipc)"),
 )
-FORMATS = " and ".join(known.description for known in _TABLE)
+FORMATS = ", ".join(known.description for known in _TABLE)
 
 
 def format_named(name: str) -> Format | None:

@@ -15,6 +15,11 @@ from firstseen import FirstseenError
 NAMES = {
     "corpora": "build the prose and code corpora, if they are missing",
     "accuracy": "removals against exact Jaccard similarity",
+    "rules": "the rule kept beside seen, and long chains",
+    "passages": "the passage method beside a suffix array",
+    "peers": "whole commands beside datatrove and rensa",
+    "histories": "refresh and lookup with a thousand datasets",
+    "short_texts": "band_keys on short texts, beside an older commit",
     "state": "bytes of index per document",
     "agreement": "equal results with dupekit and with plain sets",
     "sketching": "text to keys, beside Daft, rensa, datasketch and dupekit",
@@ -39,7 +44,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="names:\n" + "\n".join(f"  {name:10} {what}" for name, what in NAMES.items()),
+        epilog="names:\n" + "\n".join(f"  {name:16} {what}" for name, what in NAMES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -11,14 +11,19 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from firstseen.arrays import Ints, Words
+from firstseen.arrays import Bools, Ints, Words
 
 _BUCKET_BITS = 25
 
 
 @numba.njit(cache=True)
-def best_earlier(offsets: Ints, hashes: Words, floor: float) -> NDArray[np.float64]:
-    """For the sets that `shingle_hashes` gives. Similarities below `floor` are given as 0."""
+def best_earlier(
+    offsets: Ints, hashes: Words, counts_as_earlier: Bools, floor: float
+) -> NDArray[np.float64]:
+    """For the sets that `shingle_hashes` gives. Similarities below `floor` are given as 0.
+
+    Only the documents flagged in `counts_as_earlier` are compared with.
+    """
     sizes = offsets[1:] - offsets[:-1]
     tails = np.maximum(np.ceil(floor * sizes - 1e-9).astype(np.int64) - 1, 0)
     # Shingles that share a bucket share a count. That blurs the order, which is still one order.
@@ -54,7 +59,7 @@ def best_earlier(offsets: Ints, hashes: Words, floor: float) -> NDArray[np.float
                     best[document] = max(best[document], similarity)
             hits[other] = 0
 
-        if best[document] < 1:  # An equal set is in the index already.
+        if counts_as_earlier[document] and best[document] < 1:  # Or an equal set is in the index.
             for shingle in prefix:
                 links[used], holders[used] = heads[_bucket(shingle)], document
                 shingles[used], heads[_bucket(shingle)] = shingle, used

@@ -5,7 +5,7 @@ release after a small one that it overlaps, merge the two with `compact --full`,
 one, and `refresh`. Each step is a process of its own, run once. Both budgets must keep the same
 documents, which after the ingest are just the new ones.
 
-Then three files whose bytes are spread awkwardly, each deduplicated under the least budget.
+Then four files whose bytes are spread awkwardly, each deduplicated under the least budget.
 """
 
 from __future__ import annotations
@@ -68,6 +68,7 @@ def _awkward_files(bench: Bench) -> None:
         ("20,000 rows of 2,000 float columns", _many_columns, "fuzzy"),
         ("199,200 null images, then 800 of 1 MiB", _late_images, "fuzzy"),
         ("One record of 10 million lines", _many_lines, "paragraph"),
+        ("One document of 100 MB, half of it repeats", _long_document, "passage"),
     ]
     rows = []
     for title, write, method in cases:
@@ -109,6 +110,13 @@ def _late_images(stem: Path, divisor: int) -> Path:
 def _many_lines(stem: Path, divisor: int) -> Path:
     path = stem.with_suffix(".jsonl")
     path.write_text(json.dumps({"text": "a\n" * (10_000_000 // divisor)}) + "\n")
+    return path
+
+
+def _long_document(stem: Path, divisor: int) -> Path:
+    half = ". ".join(stream.texts(0, 520_000 // divisor).to_pylist())
+    path = stem.with_suffix(".jsonl")
+    path.write_text(json.dumps({"text": f"{half}. {half}"}) + "\n")
     return path
 
 

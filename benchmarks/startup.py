@@ -32,7 +32,7 @@ def run(bench: Bench) -> None:
     commit = os.environ.get("STARTUP_AGAINST", RELEASED)
     with bench.scratch() as home:
         (home / "one.jsonl").write_text(json.dumps(DOCUMENT) + "\n")
-        _unpack(commit, home / "older")
+        unpack(commit, home / "older")
         shutil.copytree(
             Path(firstseen.__file__).parent,
             home / "now/src/firstseen",
@@ -58,7 +58,8 @@ def run(bench: Bench) -> None:
     bench.report("startup", "`dedup` of one document, as a whole process", rows)
 
 
-def _unpack(commit: str, folder: Path) -> None:
+def unpack(commit: str, folder: Path) -> None:
+    """Put a commit's `src` in a folder."""
     command = ["git", "-C", str(Path(__file__).parents[1]), "archive", commit, "src"]
     archived = subprocess.run(command, capture_output=True)
     if archived.returncode:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 from firstseen.corpus import Reading
 from firstseen.errors import SettingsError
 from firstseen.methods import ATTRIBUTE_KINDS, method_of
-from firstseen.operations.common.request import Location, Options, request_for
+from firstseen.operations.common.request import Location, Options, location, request_for
 from firstseen.reports import AttributesReport, IngestReport
 from firstseen.settings import Choice, Settings
 
@@ -52,6 +52,7 @@ def dedup(
     on_error: str = "fail",
     signatures: Location | None = None,
     order: str = "paths",
+    report: Location | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -61,6 +62,7 @@ def dedup(
     Args:
         order: `paths` takes files in the order of their paths, and `arguments` in that of `inputs`.
             Of two copies, the earlier stays.
+        report: An HTML file for a page of charts, clusters and sample matches.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
             local `output`, or else in the user's cache folder.
 
@@ -84,7 +86,11 @@ def dedup(
         overwrite=overwrite,
         in_argument_order=order == "arguments",
     )
-    return dedup(request)
+    if report is None:
+        return dedup(request)
+    from firstseen.insight.report.of_dedup import dedup_with_report
+
+    return dedup_with_report(request, location(report))
 
 
 def attributes(

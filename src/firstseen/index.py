@@ -304,11 +304,12 @@ class Index:
 
     def _snapshot(self) -> Snapshot:
         """The last commit, opened again only if there has been another."""
-        from firstseen.store.checking import pinned_and_checked
+        from firstseen.insight.view import open_view
 
         commit, opened = folder.manifest_bytes(self.path), self._opened
         if opened is None or opened[0] != commit:
-            self._opened = opened = commit, pinned_and_checked(self.path)
+            with open_view(self.path, {}) as view:
+                self._opened = opened = commit, view.for_lookups()
         return opened[1]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -46,6 +46,8 @@ class IngestReport(Figures):
     skipped: tuple[str, ...] = ()
     output: str | None = None
     removals: str | None = None
+    #: The page that `dedup` wrote, if it was asked to.
+    report: str | None = None
     #: The datasets that wait for `refresh`.
     stale: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -93,7 +93,11 @@ def test_no_layout_and_no_flag_loses_a_file(project, seed):
         if kind != "dedup":
             safe += [dataset.source for dataset in live.values()]
         others = [d.output for d in live.values() if d.output and d.dataset != tag]
-        outputs = {p: data for folder in others for p, data in files_in(project / folder).items()}
+        outputs = {
+            p: data
+            for folder in others
+            for p, data in files_in((project / folder).resolve()).items()
+        }
         with suppress(FirstseenError):
             if kind == "dedup":
                 firstseen.dedup(project / "raw" / source, method="exact", **options)

@@ -8,7 +8,7 @@ from firstseen.errors import DatasetError
 from firstseen.operations import refresh
 from firstseen.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
-from operations.support import identities, interrupted, pages
+from operations.support import Site, identities, interrupted, pages
 
 CHANGING, STEADY = "deep/part-0.jsonl", "part-1.parquet"
 
@@ -148,7 +148,8 @@ def test_a_withdrawal_between_an_interrupted_refresh_and_its_retry(site):
     assert texts_in(site.results / "clean") == pages(7, 6, 8)
 
 
-def test_a_long_history_is_refreshed_in_few_commits(site, monkeypatch):
+def test_a_long_history_is_refreshed_in_few_commits(tmp_path, monkeypatch):
+    site = Site(tmp_path / "long").create()
     for number in range(9):
         site.release(str(number), [0, number + 1], [number])
         site.ingest(str(number))

@@ -5,20 +5,46 @@ from __future__ import annotations
 import logging
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from firstseen.cli import cleaning, insight, lifecycle, tune, warmup
-from firstseen.cli.printing import note
+from firstseen.cli.printing import keep_quiet, note, remark
 from firstseen.cli.process import short_lived
 from firstseen.errors import FirstseenError
 from firstseen.version import __version__
 
+_SECTIONS = {
+    "Clean a corpus": ("dedup", "ingest", "run", "decontaminate"),
+    "See what was removed": ("explain", "removals", "clusters", "report"),
+    "Change an index": ("withdraw", "prioritize", "refresh"),
+    "Look after an index": ("status", "verify", "compact", "protect", "unprotect"),
+}
+
+
+class _Sections(TyperGroup):
+    """Lists the commands by what they are for."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        listed = {name for names in _SECTIONS.values() for name in names}
+        others = tuple(name for name in self.commands if name not in listed)
+        width = max(map(len, self.commands))
+        for title, names in (_SECTIONS | {"More": others}).items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self.commands[name].get_short_help_str(80))
+                        for name in names
+                    ]
+                )
+
+
 app = typer.Typer(
     help="Remove duplicate text from a growing corpus, one release at a time.",
     no_args_is_help=True,
-    add_completion=False,
+    cls=_Sections,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -47,7 +73,7 @@ def _options(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+        (note if record.levelno > logging.INFO else remark)(record.getMessage())
 
 
 def main() -> None:
@@ -63,6 +89,7 @@ def main() -> None:
 
 def run() -> None:
     """Run a command. The exit status is 0 if done, 1 on an error, 2 for usage, 130 if stopped."""
+    keep_quiet(False)
     try:
         app(prog_name="firstseen")
     except SystemExit as ending:

@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from firstseen import functions
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, say, say_json
+from firstseen.cli.printing import note, remark, say, say_json
 from firstseen.cli.summary import summarise
 from firstseen.index import Index
 from firstseen.methods import ATTRIBUTE_KINDS
@@ -24,9 +24,7 @@ app = Typer()
 def ingest(
     *,
     inputs: options.Inputs,
-    index: Annotated[
-        str, Option(metavar="DIR", help="The index's folder. The first ingest creates it.")
-    ],
+    index: options.IndexDir,
     dataset: Annotated[str, Option(metavar="TAG", help="A name for this release.")],
     output: Annotated[
         str | None,
@@ -56,8 +54,10 @@ def ingest(
 ) -> None:
     """Clean a release against itself and all earlier ones.
 
-    The first ingest stores the settings, and later ones need not repeat them. After an
-    interruption, run the same command again.
+    The first ingest creates the index and stores the settings, so later ones need not repeat them.
+    After an interruption, run the same command again.
+
+    Example: firstseen ingest raw/may --index corpus.index --dataset may --output clean/may
     """
     started = time.monotonic()
     report = Index(index).ingest(
@@ -74,14 +74,13 @@ def ingest(
         **reading,
         verify=False if no_verify else None,
         **settings,
-        progress=True,
         **resources,
     )
     if report.created:
-        note(f"created a new index at {Index(index).path}")
+        remark(f"created a new index at {Index(index).path}")
     summarise(report, started, as_json)
     if dry_run:
-        note("dry run: the index is unchanged")
+        remark("dry run: the index is unchanged")
 
 
 @app.command()
@@ -91,6 +90,10 @@ def dedup(
     inputs: options.Inputs,
     output: Annotated[str, Option(metavar="DIR", help="Where the cleaned files go.")],
     removals: options.Removals = None,
+    report_page: Annotated[
+        str | None,
+        Option("--report", metavar="FILE.html", help="Write one offline page of what went."),
+    ] = None,
     order: Annotated[
         Literal["paths", "arguments"],
         Option(help="Of copies in two files, keep the one that comes first in this order."),
@@ -104,20 +107,23 @@ def dedup(
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Clean files against each other, and keep no index."""
+    """Clean files against each other, and keep no index.
+
+    Example: firstseen dedup raw --output clean
+    """
     started = time.monotonic()
     report = functions.dedup(
         inputs,
         output=output,
         removals=removals,
         signatures=signatures,
+        report=report_page,
         order=order,
         overwrite=overwrite,
         scratch=scratch,
         **reading,
         verify=False if no_verify else None,
         **settings,
-        progress=True,
         **resources,
     )
     summarise(report, started, as_json)
@@ -155,7 +161,6 @@ def attributes(
         min_chars=min_chars,
         **reading,
         **settings,
-        progress=True,
         **resources,
     )
     for warning in report.warnings:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, cast
 
 from typer import BadParameter, Option, Typer
 
@@ -54,6 +54,8 @@ def explain(
 
     Name a document with --dataset, and either --id or --file and --row. Without those, the text
     comes from --text or from standard input.
+
+    Example: firstseen explain --index corpus.index --dataset may --id page-17
     """
     if (dataset, label, file, row) == (None, None, None, None):
         from firstseen.insight.explain import explain_text
@@ -61,13 +63,13 @@ def explain(
         if text is None and sys.stdin.isatty():
             raise BadParameter("name a document with --dataset and --id, or give --text")
         root = Index.open(index).path
-        sighting = explain_text(root, _given_text(text), group, _shown(resources))
+        sighting = explain_text(root, _given_text(text), group, _local(resources))
         return say_json(sighting) if as_json else printing.say_sighting(sighting, full)
     if text is not None:
         raise BadParameter("--text is looked up in all datasets; omit the options that name one")
     if dataset is None or (label is None) == (row is None) or None not in (label, file):
         raise BadParameter("name a document with --dataset, and either --id or --file and --row")
-    result = Index(index).explain(dataset, id=label, file=file, row=row, progress=True, **resources)
+    result = Index(index).explain(dataset, id=label, file=file, row=row, **resources)
     return say_json(result) if as_json else printing.say_explanation(result, full)
 
 
@@ -142,7 +144,7 @@ def clusters(
     from firstseen.output import saving
     from firstseen.output.guard import Guard
 
-    with open_view(Index(index).path, _shown(resources)) as view:
+    with open_view(Index(index).path, _local(resources)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
         if output is not None:
             output = location(output)
@@ -175,16 +177,14 @@ def report(
     """Write one offline page of charts, clusters and sample matches."""
     from firstseen.insight.report.page import write_report
 
-    written = write_report(Index(index).path, output, top, pairs, overwrite, _shown(resources))
+    written = write_report(Index(index).path, output, top, pairs, overwrite, _local(resources))
     if as_json:
         return say_json(written)
     say(f"{written.output}: {counted(written.datasets, 'dataset')}, {size(written.bytes)}")
 
 
-def _shown(resources: options.RunningLocally) -> Resources:
-    return Resources(
-        workers=resources.get("workers"), memory=resources.get("memory"), progress=True
-    )
+def _local(resources: options.RunningLocally) -> Resources:
+    return cast(Resources, resources)
 
 
 def _given_text(option: str | None) -> str:

@@ -65,9 +65,12 @@ def withdraw(
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Forget a dataset. Later ones are stale until a refresh."""
+    """Forget a dataset. Later ones are stale until a refresh.
+
+    Example: firstseen withdraw may --index corpus.index --purge-output
+    """
     report = Index(index).withdraw(
-        tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), progress=True, **resources
+        tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), **resources
     )
     for path in report.spared_files:
         note(f"warning: {path} has changed since it was written or is a source, so it stays")
@@ -109,14 +112,16 @@ def refresh(
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Decide stale datasets again, and rewrite what changes."""
+    """Decide stale datasets again, and rewrite what changes.
+
+    Example: firstseen refresh --index corpus.index
+    """
     report = Index(index).refresh(
         dry_run=dry_run,
         sources=sources or (),
         outputs=outputs or (),
         listed=listed,
         rule=rule,
-        progress=True,
         **resources,
     )
     if as_json:
@@ -144,7 +149,7 @@ def prioritize(
     as_json: options.Json = False,
 ) -> None:
     """Choose whose copy stays, by moving a dataset in the order."""
-    report = Index(index).prioritize(tag, priority, progress=True, **resources)
+    report = Index(index).prioritize(tag, priority, **resources)
     if as_json:
         return say_json(report)
     say(f"{tag}: priority {priority}, place {report.order.index(tag) + 1} of {len(report.order)}")
@@ -161,7 +166,7 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Keep a dataset in its own segment, for a quick withdrawal."""
-    Index(index).protect(tag, progress=True, **resources)
+    Index(index).protect(tag, **resources)
     say_json({"dataset": tag, "protected": True}) if as_json else say(f"{tag}: protected")
 
 
@@ -185,7 +190,7 @@ def compact(
     as_json: options.Json = False,
 ) -> None:
     """Merge segments, and reclaim withdrawn datasets' space."""
-    report = Index(index).compact(full=full, fanout=fanout, progress=True, **resources)
+    report = Index(index).compact(full=full, fanout=fanout, **resources)
     if as_json:
         return say_json(report)
     say(
@@ -203,7 +208,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check every byte of an index, and name what is damaged."""
-    report = Index(index).verify(progress=True, **resources)
+    report = Index(index).verify(**resources)
     if as_json:
         say_json(report)
     elif report.ok:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypedDict
 
 from typer import Argument, Option
 
+from firstseen.cli import printing
 from firstseen.methods import TEXT_METHODS
 from firstseen.settings import PRESETS
 
@@ -14,7 +15,9 @@ Inputs = Annotated[
     Argument(metavar="INPUT", help="Parquet or JSONL files, folders, globs or URLs."),
 ]
 Tag = Annotated[str, Argument(metavar="TAG", help="The dataset's tag.")]
-IndexDir = Annotated[str, Option("--index", metavar="DIR", help="The index's folder.")]
+IndexDir = Annotated[
+    str, Option("--index", metavar="DIR", envvar="FIRSTSEEN_INDEX", help="The index's folder.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value instead of text.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Delete other files that are in the output's place.")
@@ -57,16 +60,48 @@ NoVerify = Annotated[
 ]
 
 
-class RunningLocally(TypedDict, total=False):
-    """How to run on this machine."""
+def _unless_off(progress: bool | None) -> bool:
+    return progress is not False
 
+
+def _keeping_quiet(progress: bool | None) -> bool:
+    printing.keep_quiet(progress is False)
+    return progress is not False
+
+
+class _Budget(TypedDict, total=False):
     workers: Annotated[int, Option(metavar="N", help="Tasks at once (default: one per CPU).")]
     memory: Annotated[str, Option(metavar="SIZE", help="The budget for all workers, such as 4GiB.")]
 
 
-class Running(RunningLocally, total=False):
-    """How to run."""
+class RunningLocally(_Budget, total=False):
+    """How to run a command that only reads, and whose result is what it prints."""
 
+    progress: Annotated[
+        bool,
+        Option(
+            "--progress/--quiet",
+            " /-q",
+            help="Show progress, or only results.",
+            callback=_unless_off,
+            show_default=False,
+        ),
+    ]
+
+
+class Running(_Budget, total=False):
+    """How to run a command that writes files."""
+
+    progress: Annotated[
+        bool,
+        Option(
+            "--progress/--quiet",
+            " /-q",
+            help="Show progress and a summary, or only warnings and errors.",
+            callback=_keeping_quiet,
+            show_default=False,
+        ),
+    ]
     ray: Annotated[
         str,
         Option(

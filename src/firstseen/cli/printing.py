@@ -10,11 +10,27 @@ import msgspec
 
 from firstseen.phrases import plain
 
+_is_quiet = False
+
+
+def keep_quiet(is_quiet: bool) -> None:
+    """From now on print only JSON, warnings and errors; or everything again."""
+    global _is_quiet
+    _is_quiet = is_quiet
+
 
 def say(text: str = "") -> None:
     """Print a line of the result."""
+    if _is_quiet:
+        return
     encoding = sys.stdout.encoding or "utf-8"
     print(plain(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def remark(text: str) -> None:
+    """Print something that is worth knowing, but is neither the result nor a warning."""
+    if not _is_quiet:
+        note(text)
 
 
 def note(text: str) -> None:

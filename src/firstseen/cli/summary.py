@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from firstseen.cli.printing import note, say, say_json
+from firstseen.cli.printing import note, remark, say, say_json
 from firstseen.methods import METHODS
 from firstseen.phrases import counted, size
 from firstseen.reports import IngestReport
@@ -21,9 +21,9 @@ def summarise(report: IngestReport, started: float, as_json: bool) -> None:
     else:
         _say_figures(report, time.monotonic() - started)
     for file in report.passed_over_files[:_PASSED_OVER_SHOWN]:
-        note(f"passed over {file.url}" + (f" ({size(file.size)})" if file.size else ""))
+        remark(f"passed over {file.url}" + (f" ({size(file.size)})" if file.size else ""))
     if (more := report.passed_over - _PASSED_OVER_SHOWN) > 0:
-        note(f"passed over {more:,} more; --json lists up to a thousand")
+        remark(f"passed over {more:,} more; --json lists up to a thousand")
     for problem in report.skipped[:_SKIPPED_SHOWN]:
         note(f"skipped {problem}")
     if (more := report.counters["input/skipped_records"] - _SKIPPED_SHOWN) > 0:
@@ -65,6 +65,10 @@ def _say_figures(report: IngestReport, seconds: float) -> None:
         if rest := ranked[_DATASETS_SHOWN:]:
             parts.append(f"{sum(count for _, count in rest):,} in {counted(len(rest), 'other')}")
         say(f"  matches of the removals: {', '.join(parts)}")
-    for label, place in (("output", report.output), ("removal log", report.removals)):
+    for label, place in (
+        ("output", report.output),
+        ("removal log", report.removals),
+        ("report", report.report),
+    ):
         if place:
             say(f"  {label}: {place}")

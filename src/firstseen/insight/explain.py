@@ -67,7 +67,7 @@ def explain_text(root: Path, text: str, group: str | None, resources: Resources)
     with open_view(root, resources) as view:
         (texts,) = text_chunks([text])
         groups = groups_for(view.settings, None if group is None else [group], 1)
-        found, text = find(view.snapshot, texts, groups), texts[0].as_py()
+        found, text = find(view.for_lookups(), texts, groups), texts[0].as_py()
         if not found.units.size:
             return Sighting(seen=False)
         if view.method.has_spans:

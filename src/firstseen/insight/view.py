@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from firstseen.arrays import Ints
 from firstseen.datasets.decisions import Decisions, matches_by_dataset
 from firstseen.datasets.naming import Names
-from firstseen.engine import Engine, Resources, open_engine
+from firstseen.engine import Resources, open_engine
 from firstseen.methods import method_of
 from firstseen.reports import Place
 from firstseen.settings import follows_matches
@@ -20,6 +20,7 @@ from firstseen.stages.decide import decided
 from firstseen.stages.run import Run
 from firstseen.store import checking
 from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
 
 
 class View:
@@ -30,9 +31,8 @@ class View:
         snapshot: The same state, but for the datasets that `current` has decided again.
     """
 
-    def __init__(self, engine: Engine, root: Path, scratch: Path) -> None:
-        self.run = Run(engine, root, scratch)
-        self.snapshot = checking.pinned_and_checked(root)
+    def __init__(self, run: Run, snapshot: Snapshot) -> None:
+        self.run, self.snapshot = run, snapshot
         self.recorded = self.snapshot.manifest
         self.settings = self.snapshot.settings
         self.names = Names(self.snapshot)
@@ -46,6 +46,12 @@ class View:
             if each.stale:
                 self.snapshot = decided(self.run, self.snapshot, replace(each, stale=False))
         return self.snapshot.manifest.require(dataset.tag)
+
+    def for_lookups(self) -> Snapshot:
+        """The state that a next dataset would be decided against, after a refresh."""
+        if follows_matches(self.settings) and self.recorded.datasets:
+            self.current(self.recorded.datasets[-1])
+        return self.snapshot
 
     def decisions(self, dataset: Dataset) -> Decisions:
         """A dataset's current decisions. Their checksum vouches that every chain has an end."""
@@ -72,4 +78,4 @@ def open_view(root: Path, resources: Resources) -> Iterator[View]:
         open_engine({**resources, "ray": None}) as engine,
         tempfile.TemporaryDirectory(prefix="firstseen-") as scratch,
     ):
-        yield View(engine, root, Path(scratch))
+        yield View(Run(engine, root, Path(scratch)), checking.pinned_and_checked(root))

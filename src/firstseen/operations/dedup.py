@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from firstseen.artifacts.signatures import open_artifact
 from firstseen.operations.common import admission
 from firstseen.operations.common.logs import publish_log, stage_requested_log
@@ -12,12 +14,17 @@ from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
 from firstseen.reports import IngestReport
 from firstseen.stages.checksum import checksum_release
+from firstseen.stages.run import Run
 from firstseen.stages.write import stage_cleaned
 from firstseen.store.manifest import Manifest
+from firstseen.store.snapshot import Snapshot
 
 
-def dedup(request: Request) -> IngestReport:
-    """Screen a release against an empty index, and write its output and log."""
+def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = None) -> IngestReport:
+    """Screen a release against an empty index, and write its output and log.
+
+    `inspect` is given that index just before it is deleted.
+    """
     admission.check_tag(request.tag)
     settings = request.choice.for_new_index()
     listing = list_inputs(request)
@@ -42,6 +49,8 @@ def dedup(request: Request) -> IngestReport:
                 output.check_replaceable(run.engine, request.overwrite)
                 output.publish(staged)
         publish_log(run, request, log, commits=False)
+        if inspect:
+            inspect(run, after)
         report = report_on(run, after, request, release, "screened")
     if output:
         output.finish()

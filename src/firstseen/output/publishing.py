@@ -10,6 +10,7 @@ import os
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,11 +63,15 @@ class Output:
 
     def own_files(self) -> list[FileRecord]:
         """Every version of a file that the owner may have left here."""
+        return self._recorded + self._claimed
+
+    @cached_property
+    def _claimed(self) -> list[FileRecord]:
         with suppress(msgspec.DecodeError):
             claim = msgspec.json.decode(self.folder.read(_CLAIM) or b"", type=_Claim)
             if claim.owner == self._owner:
-                return self._recorded + claim.files
-        return self._recorded
+                return claim.files
+        return []
 
     def sizes(self) -> dict[str, int]:
         """The files here. A link to a folder is followed only to the owner's files behind it."""
@@ -147,6 +152,7 @@ class Output:
         sizes = self.sizes() if keep is not None else {}
         claim = _Claim(self._owner, list(dict.fromkeys(own + records)))
         self.folder.put(_CLAIM, msgspec.json.encode(claim))
+        self._claimed = claim.files
         self.folder.remove([self._marker])
         if keep is not None:
             self.folder.remove(

@@ -18,9 +18,10 @@ def show(folder: Path, comment: str, command: str) -> None:
 
 
 def main(folder: Path) -> None:
-    """Ingest three releases, look at what went, and try out a withdrawal."""
+    """Clean some files, ingest three releases, look at what went, and run a recipe."""
     folder.mkdir()
     releases.make(folder)
+    show(folder, "Clean some files once.", "dedup in --output once")
     index = "--index corpus.index"
     for month in ("2026-01", "2026-02", "2026-03"):
         command = f"ingest crawl/{month} {index} --dataset {month} --output clean/{month}"
@@ -33,6 +34,9 @@ def main(folder: Path) -> None:
     show(folder, "Why did the least similar of them go?", command)
     show(folder, "The index that remembers all this.", f"status {index}")
     show(folder, "The same as a page with plots.", f"report {index} --output report.html")
+    print(f"\n# A recipe names datasets and steps.\n$ cat corpus.toml\n{releases.RECIPE}", end="")
+    show(folder, "Take each dataset through each step.", "run corpus.toml")
+    show(folder, "Nothing has changed, so there is nothing to do.", "run corpus.toml")
     print(f"\nThe files are in {folder}/. The examples in docs/ run in that folder.")
 
 

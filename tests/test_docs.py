@@ -36,7 +36,7 @@ def test_the_demo_shows_what_was_removed_and_why(demo):
     folder, shown = demo()
     assert shown.count("200 documents in 2 files, ingested") == 3
     assert "similarity" in shown.partition("$ firstseen explain")[2]
-    assert {"report.html", "clean/2026-03/_SUCCESS"} <= tree(folder).keys()
+    assert {"report.html", "clean/2026-03/_SUCCESS", "corpus/crawl/_SUCCESS"} <= tree(folder).keys()
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,26 @@ def test_examples_run(demo, run, monkeypatch, page):
                 run(*words[1:])  # Saves starting a process.
             else:
                 subprocess.run(line, shell=True, check=True)
+
+
+def test_the_readme_shows_real_output(run, tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/releases.py", tmp_path], check=True)
+    readme = (ROOT / "README.md").read_text()
+    assert f"```toml\n{(tmp_path / 'corpus.toml').read_text()}```" in readme
+    sessions = re.findall(r"^```console\n\$ firstseen (.*?)\n(.*?)^```", readme, re.M | re.S)
+    assert len(sessions) == 2
+
+    def steady(text):
+        """Without the time, and the sizes of files, which depend on the version of PyArrow."""
+        return re.sub(r"\(\d+\.\d s\)|files between steps.*", "", text.replace(f"{tmp_path}/", ""))
+
+    for command, shown in sessions:
+        assert steady(run(*command.split()).out) == steady(shown)
+
+
+def test_the_manual_is_short():
+    pages = "README.md", "docs/guide.md", "docs/tasks.md"
+    assert sum(len((ROOT / page).read_text().split()) for page in pages) < 4000
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,0 +1,103 @@
+"""A table as a listing of one source, which the readers and stages take like that of a file."""
+
+from __future__ import annotations
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from msgspec.structs import replace
+
+from firstseen.corpus.buffers import offsets_of
+from firstseen.corpus.files import plan, read
+from firstseen.corpus.formats import IN_MEMORY_SUFFIX
+from firstseen.corpus.locations import locate
+from firstseen.corpus.memory import SOURCE_NAME, pieces
+from firstseen.corpus.memory.spooling import save
+from firstseen.corpus.memory.table import Table
+from firstseen.corpus.memory.values import Column, write_json_lines
+from firstseen.corpus.model import MAX_BATCH_ROWS, Batch
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.sources import Listing, Source
+from firstseen.errors import InputError
+
+
+@contextmanager
+def listed(
+    table: Table,
+    reading: Reading,
+    folder: Path,
+    *,
+    is_shared: bool = False,
+    is_remembered: bool = False,
+    called: str = "the table",
+) -> Iterator[Listing]:
+    """A listing with an empty root and one source, good until the block ends.
+
+    The source can be planned and read, but not rewritten: use `Table.edited` for that.
+
+    Args:
+        reading: With all that follows from the settings, as it says which columns to convert.
+        folder: A scratch folder, which the caller deletes.
+        is_shared: Other processes will read it, so the columns are written to the folder.
+        is_remembered: Have the source's digest tell these rows from others, which takes a pass.
+        called: The table's name in errors.
+    """
+    columns = _columns_for(table, reading)
+    is_arrow = not any(isinstance(column, list) for column in columns.values())
+    path = folder / (uuid.uuid4().hex + (IN_MEMORY_SUFFIX if is_arrow else ".jsonl"))
+    url = str(path)
+    try:
+        if is_arrow:
+            rows = pieces.held[url] = pa.table(columns)
+            if is_shared:
+                save(rows.schema, rows.to_batches(MAX_BATCH_ROWS), url + pieces.SHARED_SUFFIX)
+            path.touch()
+            if is_remembered:
+                path.write_text(_digest(locate(url, ""), reading))
+        else:
+            write_json_lines(columns, path)
+        yield Listing("", (replace(locate(url, ""), path=SOURCE_NAME),), ())
+    except InputError as error:
+        error.args = (str(error).replace(url, called),)
+        raise
+    finally:
+        pieces.held.pop(url, None)
+
+
+def batches_of(source: Source, reading: Reading) -> Iterator[Batch]:
+    """All the rows of a source, on this thread."""
+    for piece in plan(source, reading):
+        yield from read(piece, reading)
+
+
+def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
+    """The columns that are read. If one is missing, the error is to list all, so they are null."""
+    names = table.names()
+
+    def column_of(path: str) -> str:
+        return path if path in names else path.partition(".")[0]
+
+    wanted = {column_of(path) for path in (*reading.text_columns, *reading.label_columns())}
+    if all(column_of(path) in names for path, _ in reading.named_columns()):
+        return table.columns(sorted(wanted.intersection(names)))
+    # Even with no columns at all, the rows have to count.
+    return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))
+
+
+def _digest(source: Source, reading: Reading) -> str:
+    """A digest of what is read. It is the same for any kind of table, in any chunks."""
+    states: dict[tuple[int, str], xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
+    for batch in batches_of(source, reading):
+        for number, column in enumerate([batch.texts, batch.ids, batch.sort_keys, batch.groups]):
+            if column is not None:
+                values = column.view(pa.large_binary()).fill_null(b"")
+                offsets = offsets_of(values)
+                states[number, "lengths"].update(np.diff(offsets).data)
+                states[number, "bytes"].update(values.buffers()[2][offsets[0] : offsets[-1]])
+    return xxhash.xxh3_128_hexdigest(b"".join(state.digest() for state in states.values()))

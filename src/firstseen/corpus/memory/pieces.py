@@ -1,0 +1,71 @@
+"""The format of a table in memory. It is read like any other, but never rewritten.
+
+Its file holds no rows. It only stands for the table, so that every stage can treat it as a source.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from firstseen.corpus.memory.spooling import mapped
+from firstseen.corpus.memory.table import workable
+from firstseen.corpus.model import MAX_BATCH_ROWS, Batch, ColumnError, Piece
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.shelf import Shelf
+from firstseen.corpus.sources import Source
+from firstseen.corpus.tables.batches import batch_of, check_schema
+from firstseen.errors import InputError
+
+#: The tables that this process holds, by the url of their source.
+held: dict[str, pa.Table] = {}
+#: Other processes find the rows at the url with this after it.
+SHARED_SUFFIX = ".rows"
+#: Every piece walks the table's list of chunks, which may be long.
+_MAX_PIECES = 256
+
+
+def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
+    """Check the schema, and cut the table into equal ranges of rows."""
+    table = _table_of(source)
+    rows, size = len(table), max(table.nbytes, 1)
+    if not rows:
+        return [Piece(source, 0)]
+    with _naming(source):
+        check_schema(workable(table.slice(0, 0)).schema, reading, "")
+    step = -(-rows // min(-(-size // piece_bytes), _MAX_PIECES))
+    bounds = [(first, min(first + step, rows)) for first in range(0, rows, step)]
+    return [
+        Piece(source, size * (stop - start) // rows, start, stop, start) for start, stop in bounds
+    ]
+
+
+def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:
+    """The batches of a piece, whose `start` and `stop` count rows."""
+    count = piece.stop - piece.start
+    table = _table_of(piece.source).slice(piece.start, count)
+    step = min(max(count * batch_bytes // max(piece.size, 1), 1), MAX_BATCH_ROWS)
+    with _naming(piece.source):
+        for first in range(0, count, step):
+            rows = workable(table.slice(first, step))
+            batch = batch_of(rows, rows.schema, reading, piece.first_row + first)
+            yield batch._replace(stored_bytes=piece.size * len(rows) // count)
+
+
+def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
+    """Each row is a piece."""
+    return {Piece(source, 0, row, row + 1, row): [row] for row in rows}
+
+
+def _table_of(source: Source) -> pa.Table:
+    return held[source.url] if source.url in held else mapped(source.url + SHARED_SUFFIX)
+
+
+@contextmanager
+def _naming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ColumnError as error:
+        raise InputError(f"{source.url}: {error}") from None

@@ -1,0 +1,87 @@
+"""Columns of Python values: into Arrow where they fit, else into JSON; and their cuts."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from firstseen.corpus.model import Edit
+from firstseen.corpus.reading import Reading
+from firstseen.corpus.tables.editing import edited
+from firstseen.corpus.texts.arrow_types import python_values
+from firstseen.corpus.texts.form import utf8
+
+#: A list where no Arrow type holds all the values, as when some messages' content has parts.
+Column: TypeAlias = "pa.Array | pa.ChunkedArray | list[Any]"
+
+
+def from_python(values: Any) -> Column:
+    """A list, a NumPy array or a pandas series as a column. NaN is null."""
+    with suppress(pa.ArrowException, UnicodeError, OverflowError, TypeError):
+        column = pa.array(values, from_pandas=True)
+        # To pandas and NumPy, a column without any text is one of floats.
+        return pa.nulls(len(column)) if column.null_count == len(column) else column
+    return [None if is_missing(value) else value for value in values]
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, or one of pandas' marks for the same."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def write_json_lines(columns: Mapping[str, Column], path: Path) -> None:
+    """Write columns as JSON Lines, whose reader takes each record as it comes."""
+    encoder = json.JSONEncoder(skipkeys=True, default=_as_json)
+    lists = [each if isinstance(each, list) else python_values(each) for each in columns.values()]
+    with path.open("w", encoding="ascii") as file:
+        for values in zip(*lists, strict=True):
+            file.write(encoder.encode(dict(zip(columns, values, strict=True))) + "\n")
+
+
+def cut_values(values: Any, steps: Sequence[str], change: Edit) -> Any:
+    """A list or NumPy array with an edit's cuts made in the strings at a path. No row is dropped."""
+    if change.cuts is None or not len(change.cuts):
+        return values
+    rows, places = np.unique(change.cuts[:, 0], return_inverse=True)
+    texts = pa.array([_bytes_at(values[row], steps) for row in rows], pa.large_binary())
+    cuts = Edit(np.ones(rows.size, np.bool_), np.column_stack([places, change.cuts[:, 1:]]))
+    shorter = edited(pa.table({"text": texts}), cuts, Reading())["text"]
+    values = values.copy()
+    for row, text in zip(rows, shorter.to_pylist(), strict=True):
+        values[row] = _with_text(values[row], steps, text)
+    return values
+
+
+def _bytes_at(value: Any, steps: Sequence[str]) -> bytes:
+    for step in steps:
+        value = value[step]
+    return value if isinstance(value, bytes) else utf8(value)
+
+
+def _with_text(value: Any, steps: Sequence[str], text: bytes) -> Any:
+    """A copy of a value with another string at a path."""
+    if steps:
+        return {**value, steps[0]: _with_text(value[steps[0]], steps[1:], text)}
+    return text if isinstance(value, bytes) else text.decode()
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Decimal):
+        return float(value)
+    return None if is_missing(value) else str(value)

@@ -1,0 +1,1 @@
+"""Finding the duplicates in a table in memory, and showing them."""

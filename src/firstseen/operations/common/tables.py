@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from firstseen import corpus
 from firstseen.corpus import Listing
 from firstseen.corpus.memory.listing import listed
 from firstseen.datasets.decisions import Decisions
@@ -34,13 +33,6 @@ class TableReport(IngestReport):
     def cleaned(self) -> Any:
         """The kept rows, with any spans cut out, as the type that came in."""
         return self._clean()
-
-
-def files_of(request: Request) -> Listing:
-    """The files that a request names. A table has none."""
-    if request.table is not None:
-        return Listing("", (), ())
-    return corpus.discover(request.inputs, in_argument_order=request.in_argument_order)
 
 
 @contextmanager

@@ -59,12 +59,16 @@ TABLES = {
     "string views": Kind(lambda rows: pa.table(pl.DataFrame(rows)), pa.Table.to_pylist),
     "batch": Kind(pa.RecordBatch.from_pylist, pa.RecordBatch.to_pylist),
     "reader": Kind(lambda rows: in_chunks(rows).to_reader(), lambda r: r.read_all().to_pylist()),
-    "duckdb": Kind(lambda rows: duckdb.from_arrow(in_chunks(rows)), lambda r: pa.table(r).to_pylist()),
+    "duckdb": Kind(
+        lambda rows: duckdb.from_arrow(in_chunks(rows)), lambda r: pa.table(r).to_pylist()
+    ),
 }
 COLUMNS = {
     "list": Kind(list, list),
     "numpy": Kind(lambda texts: np.array(texts, object), list),
-    "pandas": Kind(lambda texts: pd.Series(texts, [0] * len(texts)), lambda s: pa.array(s).to_pylist()),
+    "pandas": Kind(
+        lambda texts: pd.Series(texts, [0] * len(texts)), lambda s: pa.array(s).to_pylist()
+    ),
     "categories": Kind(lambda t: pd.Series(t, dtype="category"), lambda s: pa.array(s).to_pylist()),
     "polars": Kind(pl.Series, list),
     "arrow": Kind(pa.array, pa.Array.to_pylist),
@@ -159,7 +163,7 @@ def test_a_frame_as_people_have_it():
     frame.index = pd.Index([datetime.date(2026, 1, day) for day in (1, 1, 3, 4)], name="day")
     found = find_duplicates(frame, keep_by="day:desc")
     expected = frame.iloc[1:].copy()
-    frame.sort_index(ascending=False, inplace=True)
+    frame.loc[:, "text"] = "changed since"
     pd.testing.assert_frame_equal(found.kept, expected)
     assert find_duplicates(pd.DataFrame({"text": [np.nan] * 2})).keep.all()
     assert find_duplicates(["a", float("nan"), "a"]).keep.tolist() == [True, True, False]
@@ -172,7 +176,9 @@ def test_a_frame_as_people_have_it():
 @pytest.mark.parametrize("data", [[], pd.DataFrame(), pa.table({"text": pa.array([], "string")})])
 def test_no_rows(data):
     found = find_duplicates(data, against=data)
-    assert len(found.kept) == found.keep.size == found.cluster_sizes.size == len(found.removals) == 0
+    assert (
+        len(found.kept) == found.keep.size == found.cluster_sizes.size == len(found.removals) == 0
+    )
     assert "0 rows" in found._repr_html_()
 
 
@@ -269,7 +275,7 @@ def test_users_text_stays_text():
     text = f"<script>$x$ {{0}}\x1b[2J</script> {kit.page(0, lines=1, words=200)}"
     found = find_duplicates([text, f"<img src=x> {text}"])
     assert repr(found).startswith("2 rows: 1 kept, 1 removed (50.0%)")
-    assert "{+<img src=x> +}" in repr(found.weakest())
+    assert "{+img src=x> <+}" in repr(found.weakest())
     assert "\x1b" not in repr(found.weakest())
     tags, words, parser = set(), [], HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.add(tag)

@@ -54,7 +54,9 @@ def test_tables_are_ingested_and_looked_up_like_files(tmp_path, index, options):
 
 @pytest.mark.parametrize("method", ["fuzzy", "exact"])
 def test_chats_are_looked_up_as_they_were_ingested(tmp_path, index, method):
-    chats = [[{"from": "human", "value": kit.page(n)}, {"from": "gpt", "value": "x"}] for n in (0, 1)]
+    chats = [
+        [{"from": "human", "value": kit.page(n)}, {"from": "gpt", "value": "x"}] for n in (0, 1)
+    ]
     path = kit.write(tmp_path / "a.jsonl", [{"chat": chats[0]}])
     index.ingest(path, "a", text_column="chat", method=method)
     assert index.lookup(chats)["seen"].to_pylist() == [True, False]
@@ -90,7 +92,9 @@ def test_insight_works_without_the_texts(run, index):
     for place in {"id": "y"}, {"row": 1}, {"file": "table", "row": 1}:
         explanation = index.explain("a", **place)
         assert (explanation.outcome, explanation.match.id) == ("removed", "x")
-        assert explanation.unreadable == ("dataset 'a' came from memory, so its text is not stored",)
+        assert explanation.unreadable == (
+            "dataset 'a' came from memory, so its text is not stored",
+        )
     for command in ["status"], ["clusters"], ["report", "--output", "report.html"]:
         run(*command, "--index", index.path)
 

@@ -18,10 +18,10 @@ from firstseen.datasets import removal_log
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import load_sources, reading_under
 from firstseen.engine import Resources, open_engine
+from firstseen.errors import SettingsError
 from firstseen.frames.duplicates import Duplicates, Side
 from firstseen.methods import method_of
 from firstseen.operations.common.screening import screen_release
-from firstseen.errors import SettingsError
 from firstseen.settings import Settings
 from firstseen.stages.checksum import checksum_release
 from firstseen.stages.run import Run

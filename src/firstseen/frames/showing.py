@@ -51,7 +51,9 @@ def as_html(lines: Sequence[str], pairs: Iterable[Pair]) -> str:
         hunks = ([Passage(p.side, escape(p.text)) for p in hunk] for hunk in _hunks(pair))
         diff = "\n".join(_marked(hunk, _HTML_MARKS) for hunk in hunks)
         # Notebooks look for formulas between dollar signs, but not in `pre`.
-        parts.append(f'<p><b>{_heading(pair)}</b></p><pre style="white-space:pre-wrap">{diff}</pre>')
+        parts.append(
+            f'<p><b>{_heading(pair)}</b></p><pre style="white-space:pre-wrap">{diff}</pre>'
+        )
     return f"<div>{''.join(parts)}</div>"
 
 

@@ -48,7 +48,10 @@ def queries(
         listed(table, reading, Path(folder)) as listing,
     ):
         for batch in batches_of(listing.sources[0], reading):
-            yield batch.texts, batch.groups if given is None else given.slice(first, len(batch.texts))
+            yield (
+                batch.texts,
+                batch.groups if given is None else given.slice(first, len(batch.texts)),
+            )
             first += len(batch.texts)
 
 

@@ -23,7 +23,9 @@ def is_table(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(isinstance(row, Mapping | list) for row in value)
     if isinstance(value, Mapping):
-        return all(not isinstance(column, str) and hasattr(column, "__len__") for column in value.values())
+        return all(
+            not isinstance(column, str) and hasattr(column, "__len__") for column in value.values()
+        )
     return (
         hasattr(value, "__arrow_c_stream__")
         or hasattr(value, "__arrow_c_array__")

@@ -84,7 +84,9 @@ class Polars(Table):
         if series.dtype == self._polars.Object:
             return from_python(series.to_list())
         # Only this way are strings not copied. It would give views within other types too.
-        return pa.chunked_array(series) if series.dtype == self._polars.String else series.to_arrow()
+        return (
+            pa.chunked_array(series) if series.dtype == self._polars.String else series.to_arrow()
+        )
 
 
 class HuggingFace(Table):

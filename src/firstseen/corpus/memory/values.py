@@ -49,7 +49,7 @@ def write_json_lines(columns: Mapping[str, Column], path: Path) -> None:
 
 
 def cut_values(values: Any, steps: Sequence[str], change: Edit) -> Any:
-    """A list or NumPy array with an edit's cuts made in the strings at a path. No row is dropped."""
+    """A list or NumPy array with an edit's cuts made in the strings at a path. All rows stay."""
     if change.cuts is None or not len(change.cuts):
         return values
     rows, places = np.unique(change.cuts[:, 0], return_inverse=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from firstseen.corpus.memory.values import Column, cut_values, from_python
@@ -65,7 +66,7 @@ class Columns(Table):
     """A dict of lists or NumPy arrays of one length."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
-        self._columns = {
+        self._columns: dict[str, Any] = {
             name: values if hasattr(values, "dtype") else list(values)
             for name, values in columns.items()
         }
@@ -145,7 +146,7 @@ def part_of(change: Edit, first: int, count: int) -> Edit:
     cuts = change.cuts
     if cuts is not None:
         start, stop = cuts[:, 0].searchsorted([first, first + count])
-        cuts = cuts[start:stop] - [first, 0, 0]
+        cuts = cuts[start:stop] - np.array([first, 0, 0], np.int64)
     return Edit(change.keep[first : first + count], cuts)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -65,4 +65,5 @@ def with_rows(report: IngestReport, snapshot: Snapshot, request: Request) -> Ing
     decisions = Decisions(snapshot, snapshot.manifest.require(request.tag))
     change = decisions.edit(0, decisions.rows)
     clean = partial(request.table.edited, change, request.reading)
-    return TableReport(**vars(report) | {"files": 0}, keep=change.keep.copy(), _clean=clean)
+    fields = vars(replace(report, files=0))
+    return TableReport(**fields, keep=change.keep.copy(), _clean=clean)

@@ -25,6 +25,7 @@ held: dict[str, pa.Table] = {}
 SHARED_SUFFIX = ".rows"
 #: Every piece walks the table's list of chunks, which may be long.
 _MAX_PIECES = 256
+_MOST_UNJOINED_CHUNKS = 4
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
@@ -47,16 +48,27 @@ def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) 
     count = piece.stop - piece.start
     table = _table_of(piece.source).slice(piece.start, count)
     step = min(max(count * batch_bytes // max(piece.size, 1), 1), MAX_BATCH_ROWS)
+    first_row = piece.first_row
     with _naming(piece.source):
-        for first in range(0, count, step):
-            rows = workable(table.slice(first, step))
-            batch = batch_of(rows, rows.schema, reading, piece.first_row + first)
+        for rows in map(workable, _parts(table, step)):
+            batch = batch_of(rows, rows.schema, reading, first_row)
             yield batch._replace(stored_bytes=piece.size * len(rows) // count)
+            first_row += len(rows)
 
 
 def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
     """Each row is a piece."""
     return {Piece(source, 0, row, row + 1, row): [row] for row in rows}
+
+
+def _parts(table: pa.Table, most_rows: int) -> Iterator[pa.Table]:
+    """A table's rows, some at a time. Only small chunks are joined, as that copies them."""
+    for first in range(0, len(table), most_rows):
+        part = table.slice(first, most_rows)
+        if max(column.num_chunks for column in part.columns) > _MOST_UNJOINED_CHUNKS:
+            yield part
+        else:
+            yield from (pa.Table.from_batches([chunk]) for chunk in part.to_batches() if len(chunk))
 
 
 def _table_of(source: Source) -> pa.Table:

@@ -28,6 +28,7 @@ NAMES = {
     "memory": "peak memory under a budget",
     "latency": "small operations on large indexes, and whole commands",
     "startup": "the first run and later ones, beside an older commit",
+    "tables": "find_duplicates on tables in memory, beside band_keys",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",

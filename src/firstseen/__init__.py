@@ -12,7 +12,7 @@ from firstseen.errors import (
     OutputError,
     SettingsError,
 )
-from firstseen.functions import attributes, band_keys, dedup
+from firstseen.functions import attributes, band_keys, dedup, find_duplicates
 from firstseen.index import Index
 from firstseen.operations.warmup import warmup
 from firstseen.settings import Settings
@@ -32,5 +32,6 @@ __all__ = [
     "attributes",
     "band_keys",
     "dedup",
+    "find_duplicates",
     "warmup",
 ]

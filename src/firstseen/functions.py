@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from firstseen.corpus import Reading
 from firstseen.errors import SettingsError
 from firstseen.methods import ATTRIBUTE_KINDS, method_of
-from firstseen.operations.common.request import Location, Options, location, request_for
+from firstseen.operations.common.request import (
+    Location,
+    Options,
+    location,
+    request_for,
+    split_options,
+)
 from firstseen.reports import AttributesReport, IngestReport
 from firstseen.settings import Choice, Settings
+from firstseen.store.folder import local_path
 
 if TYPE_CHECKING:
     from firstseen.arrays import Words
+    from firstseen.frames.duplicates import Duplicates
     from firstseen.sketch.texts import Texts
 
 
@@ -38,6 +46,35 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
             f"the {method.name} method keys {method.unit}s, not texts; use fuzzy or exact"
         )
     return np.concatenate([method.sketch(chunk, settings).keys for chunk in text_chunks(texts)])
+
+
+def find_duplicates(
+    data: Any,
+    text_column: str | Sequence[str] = "text",
+    *,
+    against: Any = None,
+    keep_by: str | Sequence[str] | None = None,
+    on_error: str = "fail",
+    settings: Settings | None = None,
+    scratch: Location | None = None,
+    **options: Unpack[Options],
+) -> Duplicates:
+    """Decide the rows of a table in memory, as `dedup` would decide them in a file.
+
+    Args:
+        data: A list of strings, chats or dicts; a dict of columns; a pandas or Polars frame or
+            series; a Hugging Face `Dataset`; or anything with Arrow's stream interface.
+        against: Another such table, which comes first: rows that repeat it are removed too.
+        scratch: A folder for temporary files, by default the system's. With `ray`, a shared one.
+
+    The other arguments are those of `Index.ingest`.
+    """
+    from firstseen.frames.finding import find_duplicates
+
+    choice, resources = split_options(settings, options)
+    reading = Reading.parse(text_column, None, keep_by, on_error)
+    folder = None if scratch is None else local_path(scratch, "scratch")
+    return find_duplicates(data, against, reading, choice.for_new_index(), folder, resources)
 
 
 def dedup(

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from firstseen.insight.results import Explanation
-    from firstseen.sketch.texts import Texts
     from firstseen.store.snapshot import Snapshot
 
 
@@ -65,7 +64,7 @@ class Index:
 
     def ingest(
         self,
-        inputs: Location | Sequence[Location],
+        inputs: Location | Sequence[Location] | Any,
         dataset: str,
         *,
         output: Location | None = None,
@@ -90,6 +89,8 @@ class Index:
 
         Args:
             inputs: Files, folders, globs or URLs of Parquet or JSONL.
+                Or a table, as for `find_duplicates`, but strings and lists of them are paths.
+                A table has no `output`: its report has `keep` and `cleaned`.
             dataset: The release's tag.
             output: The folder for the cleaned files. Without it, the release is only indexed.
             removals: A Parquet file for the removal log.
@@ -123,6 +124,7 @@ class Index:
             replace=replace,
             protect=protect,
             overwrite=overwrite,
+            takes_tables=True,
         )
         return ingest(self.path, request)
 
@@ -250,12 +252,14 @@ class Index:
 
         return status(self.path)
 
-    def lookup(self, texts: Texts, *, groups: Any = None) -> pa.Table:
+    def lookup(
+        self, texts: Any, *, text_column: str | Sequence[str] = "text", groups: Any = None
+    ) -> pa.Table:
         """Have we seen these? Each text is matched as if it alone were the next dataset.
 
         Args:
-            texts: An Arrow string column, or a list of `str` and None.
-            groups: For an index with `group_by`, each text's value in that column.
+            texts: Strings, chats or a table, as for `find_duplicates`.
+            groups: For an index with `group_by`, each text's value, unless a table has that column.
 
         Returns:
             A row per text, or per line for the `paragraph` method: `row` (the text's number),
@@ -263,7 +267,7 @@ class Index:
         """
         from firstseen.insight.lookup import lookup
 
-        return lookup(self._snapshot(), texts, groups)
+        return lookup(self._snapshot(), texts, groups, text_column)
 
     def explain(
         self,

@@ -33,6 +33,9 @@ _TABLE = (
     ),
     Format("arrow", r"\.(arrow|arrows|feather|ipc)", "Arrow (.arrow, .feather or .ipc)"),
 )
+#: The file that stands for a table in memory during a run. No listing of files takes it.
+IN_MEMORY_SUFFIX = ".firstseen-table"
+_IN_MEMORY = Format("memory.pieces", re.escape(IN_MEMORY_SUFFIX), "a table in memory")
 FORMATS = ", ".join(known.description for known in _TABLE)
 
 
@@ -43,6 +46,8 @@ def format_named(name: str) -> Format | None:
 
 def format_of(url: str) -> Format:
     """The format of a file that has to be read."""
+    if url.endswith(IN_MEMORY_SUFFIX):
+        return _IN_MEMORY
     if found := format_named(without_query(url)):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")

@@ -73,11 +73,11 @@ class Finder:
 
     def _number_of(self, file: str | None) -> int:
         tag, root = self._dataset.tag, self._dataset.source_root
-        if not root:
+        if not self._paths:
             raise InputError(f"dataset {tag!r} holds bare keys and has no files; give only --row")
         if file in self._paths:
             return self._paths.index(file)
-        if file:
+        if file and root:
             url = corpus.place_of(corpus.absolute(file))
             for number, path in enumerate(self._paths):
                 if corpus.place_of(corpus.join(root, path)) == url:

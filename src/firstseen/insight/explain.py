@@ -14,7 +14,8 @@ from firstseen.datasets.finding import Finder
 from firstseen.engine import Resources
 from firstseen.errors import SettingsError
 from firstseen.insight.diffs import word_diff
-from firstseen.insight.lookup import find, groups_for
+from firstseen.insight.lookup import find
+from firstseen.insight.queries import groups_for
 from firstseen.insight.results import Evidence, Explanation, Outcome, Sighting
 from firstseen.insight.sources import Unreadable, in_context, read_texts
 from firstseen.insight.view import View, open_view
@@ -146,7 +147,8 @@ def _texts(view: View, *documents: Place | str) -> tuple[list[str | None], tuple
     for place, text in read.items():
         if isinstance(text, Unreadable):
             root = view.recorded.require(place.dataset).source_root
-            causes[corpus.join(root or "", place.file or "")] = text.cause
+            name = corpus.join(root, place.file or "") if root else f"dataset {place.dataset!r}"
+            causes[name] = text.cause
     texts = [read[each] if isinstance(each, Place) else each for each in documents]
     unreadable = tuple(f"{url} {cause}" for url, cause in causes.items())
     return [text if isinstance(text, str) else None for text in texts], unreadable

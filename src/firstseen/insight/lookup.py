@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Array, Ints
-from firstseen.corpus.tables.groups import groups_of
-from firstseen.corpus.texts.arrow_types import decoded
 from firstseen.datasets.decisions import rounded
 from firstseen.datasets.naming import Names
 from firstseen.engine import windows
 from firstseen.errors import SettingsError
+from firstseen.insight.queries import queries
 from firstseen.methods import method_of, sketch_texts
 from firstseen.rules.table import row_in_memory
 from firstseen.rules.weighing import Weighing
-from firstseen.settings import Settings, stored_bands
+from firstseen.settings import stored_bands
 from firstseen.sketch import Sketch
-from firstseen.sketch.texts import Texts, text_chunks
 from firstseen.stages.indexed import for_index
 from firstseen.store.holders import Holders
 from firstseen.store.snapshot import Snapshot
@@ -36,33 +35,18 @@ class Found(NamedTuple):
     similarities: Array
 
 
-def lookup(snapshot: Snapshot, texts: Texts, groups: Any) -> pa.Table:
+def lookup(
+    snapshot: Snapshot, texts: Any, groups: Any, text_column: str | Sequence[str]
+) -> pa.Table:
     """A row for each unit of the texts, with its match if it has one."""
-    chunks = text_chunks(texts)
-    groups = groups_for(snapshot.settings, groups, sum(map(len, chunks)))
     names, step = Names(snapshot), _KEYS_PER_WINDOW // stored_bands(snapshot.settings)
     batches, done = [], 0
-    for chunk in chunks:
+    for chunk, of_chunk in queries(snapshot.settings, texts, groups, text_column):
         for rows in windows(max(len(chunk), 1), step):
-            some, first = chunk[rows], done + rows.start
-            found = find(snapshot, some, None if groups is None else groups.slice(first, len(some)))
-            batches.append(_batch(names, found, first))
+            found = find(snapshot, chunk[rows], None if of_chunk is None else of_chunk[rows])
+            batches.append(_batch(names, found, done + rows.start))
         done += len(chunk)
     return pa.Table.from_batches(batches)
-
-
-def groups_for(settings: Settings, values: Any, count: int) -> pa.Array | None:
-    """The groups of `count` texts as a reader would give them, if the index has groups."""
-    if settings.group_by is None:
-        if values is not None:
-            raise SettingsError("this index has no --group-by; omit the groups")
-        return None
-    if values is None or isinstance(values, str) or len(values) != count:
-        raise SettingsError(
-            f"this index is grouped by {settings.group_by!r}; give each text's value there, "
-            "with groups=[...] or --group"
-        )
-    return groups_of(decoded(pa.array(values)))
 
 
 def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) -> Found:

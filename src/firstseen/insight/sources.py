@@ -66,7 +66,8 @@ def in_context(data: bytes | None, start: int, end: int, match: Place) -> Line:
 def _read_file(
     snapshot: Snapshot, dataset: Dataset, sources: Sources, number: int, places: list[Place]
 ) -> dict[Place, str | Unreadable]:
-    assert dataset.source_root
+    if not dataset.source_root:
+        return dict.fromkeys(places, Unreadable("came from memory, so its text is not stored"))
     record, first_row = sources.files[number], sources.first_rows()[number]
     try:
         source = corpus.locate(dataset.source_root, record.path)
@@ -85,7 +86,7 @@ def _read_file(
             if _has_fingerprints(snapshot, dataset, first_row + row, text):
                 data = text.cast(pa.large_binary())[0].as_py() or b""
                 here = (place for place in places if (place.row, place.id) == (row, label))
-                texts |= {place: _decoded(data[place.start : place.end]) for place in here}
+                texts |= {place: readable(data[place.start : place.end]) for place in here}
     return texts
 
 
@@ -98,6 +99,6 @@ def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.A
     return np.array_equal(sketch.fingerprints, held)
 
 
-def _decoded(data: bytes) -> str:
+def readable(data: bytes) -> str:
     """Text, with line feeds for the marks that the `exact` method puts between its parts."""
     return data.translate(_MARKS_TO_LINE_FEEDS, LIST_START + LIST_END).decode(errors="replace")

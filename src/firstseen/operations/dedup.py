@@ -10,6 +10,7 @@ from firstseen.operations.common.logs import publish_log, stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import check_destinations, list_inputs, screen_release
+from firstseen.operations.common.tables import sources_in, with_rows
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
 from firstseen.reports import IngestReport
@@ -34,7 +35,7 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
         output.check_free(request.overwrite)
     artifact = open_artifact(request.signatures, settings, request.reading)
 
-    with throwaway(request) as (run, cache):
+    with throwaway(request) as (run, cache), sources_in(run, request, listing, settings) as listing:
         release = checksum_release(run, listing, request.reading, settings, cache)
         empty = Manifest(settings=settings)
         after = screen_release(
@@ -52,6 +53,7 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
         if inspect:
             inspect(run, after)
         report = report_on(run, after, request, release, "screened")
+        report = with_rows(report, after, request)
     if output:
         output.finish()
     return report

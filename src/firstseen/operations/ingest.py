@@ -18,6 +18,7 @@ from firstseen.operations.common.logs import publish_log, release_log, stage_req
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import screen_release
+from firstseen.operations.common.tables import sources_in, with_rows
 from firstseen.operations.dedup import dedup
 from firstseen.operations.ingest_plan import Action, Plan, plan_ingest
 from firstseen.operations.upkeep import merge_after_ingest, set_priority
@@ -58,8 +59,11 @@ def _ingest(root: Path, request: Request) -> IngestReport:
         request = plan.request
         artifact = open_artifact(request.signatures, plan.settings, request.reading)
         with open_run(locked, request.resources, request.dry_run) as run:
-            with caching(run.scratch if request.dry_run else root, request.tag) as cache:
-                release = checksum_release(run, plan.listing, request.reading, plan.settings, cache)
+            with (
+                caching(run.scratch if request.dry_run else root, request.tag) as cache,
+                sources_in(run, request, plan.listing, plan.settings) as listing,
+            ):
+                release = checksum_release(run, listing, request.reading, plan.settings, cache)
                 action = plan.action(release.content)
                 if action in (Action.NEW, Action.REPLACE):
                     after = _add(run, locked, plan, release, artifact)
@@ -72,6 +76,7 @@ def _ingest(root: Path, request: Request) -> IngestReport:
                 warnings += merge_after_ingest(run, locked)
                 after = after.at(locked.manifest)
             report = report_on(run, after, request, release, _outcome(action, request))
+            report = with_rows(report, after, request)
     if action is Action.COPY and not request.dry_run:
         warnings.append(
             f"{request.output} is a copy that `firstseen refresh` will not update; give "

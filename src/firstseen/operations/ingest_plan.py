@@ -13,6 +13,7 @@ from firstseen.methods import method_of
 from firstseen.operations.common import admission
 from firstseen.operations.common.request import Request
 from firstseen.operations.common.screening import check_destinations, list_inputs
+from firstseen.operations.common.tables import check_replacement
 from firstseen.output.publishing import Output, gone, output_of, owner_of
 from firstseen.settings import Settings
 from firstseen.store.manifest import Dataset
@@ -65,6 +66,7 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
     # A dry run has no right to a dataset's files, and a replacement goes to the same places.
     own = None if request.dry_run else old
     if own and request.replace:
+        check_replacement(request, own)
         if (
             own.output
             and not (request.output or own.unfinished)

@@ -6,14 +6,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from firstseen import corpus
 from firstseen.corpus import Reading
+from firstseen.corpus.memory import is_table
 from firstseen.engine import Resources
-from firstseen.errors import SettingsError
+from firstseen.errors import InputError, SettingsError
 from firstseen.settings import Choice, Overrides, Settings
 from firstseen.store.folder import local_path
+
+if TYPE_CHECKING:
+    from firstseen.corpus.memory.table import Table
 
 Location = str | os.PathLike[str]
 
@@ -29,6 +33,8 @@ class Request:
     """The options of one run. Locations are absolute."""
 
     inputs: tuple[str, ...]
+    #: What is read in place of `inputs`, which are then empty.
+    table: Table | None = None
     tag: str
     reading: Reading
     choice: Choice
@@ -57,12 +63,24 @@ def request_for(
     signatures: Location | None = None,
     scratch: Location | None = None,
     priority: int | None = None,
+    takes_tables: bool = False,
     **flags: bool,
 ) -> Request:
     """A request from the arguments of a public function."""
     choice, resources = split_options(settings, options)
+    table = None
+    if takes_tables and is_table(inputs):
+        from firstseen.corpus.memory.wrapping import wrapped
+
+        if output is not None or signatures is not None:
+            raise SettingsError(
+                "`output` and `signatures` are for files; take a table's kept rows from the "
+                "report's `cleaned`, or save it and ingest the file"
+            )
+        inputs, table = (), wrapped(inputs, reading)
     return Request(
         inputs=locations(inputs),
+        table=table,
         tag=tag,
         reading=reading,
         choice=choice,
@@ -90,6 +108,11 @@ def split_options(settings: Settings | None, options: Options) -> tuple[Choice, 
 
 def locations(inputs: Location | Sequence[Location]) -> tuple[str, ...]:
     """One location or several, made absolute."""
+    if is_table(inputs):
+        raise InputError(
+            f"expected paths, not a {type(inputs).__name__} of rows; for a table in memory, "
+            "use firstseen.find_duplicates"
+        )
     several = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return tuple(map(location, several))
 

@@ -27,6 +27,8 @@ from firstseen.store.snapshot import Snapshot
 
 def list_inputs(request: Request) -> Listing:
     """A request's input files. A glob never takes in the request's own results."""
+    if request.table is not None:
+        return Listing("", (), ())
     results = [place for place in (request.output, request.removals) if place]
     return corpus.discover(request.inputs, results, in_argument_order=request.in_argument_order)
 
@@ -76,14 +78,15 @@ def screen_release(
     stored = artifact.sketches_of(run, release.files) if artifact else None
     sketches = sketch_release(run, release, stored, is_rewritten=is_rewritten)
     collected = collect(run, release, sketches)
+    features = {"tie-breakers": release.reading.tie_breakers, "tables": not release.listing.root}
     draft = admission.draft(manifest, tag, collected.units, release.content, priority)
     dataset = replace(
         draft,
         counts=replace(draft.counts, counters=counters_of(release.settings, sketches)),
         units_file=collected.units_file,
         sources_file=save_record(run.root, run.new_path("sources"), sources_of(release, sketches)),
-        source_root=release.listing.root,
-        features=("tie-breakers",) if release.reading.tie_breakers else (),
+        source_root=release.listing.root or None,
+        features=tuple(name for name, is_used in features.items() if is_used),
     )
     bands = stored_bands(release.settings)
     segment = build_segment(

@@ -37,6 +37,7 @@ class _Sections(TyperGroup):
                     [
                         (name.ljust(width), self.commands[name].get_short_help_str(80))
                         for name in names
+                        if name in self.commands
                     ]
                 )
 

@@ -43,6 +43,13 @@ class Side(NamedTuple):
             return {row: batch.texts.view(pa.large_binary())[0].as_py() for row, batch in found}
 
 
+class Clusters(NamedTuple):
+    """The cluster of each row of the data, as `Duplicates` gives it."""
+
+    ids: Ints
+    sizes: Ints
+
+
 class Duplicates:
     """What becomes of each row of a table. Rows are counted from 0, whatever a frame's index says.
 
@@ -60,6 +67,7 @@ class Duplicates:
         data: Side,
         against: Side | None,
         change: Edit,
+        clusters: Clusters | None,
         settings: Settings,
         skipped: tuple[str, ...],
     ) -> None:
@@ -70,6 +78,7 @@ class Duplicates:
         self._data = data
         self._against = against
         self._change = change
+        self._clusters = clusters
         self._method = method_of(settings)
 
     @cached_property
@@ -80,12 +89,12 @@ class Duplicates:
     @property
     def cluster_ids(self) -> Ints:
         """For each row, the kept row that stands for it. Row n of `against` is `len(data) + n`."""
-        return self._roots[: self.keep.size].copy()
+        return self._require_clusters().ids.copy()
 
     @property
     def cluster_sizes(self) -> Ints:
-        """For each row, how many rows its cluster has, with those of `against`."""
-        return np.bincount(self._roots)[self.cluster_ids]
+        """For each row, how many rows its cluster has, with those of `against`. A bad row has 0."""
+        return self._require_clusters().sizes.copy()
 
     def weakest(self, count: int = 5) -> Pairs:
         """The removals that are least like their matches, with the texts. Printing shows diffs."""
@@ -114,26 +123,13 @@ class Duplicates:
         pairs = self.weakest(_PAIRS_IN_A_NOTEBOOK)
         return as_html(self._summary() + ["The weakest pairs:"] * bool(pairs), pairs)
 
-    @cached_property
-    def _roots(self) -> Ints:
-        """The end of the chain of matches from each row of the data, and then of `against`."""
-        if self._method.has_spans:
+    def _require_clusters(self) -> Clusters:
+        if self._clusters is None:
             raise SettingsError(
                 f"the {self._method.name} method matches {self._method.unit}s, so rows have no "
                 "clusters; see `removals` for what each one repeats"
             )
-        rows = self.keep.size
-        roots = np.arange(rows + (len(self._against.table) if self._against else 0))
-        for first, side in (0, self._data), (rows, self._against):
-            if side:
-                removed, matches, against = (
-                    side.removals[name].to_numpy() for name in ("row", "match_row", "against")
-                )
-                roots[first + removed] = matches + rows * against
-        # Each pass halves every chain.
-        while not np.array_equal(further := roots[roots], roots):
-            roots = further
-        return roots
+        return self._clusters
 
     def _summary(self) -> list[str]:
         rows, kept, method = self.keep.size, int(self._change.keep.sum()), self._method

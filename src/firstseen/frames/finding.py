@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
@@ -15,11 +16,12 @@ from firstseen.corpus import Reading
 from firstseen.corpus.memory.listing import listed
 from firstseen.corpus.memory.wrapping import wrapped
 from firstseen.datasets import removal_log
+from firstseen.datasets.clustering import Clustering
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import load_sources, reading_under
 from firstseen.engine import Resources, open_engine
 from firstseen.errors import SettingsError
-from firstseen.frames.duplicates import Duplicates, Side
+from firstseen.frames.duplicates import Clusters, Duplicates, Side
 from firstseen.methods import method_of
 from firstseen.operations.common.screening import screen_release
 from firstseen.settings import Settings
@@ -67,7 +69,17 @@ def find_duplicates(
         dataset = manifest.require(_DATA)
         decisions = Decisions(after, dataset)
         change, skipped = decisions.edit(0, decisions.rows), load_sources(after, dataset).problems
-        return Duplicates(sides[_DATA], sides.get(_AGAINST), change, settings, skipped)
+        clusters = None if method_of(settings).has_spans else _clusters(run, after)
+        return Duplicates(sides[_DATA], sides.get(_AGAINST), change, clusters, settings, skipped)
+
+
+def _clusters(run: Run, snapshot: Snapshot) -> Clusters:
+    clustering = Clustering(snapshot, run.room)
+    span = clustering.span(snapshot.manifest.require(_DATA))
+    roots = np.asarray(clustering.roots[span])
+    # A clustering numbers the rows of `against` first, and the result numbers them last.
+    ids = np.where(roots < span.start, roots + roots.size, roots - span.start)
+    return Clusters(ids, np.asarray(clustering.copies[roots]))
 
 
 def _removals(snapshot: Snapshot, tag: str) -> pa.Table:

@@ -94,6 +94,10 @@ def dedup(
         str | None,
         Option("--report", metavar="FILE.html", help="Write one offline page of what went."),
     ] = None,
+    annotate: Annotated[
+        bool,
+        Option("--annotate", help="Write every row, with is_duplicate, cluster_id, cluster_size."),
+    ] = False,
     order: Annotated[
         Literal["paths", "arguments"],
         Option(help="Of copies in two files, keep the one that comes first in this order."),
@@ -118,6 +122,7 @@ def dedup(
         removals=removals,
         signatures=signatures,
         report=report_page,
+        annotate=annotate,
         order=order,
         overwrite=overwrite,
         scratch=scratch,
@@ -127,6 +132,8 @@ def dedup(
         **resources,
     )
     summarise(report, started, as_json)
+    if annotate:
+        remark("the output has the removed documents too, marked by is_duplicate")
 
 
 @app.command()

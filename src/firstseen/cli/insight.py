@@ -160,6 +160,50 @@ def clusters(
 
 @app.command()
 @with_groups
+def annotate(
+    *,
+    index: options.IndexDir,
+    dataset: Annotated[str, Option(metavar="TAG", help="The dataset whose files to annotate.")],
+    output: Annotated[str, Option(metavar="DIR", help="Where the annotated files go.")],
+    kept_only: Annotated[bool, Option("--kept-only", help="Leave out the duplicates.")] = False,
+    sources: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="A folder that its sources have moved to. May be repeated."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    resources: options.Running,
+    as_json: options.Json = False,
+) -> None:
+    """Write a dataset's files again, with each row's cluster.
+
+    Each row gets is_duplicate, cluster_id, which a kept document shares with its copies, and
+    cluster_size, which counts all datasets.
+
+    Example: firstseen annotate --index corpus.index --dataset may --output sized/may
+    """
+    result = Index(index).annotate(
+        dataset,
+        output=output,
+        kept_only=kept_only,
+        sources=sources or (),
+        overwrite=overwrite,
+        **resources,
+    )
+    if as_json:
+        say_json(result)
+    else:
+        duplicates = counted(result.documents - result.kept, "duplicate")
+        say(
+            f"{dataset}: {counted(result.rows, 'row')} annotated in {counted(result.files, 'file')}"
+        )
+        say(f"  {duplicates} {'left out' if kept_only else 'marked'}")
+        say(f"  output: {result.output}")
+    for warning in result.warnings:
+        note(f"warning: {warning}")
+
+
+@app.command()
+@with_groups
 def report(
     *,
     index: options.IndexDir,

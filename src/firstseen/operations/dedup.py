@@ -14,6 +14,7 @@ from firstseen.operations.common.tables import sources_in, with_rows
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
 from firstseen.reports import IngestReport
+from firstseen.stages.annotate import annotations_of, check_method, check_names_free
 from firstseen.stages.checksum import checksum_release
 from firstseen.stages.run import Run
 from firstseen.stages.write import stage_cleaned
@@ -28,6 +29,8 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
     """
     admission.check_tag(request.tag)
     settings = request.choice.for_new_index()
+    if request.annotate:
+        check_method(settings)
     listing = list_inputs(request)
     output = Output(request.output, "dedup") if request.output else None
     check_destinations(request, listing, output)
@@ -37,6 +40,8 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
 
     with throwaway(request) as (run, cache), sources_in(run, request, listing, settings) as listing:
         release = checksum_release(run, listing, request.reading, settings, cache)
+        if request.annotate:
+            check_names_free(run, listing.sources[0], release.reading)
         empty = Manifest(settings=settings)
         after = screen_release(
             run, empty, request.tag, release, artifact, is_rewritten=bool(output)
@@ -44,9 +49,10 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
         dataset = after.manifest.require(request.tag)
         log = stage_requested_log(run, after, request)
         if output:
+            annotations = annotations_of(run, after, dataset) if request.annotate else None
             with output.staging():
                 every_file = dict(enumerate(listing.sources))
-                staged = stage_cleaned(run, after, dataset, output, every_file)
+                staged = stage_cleaned(run, after, dataset, output, every_file, annotations)
                 output.check_replaceable(run.engine, request.overwrite)
                 output.publish(staged)
         publish_log(run, request, log, commits=False)

@@ -90,6 +90,7 @@ def dedup(
     signatures: Location | None = None,
     order: str = "paths",
     report: Location | None = None,
+    annotate: bool = False,
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -100,6 +101,7 @@ def dedup(
         order: `paths` takes files in the order of their paths, and `arguments` in that of `inputs`.
             Of two copies, the earlier stays.
         report: An HTML file for a page of charts, clusters and sample matches.
+        annotate: Write the duplicates too, and give each row the columns of `Index.annotate`.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
             local `output`, or else in the user's cache folder.
 
@@ -122,6 +124,7 @@ def dedup(
         scratch=scratch,
         overwrite=overwrite,
         in_argument_order=order == "arguments",
+        annotate=annotate,
     )
     if report is None:
         return dedup(request)

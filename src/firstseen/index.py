@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from firstseen.corpus import Reading
 from firstseen.engine import Resources
-from firstseen.operations.common.request import Location, Options, locations, request_for
+from firstseen.operations.common.request import Location, Options, location, locations, request_for
 from firstseen.reports import (
     CompactReport,
     IngestReport,
@@ -25,6 +25,7 @@ from firstseen.store import folder
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from firstseen.insight.annotate import AnnotateReport
     from firstseen.insight.results import Explanation
     from firstseen.store.snapshot import Snapshot
 
@@ -305,6 +306,38 @@ class Index:
 
         with open_view(self.path, resources) as view:
             return Clusters(view).copies(dataset)
+
+    def annotate(
+        self,
+        dataset: str,
+        *,
+        output: Location,
+        kept_only: bool = False,
+        sources: Location | Sequence[Location] = (),
+        overwrite: bool = False,
+        **resources: Unpack[Resources],
+    ) -> AnnotateReport:
+        """Write a dataset's input files again, with `is_duplicate`, `cluster_id`, `cluster_size`.
+
+        Clusters span all datasets. Stale ones count as they will after `refresh`.
+
+        Args:
+            output: The folder for the files. The index does not remember it.
+            kept_only: Leave out the duplicates.
+            sources: Folders to which the dataset's sources have moved, or the parents of those.
+            overwrite: Delete whatever else is in `output`.
+        """
+        from firstseen.insight.annotate import annotate
+
+        return annotate(
+            self.path,
+            dataset,
+            location(output),
+            resources,
+            kept_only=kept_only,
+            moved_to=locations(sources),
+            overwrite=overwrite,
+        )
 
     def _snapshot(self) -> Snapshot:
         """The last commit, opened again only if there has been another."""

@@ -18,7 +18,7 @@ from firstseen.version import __version__
 
 _SECTIONS = {
     "Clean a corpus": ("dedup", "ingest", "run", "decontaminate"),
-    "See what was removed": ("explain", "removals", "clusters", "report"),
+    "See what was removed": ("explain", "removals", "clusters", "annotate", "report"),
     "Change an index": ("withdraw", "prioritize", "refresh"),
     "Look after an index": ("status", "verify", "compact", "protect", "unprotect"),
 }

@@ -1,46 +1,35 @@
-"""Clusters: every live unit traced to the kept one at the end of its chain, and counted there."""
+"""Clusters: each kept unit's copies, the largest clusters, and how many there are of each size."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints
+from firstseen.datasets.clustering import Clustering
 from firstseen.engine import windows
 from firstseen.insight.diffs import shortened
 from firstseen.insight.removals import chosen
 from firstseen.insight.results import Cluster, ClustersReport
 from firstseen.insight.sources import read_texts
 from firstseen.insight.view import View
-from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
-from firstseen.store.workspace import Workspace
+from firstseen.store.manifest import UNIT_BITS, Dataset
 
 _SAMPLED_COPIES = 3
 _EXCERPT_CHARS = 250
 
 
 class Clusters:
-    """The clusters of the live history, whether or not it has been refreshed.
-
-    Units are *numbered* through all datasets in order. Two arrays have an entry for each: its root,
-    and the size of the cluster that it is the root of. They go to scratch files if they are large.
-    """
+    """The clusters of the live history, whether or not it has been refreshed."""
 
     def __init__(self, view: View) -> None:
-        self._view, datasets = view, view.recorded.datasets
-        self._workspace = Workspace(view.run.room)
-        self._serials = np.array([dataset.serial for dataset in datasets], np.int64)
-        self._firsts = np.array(list(accumulate((d.units for d in datasets), initial=0)))
-        self._first_of_serial = np.zeros(view.recorded.next_serial, np.int64)
-        self._first_of_serial[self._serials] = self._firsts[:-1]
-        self._roots = self._workspace.array(int(self._firsts[-1]), np.int64)
-        for dataset in datasets:
-            self._trace(dataset)
-        self._copies = self._count(datasets)
+        self._view = view
+        traced = Clustering(view.refreshed(), view.run.room)
+        self._roots, self._copies = traced.roots, traced.copies
+        self._span, self._names, self._count = traced.span, traced.names, traced.count
 
     def copies(self, tag: str | None) -> pa.RecordBatchReader:
         """A row for each kept unit of one dataset or all, with the size of its cluster."""
@@ -81,45 +70,6 @@ class Clusters:
             copies = self._copies[window]
             counts += np.bincount(np.frexp(copies[copies > 0] - 1)[1], minlength=counts.size)
         return list(np.trim_zeros(counts, "b").tolist())
-
-    def _span(self, dataset: Dataset) -> slice:
-        first = int(self._first_of_serial[dataset.serial])
-        return slice(first, first + dataset.units)
-
-    def _names(self, numbers: Ints) -> Ints:
-        at = self._firsts.searchsorted(numbers, "right") - 1
-        return np.asarray(self._serials[at] << UNIT_BITS | (numbers - self._firsts[at]))
-
-    def _trace(self, dataset: Dataset) -> None:
-        """Find the roots of a dataset's units, given those of all earlier datasets."""
-        span, decisions = self._span(dataset), self._view.decisions(dataset)
-        roots, removed = self._roots[span], decisions.removed
-        for window in windows(dataset.units):
-            roots[window] = span.start + np.arange(window.start, window.stop)
-        for window in windows(removed.size):
-            matches = decisions.removals["match"][window]
-            firsts = self._first_of_serial[matches >> UNIT_BITS]
-            roots[removed[window]] = firsts + (matches & UNIT_MASK)
-        # Each pass at least halves every chain, whichever way `--keep-by` makes it run.
-        is_moving = True
-        while is_moving:
-            is_moving = False
-            for window in windows(removed.size):
-                before = roots[removed[window]]
-                roots[removed[window]] = after = self._roots[before]
-                is_moving |= not np.array_equal(before, after)
-
-    def _count(self, datasets: tuple[Dataset, ...]) -> Ints:
-        """For each root, how many units of some datasets it has. A bad record is in no cluster."""
-        counts = self._workspace.array(self._roots.size, np.int64)
-        counts[:] = 0
-        for dataset in datasets:
-            span = self._span(dataset)
-            for window in windows(dataset.units):
-                np.add.at(counts, self._roots[span][window], 1)
-            if not self._view.method.has_spans:
-                counts[span][self._view.decisions(dataset).skipped] = 0
-        return counts
 
     def _largest(self, shares: Ints, top: int) -> Ints:
         """The roots that have copies, by descending share, then descending size, then number."""

@@ -47,6 +47,13 @@ class View:
                 self.snapshot = decided(self.run, self.snapshot, replace(each, stale=False))
         return self.snapshot.manifest.require(dataset.tag)
 
+    def refreshed(self) -> Snapshot:
+        """The state with every stale dataset decided again."""
+        for dataset in self.recorded.datasets:
+            if dataset.stale:
+                self.current(dataset)
+        return self.snapshot
+
     def for_lookups(self) -> Snapshot:
         """The state that a next dataset would be decided against, after a refresh."""
         if follows_matches(self.settings) and self.recorded.datasets:

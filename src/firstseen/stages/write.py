@@ -12,6 +12,7 @@ from firstseen.datasets.records import load_sources
 from firstseen.engine import advance
 from firstseen.output.folders import Sink
 from firstseen.output.publishing import Output, Staged
+from firstseen.stages.annotate import Annotations
 from firstseen.stages.checksum import changed, check_unchanged
 from firstseen.stages.run import Run
 from firstseen.store.manifest import Dataset
@@ -19,11 +20,17 @@ from firstseen.store.snapshot import Snapshot
 
 
 def stage_cleaned(
-    run: Run, snapshot: Snapshot, dataset: Dataset, output: Output, files: Mapping[int, Source]
+    run: Run,
+    snapshot: Snapshot,
+    dataset: Dataset,
+    output: Output,
+    files: Mapping[int, Source],
+    annotations: Annotations | None = None,
 ) -> list[Staged]:
     """Stage the cleaned copies of some of a dataset's files, given by their numbers.
 
     Each must have had the recorded digest at a time when it had the stamp that it has here.
+    With `annotations`, those say what becomes of each row.
     """
     sources = load_sources(snapshot, dataset)
     first_rows = sources.first_rows()
@@ -34,6 +41,7 @@ def stage_cleaned(
             _rewrite,
             snapshot,
             dataset,
+            annotations,
             sources.reading,
             run.copies.of(source),
             range(first_rows[number], first_rows[number + 1]),
@@ -51,6 +59,7 @@ def _rewrite(
     sink: Sink,
     snapshot: Snapshot,
     dataset: Dataset,
+    annotations: Annotations | None,
     reading: Reading,
     copy: Copy,
     rows: range,
@@ -58,7 +67,7 @@ def _rewrite(
     shelf: Shelf,
     scratch: Path,
 ) -> None:
-    source, decisions = copy.source, Decisions(snapshot, dataset)
+    source, decisions = copy.source, annotations or Decisions(snapshot, dataset)
 
     def edit(first_row: int, count: int) -> Edit:
         if first_row + count > len(rows):

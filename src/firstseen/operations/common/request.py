@@ -49,6 +49,7 @@ class Request:
     protect: bool = False
     overwrite: bool = False
     in_argument_order: bool = False
+    annotate: bool = False
 
 
 def request_for(

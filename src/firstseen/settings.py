@@ -195,7 +195,7 @@ def compares_signs(settings: Settings) -> bool:
 def describe(settings: Settings) -> list[str]:
     """What the method compares, as phrases for people."""
     chosen = {"roles": settings.roles, "group-by": settings.group_by}
-    phrases = [f"{name} {_spoken(value)}" for name, value in chosen.items() if value]
+    phrases = [f"{name} {spoken(value)}" for name, value in chosen.items() if value]
     return method_of(settings).describe(settings) + phrases
 
 
@@ -256,8 +256,8 @@ class Choice:
                     "run `firstseen refresh --rule`" if name == "rule" else "create a new index"
                 )
                 raise SettingsError(
-                    f"the index uses {'preset' if name == 'cleaning' else name} {_spoken(held)}, "
-                    f"this run asks for {_spoken(value)}; omit the option or {remedy}"
+                    f"the index uses {'preset' if name == 'cleaning' else name} {spoken(held)}, "
+                    f"this run asks for {spoken(value)}; omit the option or {remedy}"
                 )
         _check_applicable(stored.method, given)
         return replace(stored, fanout=fanout)
@@ -330,7 +330,8 @@ def _divisors(number: int) -> list[int]:
     return [divisor for divisor in range(1, number + 1) if number % divisor == 0]
 
 
-def _spoken(value: object) -> str:
+def spoken(value: object) -> str:
+    """A setting's value, for a message."""
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):

@@ -43,12 +43,19 @@ def say_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns, numbers to the right. Nothing is cut short or wrapped."""
+def say_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], numbers_from: int | None = None
+) -> None:
+    """Print aligned columns, numbers to the right. Nothing is cut short or wrapped.
+
+    From the column `numbers_from` on, text such as "3 MB" counts as a number too.
+    """
     from rich.cells import cell_len
 
     values = list(rows)
     is_numeric = [any(type(row[n]) in (int, float) for row in values) for n in range(len(headings))]
+    if numbers_from is not None:
+        is_numeric[numbers_from:] = [True] * (len(headings) - numbers_from)
     lines = [list(headings), *([_cell(value) for value in row] for row in values)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

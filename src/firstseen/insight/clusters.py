@@ -21,6 +21,8 @@ from firstseen.store.workspace import Workspace
 
 _SAMPLED_COPIES = 3
 _EXCERPT_CHARS = 250
+#: So many passages are considered for each that is listed, as some will overlap.
+_SPARE_PASSAGES = 8
 
 
 class Clusters:
@@ -123,12 +125,26 @@ class Clusters:
 
     def _largest(self, shares: Ints, top: int) -> Ints:
         """The roots that have copies, by descending share, then descending size, then number."""
-        best = np.empty(0, np.int64)
+        overlaps = self._view.method.spans_overlap
+        best, wanted = np.empty(0, np.int64), top * _SPARE_PASSAGES if overlaps else top
         for window in windows(shares.size):
-            has_copies = (shares[window] > 0) & (self._copies[window] > 1)
-            best = np.concatenate([best, window.start + np.flatnonzero(has_copies)])
-            best = best[np.lexsort((-self._copies[best], -shares[best]))[:top]]
-        return best
+            roots = window.start + np.flatnonzero((shares[window] > 0) & (self._copies[window] > 1))
+            if overlaps:  # A long repeat has a unit for each sentence. Its first stands for all.
+                roots = roots[(roots == 0) | (self._copies[roots] > self._copies[roots - 1])]
+            best = np.concatenate([best, roots])
+            best = best[np.lexsort((-self._copies[best], -shares[best]))[:wanted]]
+        return self._apart(best)[:top] if overlaps else best
+
+    def _apart(self, roots: Ints) -> Ints:
+        """Those roots whose passage overlaps that of none before them."""
+        kept, taken = [], defaultdict[object, list[range]](list)
+        for root, place in zip(roots, self._view.places(self._names(roots)), strict=True):
+            span = range(place.start or 0, place.end or 0)
+            others = taken[place.dataset, place.file, place.row]
+            if all(span.stop <= other.start or other.stop <= span.start for other in others):
+                kept.append(root)
+                others.append(span)
+        return np.array(kept, np.int64)
 
     def _described(self, roots: Ints, tag: str | None) -> tuple[Cluster, ...]:
         view = self._view

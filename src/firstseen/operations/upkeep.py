@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -36,21 +37,22 @@ def prioritize(root: Path, tag: str, priority: int, resources: Resources) -> Pri
     with folder.locked(root, f"prioritize {tag!r}") as locked:
         locked.manifest.require(tag)
         with open_run(locked, resources) as run:
-            set_priority(run, locked, tag, priority)
+            set_priorities(run, locked, {tag: priority})
         order = tuple(dataset.tag for dataset in locked.manifest.datasets)
         return PrioritizeReport(
             dataset=tag, priority=priority, order=order, stale=locked.manifest.stale_tags()
         )
 
 
-def set_priority(run: Run, locked: LockedIndex, tag: str, priority: int | None) -> None:
-    """Commit a dataset's new priority, if one is given. A crash before that changes no order."""
-    dataset = locked.manifest.require(tag)
-    if priority is not None and priority != dataset.priority:
-        moved = locked.manifest.prioritized(dataset, priority)
-        merge_segments(run, locked, compaction.before_moving(dataset, moved))
-        locked.commit(locked.manifest.prioritized(dataset, priority))
-        history.record(run.root, "prioritize", tag, priority=priority)
+def set_priorities(run: Run, locked: LockedIndex, priorities: Mapping[str, int]) -> None:
+    """Commit datasets' new priorities, all at once. A crash before that changes no order."""
+    old = {dataset.tag: dataset.priority for dataset in locked.manifest.datasets}
+    if changed := {tag: new for tag, new in priorities.items() if old.get(tag, new) != new}:
+        reordered = locked.manifest.prioritized(changed)
+        merge_segments(run, locked, compaction.before_reordering(reordered))
+        locked.commit(locked.manifest.prioritized(changed))
+        for tag, priority in changed.items():
+            history.record(run.root, "prioritize", tag, priority=priority)
 
 
 def merge_after_ingest(run: Run, locked: LockedIndex) -> list[str]:

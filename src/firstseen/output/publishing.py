@@ -88,6 +88,16 @@ class Output:
         own = {file.path for file in self.own_files()}
         return not own & self.sizes().keys() and not self.is_finished()
 
+    def is_whole(self) -> bool:
+        """Whether the folder is finished, and each recorded file is here at its size."""
+        sizes = self.sizes()
+        has_files = all(sizes.get(file.path) == file.size for file in self._recorded)
+        return has_files and self.is_finished() and not self.has_leftovers()
+
+    def has_leftovers(self) -> bool:
+        """Whether an interrupted run of the owner's was publishing here."""
+        return bool(self._claimed)
+
     def foreign_files(self, known: Collection[str] = ()) -> list[str]:
         """The files here, `known` ones aside, that the owner did not write at that size."""
         # `_SUCCESS` is empty. Another program's may have something in it.
@@ -188,9 +198,8 @@ class Output:
         doomed = self.intact(engine, own) - set(keep)
         sizes = self.sizes()
         others = sizes.keys() - doomed - {self._marker}
-        if (doomed or not others) and not sizes.get(
-            self._marker
-        ):  # Otherwise the marker speaks of someone else's files.
+        # Otherwise the marker speaks of someone else's files.
+        if (doomed or not others) and not sizes.get(self._marker):
             self.folder.remove([self._marker])
         self.folder.remove(sorted(doomed))
         self.folder.settle(file.path for file in own)

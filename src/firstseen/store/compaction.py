@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
-from firstseen.store.manifest import Dataset, Manifest, Member, Segment
+from firstseen.store.manifest import Manifest, Member, Segment
 
 
 class Part(NamedTuple):
@@ -58,16 +59,19 @@ def without(serial: int) -> Policy:
     return policy
 
 
-def before_moving(dataset: Dataset, moved: Manifest) -> Policy:
-    """Take a dataset out of its segment, if the order of `moved` contradicts the one in there."""
-    places = _places(moved)
+def before_reordering(reordered: Manifest) -> Policy:
+    """Take out of their segments the datasets whose new order contradicts the one in there."""
+    places = _places(reordered)
 
     def policy(manifest: Manifest) -> Merge | None:
-        segment = manifest.segment_of(dataset)
-        order = [places[member.serial] for member in segment.members if member.serial in places]
-        if order == sorted(order):
-            return None
-        return _merge(manifest, (segment,), segment.level, apart={dataset.serial})
+        for segment in manifest.segments:
+            old = [member.serial for member in segment.members if member.serial in places]
+            new = sorted(old, key=places.__getitem__)
+            if old != new:
+                runs = SequenceMatcher(None, old, new).get_matching_blocks()
+                in_order = {serial for run in runs for serial in old[run.a : run.a + run.size]}
+                return _merge(manifest, (segment,), segment.level, apart=set(old) - in_order)
+        return None
 
     return policy
 

@@ -71,7 +71,7 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
     if not exists(root) and root.exists() and not (root.is_dir() and set(os.listdir(root)) <= ours):
         raise FirstseenError(f"{root} exists and is not an index; choose a new or empty folder")
     disk.make_durable_folder(root)
-    with _lock(root, "create"):
+    with lock_folder(root, "create"):
         if not exists(root):
             data = manifest_file.encode(Manifest(settings=settings))
             disk.replace_file(root / MANIFEST, data, root / _MANIFEST_DRAFT)
@@ -81,7 +81,7 @@ def create(root: Path, settings: Settings, *, exist_ok: bool = False) -> None:
 
 def discard_if_unused(root: Path) -> None:
     """Undo `create`, unless there has been work since. The folder itself stays."""
-    with _lock(root, "discard"):
+    with lock_folder(root, "discard"):
         if read_manifest(root).next_serial or (root / SCRATCH).exists():
             return
         for name in (DATA, MANIFEST, _LOCK):
@@ -206,7 +206,7 @@ def locked(root: Path, operation: str, *, dry_run: bool = False) -> Iterator[Loc
         with tempfile.TemporaryDirectory(prefix="firstseen-") as scratch:
             yield LockedIndex(root, Path(scratch))
         return
-    with _lock(root, operation):
+    with lock_folder(root, operation):
         index = LockedIndex(root, root / SCRATCH)
         # The last writer may have died before it synced a commit that this one goes on to rely on.
         disk.sync(root)
@@ -214,7 +214,8 @@ def locked(root: Path, operation: str, *, dry_run: bool = False) -> Iterator[Loc
 
 
 @contextmanager
-def _lock(root: Path, operation: str) -> Iterator[None]:
+def lock_folder(root: Path, operation: str) -> Iterator[None]:
+    """Be a folder's one writer, or say who is."""
     import filelock  # Slow to import, and readers never need it.
 
     lock = filelock.FileLock(root / _LOCK)

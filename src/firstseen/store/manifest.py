@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Literal
 
@@ -169,9 +169,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
             arranged = arranged.updated(replace(dataset, stale=True))
         return replace(arranged.merged((), (segment,)), next_serial=dataset.serial + 1)
 
-    def prioritized(self, dataset: Dataset, priority: int) -> Manifest:
-        """With a dataset at another priority. `compaction.before_moving` has to come first."""
-        return self.arranged(_in_order(self.updated(replace(dataset, priority=priority)).datasets))
+    def prioritized(self, priorities: Mapping[str, int]) -> Manifest:
+        """With other priorities for some tags. `compaction.before_reordering` has to come first."""
+        changed = [replace(d, priority=priorities.get(d.tag, d.priority)) for d in self.datasets]
+        return self.arranged(_in_order(changed))
 
     def merged(self, old: tuple[Segment, ...], new: tuple[Segment, ...]) -> Manifest:
         """With some segments in place of others."""

@@ -39,6 +39,8 @@ def report_on(
     listing = release.listing
     passed_over = sorted(listing.passed_over, key=lambda file: not file.looks_like_data)
     index = None if outcome == "screened" else snapshot.root
+    # A recipe names each dataset's columns, and does its own refreshing.
+    in_recipe = request.listing is not None
     return IngestReport(
         **figures(dataset),
         outcome=outcome,
@@ -53,9 +55,9 @@ def report_on(
         warnings=(
             *about_listing(listing),
             *_about_files(run, snapshot, dataset, release, is_rewritten=bool(request.output)),
-            *_about_columns(snapshot, dataset),
+            *(() if in_recipe else _about_columns(snapshot, dataset)),
             *_about_losses(run, snapshot, dataset, index),
-            *about_staleness(manifest),
+            *(() if in_recipe else about_staleness(manifest)),
         ),
     )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from firstseen import corpus
-from firstseen.corpus import Reading
+from firstseen.corpus import Listing, Reading
 from firstseen.corpus.memory import is_table
 from firstseen.engine import Resources
 from firstseen.errors import InputError, SettingsError
@@ -35,6 +35,8 @@ class Request:
     inputs: tuple[str, ...]
     #: What is read in place of `inputs`, which are then empty.
     table: Table | None = None
+    #: The files of `inputs`, where a recipe has listed them already.
+    listing: Listing | None = None
     tag: str
     reading: Reading
     choice: Choice

@@ -27,6 +27,8 @@ from firstseen.store.snapshot import Snapshot
 
 def list_inputs(request: Request) -> Listing:
     """A request's input files. A glob never takes in the request's own results."""
+    if request.listing is not None:
+        return request.listing
     if request.table is not None:
         return Listing("", (), ())
     results = [place for place in (request.output, request.removals) if place]

@@ -1,0 +1,40 @@
+"""What the parts of one run share."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from firstseen.engine import Engine, Resources
+from firstseen.errors import FirstseenError
+from firstseen.recipes.recipe import Recipe
+from firstseen.recipes.results import Action
+
+
+@dataclass
+class Context:
+    """One run of a recipe.
+
+    Attributes:
+        engine: Threads on this machine, to read and delete a few files between operations.
+        resources: Those of the operations.
+    """
+
+    recipe: Recipe
+    engine: Engine
+    resources: Resources
+    done: list[Action] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def doing(self, *actions: Action) -> Iterator[None]:
+        """Announce actions, and have an error say which step it came from."""
+        for action in actions if self.resources.get("progress") else ():
+            logging.getLogger("firstseen").info("%s", action)
+        try:
+            yield
+        except FirstseenError as error:
+            raise type(error)(f"{actions[0]}: {error}") from error
+        self.done += actions

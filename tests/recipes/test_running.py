@@ -1,0 +1,275 @@
+"""What a run does and leaves alone, and what it refuses."""
+
+import os
+import shutil
+
+import pytest
+
+import firstseen
+from firstseen import DatasetError, Index, InputError, OutputError, SettingsError
+from kit import page, rows_in, texts_in, tree, write
+from recipes.project import FUZZY, LEAKS, PASSAGE, Project, texts
+from s3_server import s3, s3_server  # noqa: F401
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+def test_the_funnel_counts_what_each_step_left(project, run):
+    result = run("run", project.save(), "--json").json
+    assert project.output() == project.expected()
+    folders = ["raw", "work/step-1/files", "work/step-2/files", "clean"]
+    for funnel in result["funnel"]:
+        left = [texts_in(project.root / folder / funnel["dataset"]) for folder in folders]
+        counted = [(amount["documents"], amount["text_bytes"]) for amount in funnel["steps"]]
+        assert counted == [(len(some), len("".join(some))) for some in left]
+    totals = [sum(f["steps"][n]["text_bytes"] for f in result["funnel"]) for n in range(4)]
+    assert totals == sorted(set(totals), reverse=True)  # Each step has removed something.
+    between = [tree(project.root / folder) for folder in folders[1:3]]
+    assert result["between_steps_bytes"] == sum(len(d) for t in between for d in t.values())
+    assert "2. passage" in (project.root / "work/funnel.html").read_text()
+
+
+def test_a_repeat_and_a_dry_run_write_nothing(project):
+    project.save()
+    before = project.stamps()
+    assert project.did(dry_run=True)[:2] == [(1, "ingest", "a"), (1, "ingest", "b")]
+    assert project.stamps() == before
+    first = project.run()
+    before = project.stamps()
+    again = project.run()
+    assert (again.actions, again.funnel, project.stamps()) == ((), first.funnel, before)
+    os.utime(project.root / "raw/a/one.jsonl")
+    assert project.did() == []
+
+
+def test_one_more_release_is_the_only_one_that_is_read(tmp_path, monkeypatch):
+    project = Project(tmp_path / "project", tags=[f"r{n}" for n in range(10)])
+    project.run()
+    before = {path: stamp for path, stamp in project.stamps().items() if "/r" in str(path)[-30:]}
+    project.add("new")
+    opened, real_open = [], firstseen.corpus.stored.StoredFile.__init__
+
+    def noting(file, url, *arguments, **options):
+        opened.append(url)
+        real_open(file, url, *arguments, **options)
+
+    monkeypatch.setattr(firstseen.corpus.stored.StoredFile, "__init__", noting)
+    assert project.did() == [(1, "ingest", "new"), (2, "ingest", "new"), (3, "decontaminate", "new")]
+    assert opened
+    assert [url for url in opened if "/new/" not in url and "quiz" not in url] == []
+    after = project.stamps()
+    assert [path for path in before if path.is_file() and after[path] != before[path]] == []
+
+
+def test_a_withdrawal_is_carried_through_later_steps(tmp_path):
+    project = Project(tmp_path / "project", "ab", [{"method": "exact"}, PASSAGE])
+    project.run()
+    write(project.root / "clean/a/notes.txt", ["mine"])
+    project.tags.remove("a")
+    before = tree(project.root / "clean")
+    with pytest.raises(DatasetError, match="dataset 'a'; put it back, or give --prune"):
+        project.run()
+    assert tree(project.root / "clean") == before
+    assert project.did(prune=True)[:2] == [(1, "withdraw", "a"), (2, "withdraw", "a")]
+    output = project.output()
+    assert output.pop("a/notes.txt")
+    assert output == project.expected()
+
+
+def test_a_dry_run_says_what_is_uncertain(project, run):
+    project.run()
+    write(project.root / "raw/b/one.jsonl", texts("other"))
+    assert run("run", project.save(), "--dry-run").out.splitlines()[:3] == [
+        "step 1: replace b",
+        "step 1: refresh c",
+        "step 2: replace b, if an earlier step changes files",
+    ]
+
+
+def test_a_change_of_the_same_size_is_seen(project):
+    project.run()
+    path = project.root / "raw/c/one.jsonl"
+    path.write_text(path.read_text().replace("w1", "v1"))
+    assert project.did()[0] == (1, "replace", "c")
+    assert project.output() == project.expected()
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([FUZZY | {"threshold": 0.9}, PASSAGE], "step 1 was run with threshold 0.75, and now has 0.9"),
+        ([FUZZY, PASSAGE | {"min_chars": 50}], "step 2 was run with min_chars 100, and now has 50"),
+        ([FUZZY], "step 2 was passage, and has gone"),
+        ([FUZZY, LEAKS], "step 2 was passage, and is now decontaminate"),
+    ],
+)
+def test_changed_steps_are_refused_with_a_remedy_that_works(tmp_path, steps, message):
+    project = Project(tmp_path / "project", "ab", [FUZZY, PASSAGE])
+    project.run()
+    project.steps = steps
+    with pytest.raises(SettingsError, match=message) as refusal:
+        project.run(prune=True)
+    for folder in str(refusal.value).partition("delete ")[2].partition(",")[0].split(" and "):
+        shutil.rmtree(folder)
+    project.run()
+    assert project.output() == project.expected()
+
+
+def test_steps_can_be_added_at_the_end(tmp_path):
+    project = Project(tmp_path / "project", "ab", [FUZZY])
+    for step in LEAKS, PASSAGE:
+        project.run()
+        project.steps.append(step)
+    project.run()
+    assert project.output() == project.expected()
+
+
+def test_a_second_recipe_cannot_take_the_first_ones_output(tmp_path):
+    project = Project(tmp_path / "project", "ab", [FUZZY])
+    project.run()
+    before = project.output()
+    project.top["output"] = "other"
+    with pytest.raises(OutputError, match="name another work folder"):
+        project.run(prune=True)
+    (project.root / "clean").rename(project.root / "other")
+    assert project.did() == [(1, "follow", "a"), (1, "follow", "b")]
+    assert (project.output(), project.did()) == (before, [])
+
+
+def test_the_project_and_its_raw_data_can_move(project):
+    project.run()
+    project.root = project.root.rename(project.root.with_name("renamed"))
+    assert project.did() == []
+    (project.root / "raw/c").rename(project.root / "elsewhere")
+    project.options["c"] = {"inputs": "elsewhere"}
+    project.tags.remove("a")
+    assert (1, "refresh", "c") in project.did(prune=True)
+    (project.root / "elsewhere").rename(project.root / "raw/c")
+    project.options.clear()
+    assert project.output() == project.expected()
+
+
+@pytest.mark.parametrize(
+    "top", [{"output": "raw"}, {"output": "raw/a/clean"}, {"work": "."}, {"work": "clean/work"}]
+)
+def test_places_that_overlap_are_refused(project, top):
+    project.top |= top
+    project.save()
+    before = project.stamps()
+    with pytest.raises(OutputError):
+        project.run(prune=True)
+    assert project.stamps() == before
+
+
+def test_a_pruned_output_that_has_become_an_input_stays(project):
+    project.run()
+    before = project.output()
+    project.tags.remove("a")
+    project.options["b"] = {"inputs": "clean/a"}
+    with pytest.raises(OutputError, match="would overwrite an input"):
+        project.run(prune=True)
+    assert project.output() == before
+
+
+def test_other_files_in_the_output_are_refused_before_any_work(project):
+    write(project.root / "clean/c/mine.jsonl", ["mine"])
+    with pytest.raises(OutputError, match=r"such as mine\.jsonl"):
+        project.run()
+    assert not (project.root / "work").exists()
+
+
+@pytest.mark.parametrize("steps", [[FUZZY], [FUZZY, LEAKS]])
+def test_an_edited_output_is_never_lost(tmp_path, steps):
+    project = Project(tmp_path / "project", "ab", steps)
+    project.run()
+    path = project.root / "clean/b/one.jsonl"
+    path.write_text(edited := path.read_text().replace("w", "v"))
+    write(project.root / "raw/b/one.jsonl", texts("other"))
+    with pytest.raises(OutputError, match=r"one\.jsonl"):
+        project.run()
+    project.tags.remove("b")
+    assert "has been edited" in " ".join(project.run(prune=True).warnings)
+    assert path.read_text() == edited
+
+
+def test_a_step_may_compare_another_column(tmp_path):
+    project = Project(tmp_path / "project", "a", [{"method": "exact", "text_column": "url"}, FUZZY])
+    shutil.rmtree(project.root / "raw/a")
+    rows = [{"url": f"u{n % 3}", "body": page(n % 2)} for n in range(6)]
+    write(project.root / "raw/a/x.jsonl", rows)
+    project.options["a"] = {"text_column": "body"}
+    (funnel,) = project.run().funnel
+    assert rows_in(project.root / "clean/a") == rows[:2]
+    assert [(a.documents, a.text_bytes) for a in funnel.steps] == [
+        (6, None),
+        (3, sum(len(row["body"]) for row in rows[:3])),
+        (2, sum(len(row["body"]) for row in rows[:2])),
+    ]
+
+
+def test_a_dataset_of_nothing_but_copies_goes_through(project):
+    project.options["c"] = {"inputs": "raw/a"}
+    assert [amount.documents for amount in project.run().funnel[2].steps] == [24, 0, 0, 0]
+
+
+def test_the_output_may_be_in_a_bucket(tmp_path, s3):  # noqa: F811
+    project = Project(tmp_path / "project", "ab", [FUZZY, LEAKS])
+    project.top["output"] = f"{s3.url}/clean"
+    project.run()
+    project.tags.remove("a")
+    project.run(prune=True)
+    stored = {path: data for path, data in s3.contents("clean").items() if "_SUCCESS" not in path}
+    assert stored == {path: data for path, data in project.expected().items() if data or "_S" not in path}
+    assert project.did() == []
+
+
+def test_each_steps_index_is_an_ordinary_one(project):
+    project.run()
+    index = Index.open(project.root / "work/step-1/index")
+    assert [dataset.dataset for dataset in index.status().datasets] == ["a", "b", "c"]
+    assert index.verify().ok
+
+
+GOOD = 'output = "o"\n[[datasets]]\ntag = "a"\ninputs = "a.jsonl"\n[[steps]]\nmethod = "fuzzy"\n'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("output", "ouput", "unknown key 'ouput'; the nearest valid one is 'output'"),
+        ("inputs", "input", "dataset 1: unknown key 'input'; the nearest valid one is 'inputs'"),
+        ("[[steps]]", "[[step]]", "nearest valid one is 'steps'"),
+        ("[[steps]]", "[steps]", r"start each with \[\[steps\]\]"),
+        ('"fuzzy"', '"fuzzy"\ntreshold = 0.8', "step 1: unknown key 'treshold'.*'threshold'"),
+        ('"fuzzy"', '"fuzzy"\nthreshold = "high"', "step 1: threshold has the wrong type"),
+        ('"fuzzy"', '"fuzy"', "step 1: unknown method 'fuzy'; choose from fuzzy"),
+        ('"fuzzy"', '"exact"\nthreshold = 0.8', "threshold does not apply"),
+        ('"fuzzy"', '"fuzzy"\nngram = 5', "ngram goes only with decontaminate"),
+        ('method = "fuzzy"', 'decontaminat = {q = "q"}', "nearest valid one is 'decontaminate'"),
+        ('method = "fuzzy"', 'decontaminate = {q = "q"}\nmin_share = 7', "min_share must be"),
+        ('method = "fuzzy"', 'decontaminate = {q = "q.jsonl"}', "q.jsonl: no such file"),
+        ('method = "fuzzy"', 'decontaminate = {q = "a.jsonl#nope"}', "nope"),
+        ('tag = "a"', 'tag = "../a"', "cannot name a folder"),
+        ('tag = "a"', "", "the key 'tag' is missing"),
+        ("[[steps]]", '[[datasets]]\ntag = "A"\ninputs = "x"\n[[steps]]', "has the tag 'A' too"),
+        ('"a.jsonl"', '"b.jsonl"', "dataset 'a': .*b.jsonl: no such file"),
+        ('"o"', '""', "output is empty"),
+        ('"o"', "o", "is not TOML.*line 1"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(tmp_path, old, new, message):
+    write(tmp_path / "a.jsonl", [page(0)])
+    (tmp_path / "r.toml").write_text(GOOD.replace(old, new))
+    with pytest.raises((SettingsError, InputError), match=message):
+        firstseen.run(tmp_path / "r.toml")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.jsonl", "r.toml"]
+
+
+def test_a_recipe_as_windows_saves_it(tmp_path):
+    write(tmp_path / "a.jsonl", [page(0)] * 2)
+    (tmp_path / "r.toml").write_text(GOOD, "utf-8-sig", newline="\r\n")
+    firstseen.run(tmp_path / "r.toml")
+    assert texts_in(tmp_path / "o/a") == [page(0)]

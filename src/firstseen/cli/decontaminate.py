@@ -1,0 +1,121 @@
+"""The command that finds benchmark items in a corpus."""
+
+from __future__ import annotations
+
+import time
+from typing import Annotated, TypedDict
+
+from typer import Option, Typer
+
+from firstseen.cli import options
+from firstseen.cli.groups import with_groups
+from firstseen.cli.printing import note, say, say_json, say_table
+from firstseen.decontamination import api
+from firstseen.decontamination.results import DecontaminationReport
+from firstseen.phrases import counted, size
+
+app = Typer()
+_SKIPPED_SHOWN = 20
+
+
+class Places(TypedDict, total=False):
+    """What to write."""
+
+    output: Annotated[
+        str, Option(metavar="DIR", help="Write the corpus without the documents that hold an item.")
+    ]
+    matches: Annotated[
+        str, Option(metavar="FILE", help="A row per document and item, as .parquet or .jsonl.")
+    ]
+    items: Annotated[
+        str, Option(metavar="FILE", help="Every item: clean, found or unchecked. The same formats.")
+    ]
+    report: Annotated[
+        str, Option(metavar="FILE.html", help="One offline page of figures and samples.")
+    ]
+
+
+class RuleOptions(TypedDict, total=False):
+    """What it takes to be found."""
+
+    ngram: Annotated[int, Option(metavar="N", help="Words in a row that must match (default: 8).")]
+    min_share: Annotated[
+        float, Option(metavar="SHARE", help="How much of a part must match (default: 0.5).")
+    ]
+    min_words: Annotated[
+        int, Option(metavar="N", help="The fewest words that must match (default: 13).")
+    ]
+    ignore_common: Annotated[
+        int, Option(metavar="N", help="Remove nothing for items found in more than N documents.")
+    ]
+
+
+@app.command()
+@with_groups
+def decontaminate(
+    *,
+    inputs: options.Inputs,
+    against: Annotated[
+        list[str],
+        Option(
+            metavar="NAME=PATH[#COLUMN,...]",
+            help="A benchmark, by default with every text column but id. May be repeated.",
+        ),
+    ],
+    places: Places,
+    rule: RuleOptions,
+    overwrite: options.Overwrite = False,
+    reading: options.Records,
+    scratch: options.Scratch = None,
+    resources: options.Running,
+    as_json: options.Json = False,
+) -> None:
+    """Find benchmark items inside documents, and remove those documents.
+
+    Case, punctuation and line breaks do not matter, but an item that has been rephrased is not
+    found. A run whose inputs and options are unchanged is skipped.
+    """
+    started = time.monotonic()
+    report = api.decontaminate(
+        inputs,
+        against,
+        **places,
+        **rule,
+        overwrite=overwrite,
+        **reading,
+        scratch=scratch,
+        progress=True,
+        **resources,
+    )
+    if as_json:
+        say_json(report)
+    else:
+        _say_figures(report, time.monotonic() - started)
+    for problem in report.skipped[:_SKIPPED_SHOWN]:
+        note(f"skipped {problem}")
+    if (more := report.skipped_records - _SKIPPED_SHOWN) > 0:
+        note(f"skipped {more:,} more; --json lists up to a thousand")
+    for warning in report.warnings:
+        note(f"warning: {warning}")
+
+
+def _say_figures(report: DecontaminationReport, seconds: float) -> None:
+    outcome = "unchanged since the last run" if report.outcome == "unchanged" else "checked"
+    corpus = f"{counted(report.documents, 'document')} in {counted(report.files, 'file')}"
+    say(f"{corpus}, {outcome} ({seconds:.1f} s)")
+    fields = ["items", "checked", "found", "ignored", "documents"]
+    if report.settings.ignore_common is None:
+        fields.remove("ignored")
+    rows = [
+        [each.name, *(getattr(each, field) for field in fields), ", ".join(each.columns)]
+        for each in report.benchmarks
+    ]
+    say_table(["benchmark", *fields, "columns"], rows)
+    share = report.removed / max(report.documents, 1)
+    say(
+        f"{counted(report.removed, 'document')} {'' if report.output else 'would be '}removed "
+        f"({share:.2%}), which leaves {report.kept:,} with {size(report.kept_text_bytes)} of text"
+    )
+    for label in Places.__annotations__:
+        if place := getattr(report, label):
+            say(f"  {label}: {place}")

@@ -1,0 +1,1 @@
+"""Finding benchmark items inside training documents, as docs/decontamination.md defines it."""

@@ -1,0 +1,1 @@
+"""The inner loops. Words and their hashes are those of `sketch.kernels`."""

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from firstseen.corpus import Reading
 from firstseen.errors import SettingsError
 from firstseen.methods import ATTRIBUTE_KINDS, method_of
-from firstseen.operations.common.request import Location, Options, request_for
+from firstseen.operations.common.request import (
+    Location,
+    Options,
+    location,
+    request_for,
+    split_options,
+)
 from firstseen.reports import AttributesReport, IngestReport
 from firstseen.settings import Choice, Settings
+from firstseen.store.folder import local_path
 
 if TYPE_CHECKING:
     from firstseen.arrays import Words
+    from firstseen.frames.duplicates import Duplicates
     from firstseen.sketch.texts import Texts
 
 
@@ -40,6 +48,35 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
     return np.concatenate([method.sketch(chunk, settings).keys for chunk in text_chunks(texts)])
 
 
+def find_duplicates(
+    data: Any,
+    text_column: str | Sequence[str] = "text",
+    *,
+    against: Any = None,
+    keep_by: str | Sequence[str] | None = None,
+    on_error: str = "fail",
+    settings: Settings | None = None,
+    scratch: Location | None = None,
+    **options: Unpack[Options],
+) -> Duplicates:
+    """Decide the rows of a table in memory, as `dedup` would decide them in a file.
+
+    Args:
+        data: A list of strings, chats or dicts; a dict of columns; a pandas or Polars frame or
+            series; a Hugging Face `Dataset`; or anything with Arrow's stream interface.
+        against: Another such table, which comes first: rows that repeat it are removed too.
+        scratch: A folder for temporary files, by default the system's. With `ray`, a shared one.
+
+    The other arguments are those of `Index.ingest`.
+    """
+    from firstseen.frames.finding import find_duplicates
+
+    choice, resources = split_options(settings, options)
+    reading = Reading.parse(text_column, None, keep_by, on_error)
+    folder = None if scratch is None else local_path(scratch, "scratch")
+    return find_duplicates(data, against, reading, choice.for_new_index(), folder, resources)
+
+
 def dedup(
     inputs: Location | Sequence[Location],
     *,
@@ -52,6 +89,7 @@ def dedup(
     on_error: str = "fail",
     signatures: Location | None = None,
     order: str = "paths",
+    report: Location | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -61,6 +99,7 @@ def dedup(
     Args:
         order: `paths` takes files in the order of their paths, and `arguments` in that of `inputs`.
             Of two copies, the earlier stays.
+        report: An HTML file for a page of charts, clusters and sample matches.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
             local `output`, or else in the user's cache folder.
 
@@ -84,7 +123,11 @@ def dedup(
         overwrite=overwrite,
         in_argument_order=order == "arguments",
     )
-    return dedup(request)
+    if report is None:
+        return dedup(request)
+    from firstseen.insight.report.of_dedup import dedup_with_report
+
+    return dedup_with_report(request, location(report))
 
 
 def attributes(

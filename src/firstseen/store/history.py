@@ -1,36 +1,77 @@
-"""The log of operations. It is for people: no decision depends on it."""
+"""The log of operations. No decision depends on it. Each line also says where the index was."""
 
 from __future__ import annotations
 
+import json
 import logging
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from firstseen import disk
 from firstseen.reports import Event
-from firstseen.store.folder import HISTORY
+
+HISTORY = "HISTORY"
+_TAIL_BYTES = 1 << 14
+T = TypeVar("T")
 
 
-def record(root: Path, operation: str, dataset: str | None = None, **figures: int) -> None:
+class _Places(msgspec.Struct):
+    """What a line has besides its `Event`."""
+
+    index: str
+    dataset: str | None
+    #: The removal log that a withdrawal leaves behind.
+    log: str | None = None
+
+
+def record(
+    root: Path,
+    operation: str,
+    dataset: str | None = None,
+    log: str | None = None,
+    /,
+    **figures: int,
+) -> None:
     """Add a line. The operation is already committed, so a failure here is only a warning."""
     event = Event(datetime.now(UTC).isoformat(timespec="seconds"), operation, dataset, figures)
     path = root / HISTORY
+    line = json.dumps(vars(event) | {"index": str(root)} | ({"log": log} if log else {})).encode()
     try:
         with disk.Writer(path, create=not path.exists()) as writer:
             # The line break comes first, so that a line torn by a crash spoils only itself.
-            writer.write_at(path.stat().st_size, b"\n" + msgspec.json.encode(event))
+            writer.write_at(path.stat().st_size, b"\n" + line)
     except OSError as error:
         logging.getLogger("firstseen").warning("could not add to the history: %s", error)
 
 
 def read(root: Path) -> tuple[Event, ...]:
     """Every whole line, oldest first."""
-    events = []
+    return tuple(_lines(root, Event))
+
+
+def last_place(root: Path) -> Path | None:
+    """Where the index was at its last operation, if that is on record."""
+    with suppress(OSError), open(root / HISTORY, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        for line in reversed(file.read().splitlines()):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                return Path(msgspec.json.decode(line, type=_Places).index)
+    return None
+
+
+def logs_left_by(root: Path, tag: str) -> list[str]:
+    """Where the datasets that were withdrawn under a tag had their removal logs."""
+    return [line.log for line in _lines(root, _Places) if line.log and line.dataset == tag]
+
+
+def _lines(root: Path, kind: type[T]) -> Iterator[T]:
     with suppress(FileNotFoundError):
         for line in (root / HISTORY).read_bytes().splitlines():
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                events.append(msgspec.json.decode(line, type=Event))
-    return tuple(events)
+                yield msgspec.json.decode(line, type=kind)

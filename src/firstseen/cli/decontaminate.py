@@ -84,7 +84,6 @@ def decontaminate(
         overwrite=overwrite,
         **reading,
         scratch=scratch,
-        progress=True,
         **resources,
     )
     if as_json:

@@ -34,13 +34,16 @@ class Options(Resources, total=False):
 
 
 def decontaminate(
-    inputs: Location | Sequence[Location], against: Against, **options: Unpack[Options]
+    inputs: Any, against: Against, **options: Unpack[Options]
 ) -> DecontaminationReport:
     """Find the documents that hold a benchmark's items, unless an earlier run is up to date.
 
     Args:
+        inputs: Files, folders, globs or URLs; or a table in memory, as `Index.ingest` takes it.
+            The report of a table also has `keep` and `cleaned`.
         against: Benchmarks by name, as in `{"gsm8k": "test.jsonl#question,answer"}`, or as the
-            command line spells them. Without columns, every text column but `id` is looked for.
+            command line spells them. A value may be a table in memory. Without columns, every
+            text column but `id` is looked for.
         output: A folder for the corpus without those documents.
         matches: A Parquet or JSONL file, with a row for each document and item in it.
         items: A Parquet or JSONL file, with every item's state and number of documents.
@@ -70,7 +73,23 @@ def is_up_to_date(
     return Step(_job_for(inputs, against, options)).is_up_to_date(reads_output=False)
 
 
-def _job_for(inputs: Location | Sequence[Location], against: Against, options: Options) -> Job:
+def stored_report(output: Location) -> DecontaminationReport | None:
+    """The report of the run that wrote an output folder, if that run finished."""
+    from firstseen.decontamination.step import output_at, record_in
+
+    url = location(output)
+    record = record_in(url)
+    return record.result if record and output_at(url, record).is_finished() else None
+
+
+def purge(output: Location) -> list[str]:
+    """Delete what `decontaminate` wrote to a folder. Gives the files that stay, being edited."""
+    from firstseen.decontamination import step
+
+    return step.purge(location(output))
+
+
+def _job_for(inputs: Any, against: Against, options: Options) -> Job:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
 
@@ -87,6 +106,7 @@ def _job_for(inputs: Location | Sequence[Location], against: Against, options: O
         replace(reading, whole_messages=True),
         None,
         resources,
+        takes_tables=True,
         **given("output", "scratch", "overwrite"),
     )
     side_files = given("matches", "items", "report")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.corpus import Batch, Copy, Listing, Reading
-from firstseen.corpus.columns import columns_of
+from firstseen.corpus import Copy, Listing, Piece, Reading
+from firstseen.corpus.formats import IN_MEMORY_SUFFIX
+from firstseen.corpus.memory.listing import listed
+from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.decontamination import spools
-from firstseen.decontamination.job import Benchmark
+from firstseen.decontamination.columns import column_names
+from firstseen.decontamination.job import Job
 from firstseen.decontamination.rule import MOST_WORDS, Rule
 from firstseen.decontamination.words import hashed
 from firstseen.engine import Task, advance
@@ -55,24 +59,30 @@ class Items(NamedTuple):
 
     def ids(self) -> pa.ChunkedArray:
         """Each item's id, or null."""
-        return spools.read(self.path.with_suffix(".0"))["id"]
+        return spools.read(self.path.with_suffix(".ids"))["id"]
 
     def parts(self) -> pa.Table:
         """The parts that are long enough to look for."""
         return spools.read(self.path)
 
 
-def load_items(
-    run: Run, listings: dict[Benchmark, Listing], reading: Reading, rule: Rule
-) -> list[Items]:
-    """Load each benchmark, with those options of the corpus's `reading` that name no column."""
-    reading = Reading(skip_bad=reading.skip_bad, whole_messages=True)
-    tasks = []
-    for benchmark, listing in listings.items():
-        copies = [run.copies.of(source) for source in listing.sources]
-        size = sum(source.size for source in listing.sources)
-        tasks.append(Task(_load, benchmark, copies, reading, rule, run.new_path("items"), size=size))
-    loaded = run.engine.run("benchmarks", tasks)
+def load_items(run: Run, job: Job, listings: Sequence[Listing]) -> list[Items]:
+    """Load each benchmark, from its table or from the files in its listing."""
+    reading, tasks = Reading(skip_bad=job.request.reading.skip_bad, whole_messages=True), []
+    with ExitStack() as stack:
+        for benchmark, listing in zip(job.benchmarks, listings, strict=True):
+            sources, names = listing.sources, None
+            if (table := benchmark.table) is not None:
+                names = table.names()
+                every_column = replace(reading, text_columns=tuple(names))
+                is_shared = job.request.resources.get("ray") is not None
+                holding = listed(table, every_column, run.scratch, is_shared=is_shared)
+                sources = stack.enter_context(holding).sources
+            copies = [run.copies.of(source) for source in sources]
+            loader = _Loader(benchmark.name, reading, job.rule, run.new_path("items"))
+            size = sum(source.size for source in sources)
+            tasks.append(Task(_load, loader, copies, benchmark.columns, names, size=size))
+        loaded = run.engine.run("benchmarks", tasks)
     _check_size(sum(items.words for items in loaded))
     return loaded
 
@@ -86,82 +96,98 @@ def _check_size(words: int) -> None:
 
 
 def _load(
-    benchmark: Benchmark, copies: list[Copy], reading: Reading, rule: Rule, path: Path
+    loader: _Loader, copies: list[Copy], named: tuple[str, ...], names: list[str] | None
 ) -> Items:
-    words, problem = 0, None
-
-    def cells(column: str) -> Iterator[pa.RecordBatch]:
-        nonlocal words, problem
-        for copy, held in zip(copies, columns_by_file, strict=True):
-            for batch in _batches(copy, column, held, reading):
-                found = hashed(batch.texts, rule.ngram)
-                words += int(found.words.sum())
-                _check_size(words)
-                if batch.problems and not problem:
-                    problem = f"{copy.source.path}: {batch.problems[min(batch.problems)]}"
-                yield pa.record_batch([batch.ids, batch.texts, found.words, found.digests], _CELLS)
-
     try:
-        columns_by_file = [_columns_in(copy, reading) for copy in copies]
-        columns = _choose_columns(benchmark, columns_by_file)
-        tables = []
-        for number, column in enumerate(columns):
-            spools.write(path.with_suffix(f".{number}"), _CELLS, cells(column))
-            tables.append(spools.read(path.with_suffix(f".{number}")))
-            if benchmark.columns and tables[-1]["text"].null_count == len(tables[-1]):
-                raise _no_column(column, columns_by_file)
-        for copy in copies:
-            check_unchanged(copy.source)
+        return loader.load(copies, named, names)
     except InputError as cause:
-        raise InputError(f"benchmark {benchmark.name!r}: {cause}") from None
-    spools.write(path, _PARTS, _parts(tables, rule))
-    return Items(benchmark.name, columns, len(tables[0]), words, problem, path)
+        raise InputError(f"benchmark {loader.name!r}: {cause}") from None
 
 
-def _columns_in(copy: Copy, reading: Reading) -> dict[str, bool]:
-    with copy.in_use():
-        return columns_of(copy.source, reading)
+class _Loader:
+    """Reads one benchmark, a column of a file at a time."""
 
+    def __init__(self, name: str, reading: Reading, rule: Rule, path: Path) -> None:
+        self.name = name
+        self._reading, self._rule, self._path = reading, rule, path
+        self._words = self._spools = 0
+        #: The first bad record that each column has met.
+        self._problems: dict[str, str] = {}
 
-def _text_columns(columns_by_file: Sequence[dict[str, bool]]) -> list[str]:
-    names = (name for held in columns_by_file for name, is_text in held.items() if is_text)
-    return list(dict.fromkeys(names))
+    def load(self, copies: list[Copy], named: tuple[str, ...], names: list[str] | None) -> Items:
+        """Load the `named` columns, or else all that have text. A table's `names` are known."""
+        wanted = named or [name for name in names or self._names_in(copies) if name != "id"]
+        # Without any name, one read still tells whether the records are bad.
+        by_file = [self._read_file(copy, wanted or ["text"]) for copy in copies]
+        tables = {name: pa.concat_tables(file[name] for file in by_file) for name in by_file[0]}
+        columns = [name for name, table in tables.items() if table["text"].null_count < len(table)]
+        problem = next((self._problems[n] for n in columns or tables if n in self._problems), None)
+        if problem and not self._reading.skip_bad:
+            raise InputError(f"{problem}; {MEND_OR_SKIP}")
+        if missing := [name for name in named if name not in columns]:
+            choice = ", ".join(self._names_in(copies)) or "none"
+            raise InputError(f"there is no text column {missing[0]!r}; its columns are: {choice}")
+        if not columns:
+            raise InputError(
+                "no item has a text column; name text inside an object as PATH#COLUMN.FIELD"
+            )
+        chosen = [tables[name] for name in columns]
+        # A cell that is missing or bad has no id, so the other columns stand in.
+        ids = pa.table({"id": pc.coalesce(*(table["id"] for table in chosen))})
+        spools.write(self._path.with_suffix(".ids"), ids.schema, ids.to_batches())
+        spools.write(self._path, _PARTS, _parts(chosen, self._rule))
+        return Items(self.name, tuple(columns), len(ids), self._words, problem, self._path)
 
+    def _names_in(self, copies: list[Copy]) -> list[str]:
+        names: dict[str, None] = {}
+        for copy in copies:
+            with copy.in_use():
+                names |= dict.fromkeys(column_names(copy.source, self._reading))
+        return list(names)
 
-def _choose_columns(
-    benchmark: Benchmark, columns_by_file: Sequence[dict[str, bool]]
-) -> tuple[str, ...]:
-    for column in benchmark.columns:
-        if not any(_has_text(held, column) for held in columns_by_file):
-            raise _no_column(column, columns_by_file)
-    columns = benchmark.columns or [name for name in _text_columns(columns_by_file) if name != "id"]
-    if not columns:
-        raise InputError(
-            "it has no items with a text column; name text inside an object as PATH#COLUMN.FIELD"
+    def _read_file(self, copy: Copy, columns: Sequence[str]) -> dict[str, pa.Table]:
+        """The cells of each column. They are null if this file has no such text column."""
+        tables = {}
+        with copy.in_use():
+            for column in columns:
+                # Whether a bad cell is an error depends on whether the column has any text.
+                reading = replace(self._reading, text_columns=(column,), skip_bad=True)
+                try:
+                    pieces = corpus.plan(copy.source, reading)
+                except InputError:
+                    continue
+                self._spools += 1
+                path = self._path.with_suffix(f".{self._spools}")
+                spools.write(path, _CELLS, self._cells(pieces, reading))
+                tables[column] = spools.read(path)
+        check_unchanged(copy.source)
+        if not tables:
+            raise self._no_columns(copy, columns)
+        count = max(map(len, tables.values()))
+        nulls, zeros = pa.nulls(count, _TEXT), np.zeros(count, np.int64)
+        absent = pa.table([nulls, nulls, zeros, zeros], schema=_CELLS)
+        return {column: tables.get(column, absent) for column in columns}
+
+    def _no_columns(self, copy: Copy, columns: Sequence[str]) -> InputError:
+        """For a file that refuses every column. If it is damaged, listing its columns says so."""
+        is_table = copy.source.url.endswith(IN_MEMORY_SUFFIX)
+        names = columns if is_table else self._names_in([copy])
+        return InputError(
+            f"{copy.source.path} has no text column {' or '.join(map(repr, columns))}; "
+            f"its columns are: {', '.join(names) or 'none'}"
         )
-    return tuple(columns)
 
-
-def _has_text(held: dict[str, bool], column: str) -> bool:
-    """Whether a file has a text column, or the object in which a dotted path starts."""
-    return held.get(column, "." in column and column.partition(".")[0] in held)
-
-
-def _no_column(column: str, columns_by_file: Sequence[dict[str, bool]]) -> InputError:
-    names = ", ".join(_text_columns(columns_by_file)) or "none"
-    return InputError(f"there is no text column {column!r}; after the #, choose from: {names}")
-
-
-def _batches(copy: Copy, column: str, held: dict[str, bool], reading: Reading) -> Iterator[Batch]:
-    """One column of a file. If the file lacks it, another column gives the number of rows."""
-    is_held = _has_text(held, column)
-    name = column if is_held else next(iter(_text_columns([held])), column)
-    reading = replace(reading, text_columns=(name,))
-    with copy.in_use():
-        for piece in corpus.plan(copy.source, reading):
+    def _cells(self, pieces: list[Piece], reading: Reading) -> Iterator[pa.RecordBatch]:
+        for piece in pieces:
             for batch in corpus.read(piece, reading):
+                found = hashed(batch.texts, self._rule.ngram)
+                self._words += int(found.words.sum())
+                _check_size(self._words)
+                if batch.problems:
+                    problem = f"{piece.source.path}: {batch.problems[min(batch.problems)]}"
+                    self._problems.setdefault(reading.text_columns[0], problem)
                 advance()
-                yield batch if is_held else batch._replace(texts=pa.nulls(len(batch.ids), _TEXT))
+                yield pa.record_batch([batch.ids, batch.texts, found.words, found.digests], _CELLS)
 
 
 def _parts(columns: list[pa.Table], rule: Rule) -> Iterator[pa.RecordBatch]:
@@ -177,7 +203,9 @@ def _parts(columns: list[pa.Table], rule: Rule) -> Iterator[pa.RecordBatch]:
             rows = np.flatnonzero(is_long[number])
             values = batch.column(number).take(rows), words[number, rows]
             digests = table["digest"].to_numpy()[rows]
-            yield pa.record_batch([first + rows, np.full(len(rows), number), *values, digests], _PARTS)
+            yield pa.record_batch(
+                [first + rows, np.full(len(rows), number), *values, digests], _PARTS
+            )
         has_short = ((words > 0) & ~is_long).any(axis=0)
         rows = np.flatnonzero(has_short & (words.sum(axis=0) >= rule.shortest_part))
         texts = pc.binary_join_element_wise(

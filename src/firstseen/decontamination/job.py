@@ -6,13 +6,19 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from firstseen.corpus import Reading
+from firstseen.corpus.memory import is_table
 from firstseen.decontamination.rule import Rule
 from firstseen.errors import SettingsError
 from firstseen.operations.common.request import Location, Request, location, locations
 
-Against: TypeAlias = Mapping[str, Location | Sequence[Location]] | Location | Sequence[Location]
+if TYPE_CHECKING:
+    from firstseen.corpus.memory.table import Table
+
+#: Each value of a mapping is a location, several of them, or a table in memory.
+Against: TypeAlias = Mapping[str, Any] | Location | Sequence[Location]
 
 #: An equals sign after a slash belongs to the path, as in `data/split=test`.
 _NAMED = re.compile(r"([^=/]*)=(.*)", re.DOTALL)
@@ -24,6 +30,8 @@ class Benchmark(NamedTuple):
     name: str
     inputs: tuple[str, ...]
     columns: tuple[str, ...] = ()
+    #: What is read in place of `inputs`, which are then empty.
+    table: Table | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +44,19 @@ class Job:
     #: Where to write `matches`, `items` and `report`, if they were asked for.
     side_files: dict[str, str]
 
+    @property
+    def has_tables(self) -> bool:
+        """Whether some input is in memory, so that a later run cannot know it again."""
+        tables = [self.request.table, *(each.table for each in self.benchmarks)]
+        return any(table is not None for table in tables)
+
 
 def benchmarks_of(against: Against) -> tuple[Benchmark, ...]:
     """The benchmarks in any of the forms that `decontaminate` takes."""
     if isinstance(against, Mapping):
         named = list(against.items())
+    elif is_table(against):
+        raise SettingsError('give a benchmark in memory a name, as in against={"quiz": table}')
     else:
         several = [against] if isinstance(against, str | os.PathLike) else against
         named = [_split_name(os.fspath(each)) for each in several]
@@ -73,7 +89,11 @@ def _split_columns(text: str) -> tuple[str, tuple[str, ...]]:
     return path, tuple(dict.fromkeys(columns))
 
 
-def _benchmark(name: str, given: Location | Sequence[Location]) -> Benchmark:
+def _benchmark(name: str, given: Any) -> Benchmark:
+    if is_table(given):
+        from firstseen.corpus.memory.wrapping import wrapped
+
+        return Benchmark(name, (), table=wrapped(given, Reading()))
     if isinstance(given, str | os.PathLike):
         path, columns = _split_columns(os.fspath(given))
         return Benchmark(name, locations(path), columns)

@@ -4,34 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from firstseen import corpus
-from firstseen.corpus import Copy, Edit, Reading, Shelf
+from firstseen.corpus import Copy, Edit, Listing, Reading, Shelf
 from firstseen.datasets.records import LISTED_PROBLEMS
 from firstseen.decontamination.findings import Findings, item_rows, match_rows, tally
 from firstseen.decontamination.items import load_items
 from firstseen.decontamination.job import Job
-from firstseen.decontamination.results import DecontaminationReport
+from firstseen.decontamination.results import DecontaminationReport, TableReport
 from firstseen.decontamination.scan import scan_corpus
 from firstseen.decontamination.step import Record, Step
 from firstseen.decontamination.table import build_table
-from firstseen.engine import advance
+from firstseen.engine import Task, advance
+from firstseen.operations.common.tables import sources_in
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output import saving
 from firstseen.output.folders import Sink
 from firstseen.output.publishing import Output, Staged
 from firstseen.reports import FileRecord
+from firstseen.settings import Settings
 from firstseen.stages.checksum import (
-    cached_name,
     changed,
     check_unchanged,
     checksum_files,
-    digest_files,
     prepare,
 )
 from firstseen.stages.run import Run
@@ -48,10 +49,14 @@ def decontaminate(job: Job) -> DecontaminationReport:
     if step.earlier and step.is_up_to_date(reads_output=True):
         return dataclasses.replace(step.earlier.result, outcome="unchanged", **_places(job))
 
-    with throwaway(dataclasses.replace(job.request, output=step.output.url)) as (run, cache):
-        findings, inputs = _find(run, cache, step)
+    request = job.request
+    with (
+        throwaway(dataclasses.replace(request, output=step.output.url)) as (run, cache),
+        sources_in(run, request, step.listing, Settings()) as listing,
+    ):
+        findings, inputs = _find(run, cache, step, listing)
         result = _result(run, step, findings)
-        if step.earlier and step.has_output_for(run.engine, inputs):
+        if step.earlier and step.has_output_for(run.engine, inputs, findings.table.digest):
             outputs = step.earlier.outputs
         else:
             outputs = _write_output(run, step, findings)
@@ -59,28 +64,36 @@ def decontaminate(job: Job) -> DecontaminationReport:
             kind: _write_side_file(run, step, kind, findings, result, inputs)
             for kind in job.side_files
         }
-        stamps = [source.stamp for source in step.sources]
-        record = Record(step.parameters, inputs, stamps, outputs, side_files, result)
-    step.output.finish(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+        if request.table is not None:
+            keep = np.ones(result.documents + result.skipped_records, np.bool_)
+            keep[findings.dropped_rows()] = False
+            clean = partial(request.table.edited, Edit(keep), request.reading)
+            fields = vars(dataclasses.replace(result, files=0))
+            return TableReport(**fields, keep=keep.copy(), _clean=clean)
+        stamps, digest = [source.stamp for source in step.sources], findings.table.digest
+        step.finish(Record(step.parameters, inputs, stamps, digest, outputs, side_files, result))
     return result
 
 
-def _find(run: Run, cache: Path, step: Step) -> tuple[Findings, list[FileRecord]]:
+def _find(run: Run, cache: Path, step: Step, listing: Listing) -> tuple[Findings, list[FileRecord]]:
     """The matches, and the records of the corpus's files and then the benchmarks'."""
-    request, rule, listing = step.job.request, step.job.rule, step.listing
-    prepare(run, step.sources)
+    job, reading = step.job, step.job.request.reading
+    prepare(run, [*listing.sources, *step.benchmark_sources])
     # The benchmarks come first, so that a mistake in one shows before the corpus is read.
-    benchmark_files = digest_files(run, step.benchmark_sources, cache)
-    table = build_table(run, load_items(run, step.benchmarks, request.reading, rule), rule)
-    files, pieces = checksum_files(run, listing.sources, request.reading, cache)
-    scanning = dataclasses.replace(rule, ignore_common=None)
-    name = cached_name(scanning, step.parameters["benchmarks"], benchmark_files)
-    scanned = scan_corpus(
-        run, pieces, request.reading, table, cache, name, is_rewritten=bool(request.output)
-    )
-    check_columns(listing, request.reading, [piece.summary for piece in scanned])
+    tasks = [Task(_record_of, run.copies.of(source)) for source in step.benchmark_sources]
+    benchmark_files = run.engine.run("checksum", tasks)
+    table = build_table(run, load_items(run, job, step.benchmarks), job.rule)
+    files, pieces = checksum_files(run, listing.sources, reading, cache)
+    scanned = scan_corpus(run, pieces, reading, table, cache, is_rewritten=bool(job.request.output))
+    check_columns(listing, reading, [piece.summary for piece in scanned])
     findings = Findings(table, dict(enumerate(listing.sources)), scanned, run.new_path("tally"))
     return findings, [*files, *benchmark_files]
+
+
+def _record_of(copy: Copy) -> FileRecord:
+    copy.fetch(lambda _: advance())
+    with copy.in_use():
+        return FileRecord(copy.source.path, copy.source.size, corpus.digest(copy.source.url))
 
 
 def _result(run: Run, step: Step, findings: Findings) -> DecontaminationReport:
@@ -123,7 +136,7 @@ def _result(run: Run, step: Step, findings: Findings) -> DecontaminationReport:
     )
 
 
-def _places(job: Job) -> dict[str, str | None]:
+def _places(job: Job) -> dict[str, Any]:
     side_files = {kind: job.side_files.get(kind) for kind in ("matches", "items", "report")}
     return {"output": job.request.output, **side_files}
 
@@ -132,11 +145,10 @@ def _write_output(run: Run, step: Step, findings: Findings) -> list[FileRecord]:
     """Publish the cleaned files, if there is an output."""
     output, request = step.output, step.job.request
     if not request.output:
-        output.folder.create()
         return []
     with output.staging():
         staged = _stage_cleaned(run, output, findings, request.reading)
-        step.check_free()
+        output.check_replaceable(run.engine, request.overwrite)
         output.publish(staged)
     return [file.record for file in staged]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
 
 from firstseen.decontamination.rule import Rule
 
@@ -55,3 +57,17 @@ class DecontaminationReport:
     matches: str | None
     items: str | None
     report: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableReport(DecontaminationReport):
+    """The result for a table in memory."""
+
+    #: A NumPy array with one flag per row.
+    keep: Any = field(repr=False, compare=False)
+    _clean: Callable[[], Any] = field(repr=False, compare=False)
+
+    @cached_property
+    def cleaned(self) -> Any:
+        """The kept rows, as the type that came in."""
+        return self._clean()

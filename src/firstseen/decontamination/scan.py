@@ -7,6 +7,7 @@ what a power loss spoils is scanned again.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,20 +66,19 @@ def scan_corpus(
     reading: Reading,
     table: Table,
     cache: Path,
-    table_name: str,
     *,
     is_rewritten: bool,
 ) -> list[Scanned]:
     """Scan those of each file's pieces that have no file of matches yet.
 
     Args:
-        table_name: Changes with all that the table depends on.
         is_rewritten: A cleaned copy follows, for which decoded rows are worth keeping.
     """
     places, tasks, shelf = [], [], run.shelf if is_rewritten else None
+    scanning = replace(table.rule, ignore_common=None)
     for number, of_file in enumerate(pieces):
         for piece in of_file:
-            path = cache / f"{cached_name(piece, reading, table_name)}.found"
+            path = cache / f"{cached_name(piece, reading, table.digest, scanning)}.found"
             copy = run.copies.of(piece.source)
             arguments = copy, piece, reading, table, run.room, shelf, path
             tasks.append(Task(_scan, *arguments, size=piece.size))

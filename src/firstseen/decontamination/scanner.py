@@ -61,7 +61,7 @@ class Scanner:
         }
 
     def _finds(self, texts: pa.Array) -> Ints:
-        slices, rule, space = slices_of(texts), self._rule, self._space
+        slices, rule, space = slices_of(texts).read_only(), self._rule, self._space
         shingling = shingling_for(rule.ngram)
         row, finds = 0, [space.finds[:0]]
         while row < len(texts):

@@ -1,13 +1,14 @@
 """A decontamination as a cached step: its places, the guard, and the record of its last run.
 
-The record is the content of the output's `_SUCCESS`, so the folder is marked complete and
-described in one step. A run with no output has a folder in the user's cache for that.
+The record is a hidden file in the output. It counts only while `_SUCCESS` is there too. A run with
+no output has a folder in the user's cache for both.
 """
 
 from __future__ import annotations
 
 import io
 import os
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,20 +19,24 @@ import pyarrow.parquet as pq
 import xxhash
 
 from firstseen import corpus
+from firstseen.corpus import Listing
 from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
 from firstseen.decontamination.job import Job
 from firstseen.decontamination.results import DecontaminationReport
 from firstseen.engine import Engine, Task, open_engine
-from firstseen.errors import InputError, OutputError
+from firstseen.errors import InputError, OutputError, SettingsError
 from firstseen.operations.common.throwaway import user_cache
 from firstseen.output import saving
+from firstseen.output.folders import WORK_PREFIX, folder_at
 from firstseen.output.guard import Guard, lies_in
 from firstseen.output.publishing import SUCCESS, Output
 from firstseen.reports import FileRecord
 
 #: Raise this when the same inputs would give other results. Older records are then out of date.
 _VERSION = 1
+_RECORD = f"{WORK_PREFIX}decontamination"
+_NO_FILES = Listing("", (), ())
 _PAGE_OPENING = b"<!DOCTYPE html>\n<!-- firstseen decontamination report -->"
 #: The first columns of each table, by which an earlier run's file is known.
 _FIRST_COLUMNS = {
@@ -46,12 +51,14 @@ class Record(msgspec.Struct):
 
     Attributes:
         inputs, stamps: Of the corpus's files, and then the benchmarks'.
+        table: The digest of the benchmarks' table.
         side_files: By kind, each with its whole location as its path.
     """
 
     parameters: dict[str, Any]
     inputs: list[FileRecord]
     stamps: list[str]
+    table: str
     outputs: list[FileRecord]
     side_files: dict[str, FileRecord]
     result: DecontaminationReport
@@ -62,23 +69,23 @@ class Step:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.listing = corpus.discover(job.request.inputs)
-        self.benchmarks = {each: corpus.discover(each.inputs) for each in job.benchmarks}
-        self.benchmark_sources = [s for each in self.benchmarks.values() for s in each.sources]
+        self.listing = self._discover(job.request.inputs, job.request.table)
+        self.benchmarks = [self._discover(each.inputs, each.table) for each in job.benchmarks]
+        self.benchmark_sources = [s for listing in self.benchmarks for s in listing.sources]
         self.sources = [*self.listing.sources, *self.benchmark_sources]
         self.parameters = self._parameters()
         url = job.request.output or self._folder_in_cache()
-        self.earlier = _record_in(Output(url, "decontaminate"))
-        self.output = Output(url, "decontaminate", self.earlier.outputs if self.earlier else ())
+        self.earlier = record_in(url)
+        self.output = output_at(url, self.earlier)
 
     def check_destinations(self) -> None:
         """Have the guard look at each place that the job would write to."""
         request, side_files = self.job.request, self.job.side_files
-        inputs = [*request.inputs, *(url for each in self.benchmarks for url in each.inputs)]
+        inputs = [*request.inputs, *(url for each in self.job.benchmarks for url in each.inputs)]
         guard, taken = Guard(inputs, self.sources), {}
         if request.output:
             guard.check_folder(self.output, request.overwrite)
-            self.check_free()
+            self.output.check_free(request.overwrite)
             taken["output"] = request.output
         for kind, url in side_files.items():
             for other, place in taken.items():
@@ -89,26 +96,41 @@ class Step:
             suffixes = (".html", ".htm") if kind == "report" else saving.TABLE_SUFFIXES
             saving.check_result(guard, url, suffixes, request.overwrite or _is_ours(kind, url))
             taken[kind] = url
+        # What a glob has left out must be this run's own. Anything else may be meant as input.
+        for url in (
+            url for listing in (self.listing, *self.benchmarks) for url in listing.excluded
+        ):
+            if request.output and lies_in(url, request.output):
+                is_own = not self.output.foreign_files()
+            else:
+                is_own = any(_is_ours(kind, url) for kind in side_files)
+            if not is_own:
+                raise OutputError(
+                    f"{url} is among the inputs, and would be overwritten; choose another"
+                )
 
-    def check_free(self) -> None:
-        """Refuse to go on if publishing would delete someone else's files."""
-        own = {file.path for file in self.output.own_files()}
-        self.output.check_free(self.job.request.overwrite, own)
+    def finish(self, record: Record) -> None:
+        """Store the record, and then mark the folder complete."""
+        if self.job.request.output or not self.job.has_tables:
+            self.output.folder.create()
+            self.output.folder.put(_RECORD, msgspec.json.encode(record))
+            self.output.finish()
 
     def is_up_to_date(self, *, reads_output: bool) -> bool:
-        """Whether the last run had these inputs and parameters, and its files are as it left them."""
+        """Whether the last run had these inputs and parameters, and its files are unchanged."""
         earlier = self.earlier
-        if not earlier or earlier.parameters != self.parameters:
+        if not earlier or earlier.parameters != self.parameters or self.job.has_tables:
             return False
         listed = [(source.path, source.size) for source in self.sources]
         if listed != [(file.path, file.size) for file in earlier.inputs]:
             return False
-        sizes = {path: size for path, size in self.output.folder.sizes().items() if path != SUCCESS}
-        if sizes != {file.path: file.size for file in earlier.outputs}:
+        if self.output.sizes() != {SUCCESS: 0} | {file.path: file.size for file in earlier.outputs}:
             return False
         expected = {
             source.url: file.digest
-            for source, file, stamp in zip(self.sources, earlier.inputs, earlier.stamps, strict=True)
+            for source, file, stamp in zip(
+                self.sources, earlier.inputs, earlier.stamps, strict=True
+            )
             if source.stamp != stamp
         }
         for kind, url in self.job.side_files.items():
@@ -124,13 +146,23 @@ class Step:
         with open_engine(self.job.request.resources | {"ray": None, "workers": None}) as engine:
             return _digests(engine, list(expected)) == list(expected.values())
 
-    def has_output_for(self, engine: Engine, inputs: Sequence[FileRecord]) -> bool:
+    def has_output_for(self, engine: Engine, inputs: Sequence[FileRecord], table: str) -> bool:
         """Whether the cleaned files need not be written again, though a side file must be."""
-        earlier = self.earlier
-        if not earlier or (earlier.parameters, earlier.inputs) != (self.parameters, list(inputs)):
+        earlier, made_from = self.earlier, (self.parameters, list(inputs), table)
+        if not earlier or (earlier.parameters, earlier.inputs, earlier.table) != made_from:
             return False
         is_whole = len(self.output.intact(engine, earlier.outputs)) == len(self.listing.sources)
-        return is_whole and not self.output.foreign_files()
+        return is_whole and self.output.sizes().keys() == {
+            SUCCESS,
+            *(f.path for f in earlier.outputs),
+        }
+
+    def _discover(self, inputs: Sequence[str], table: object) -> Listing:
+        """A glob never takes in the job's own results."""
+        results = [
+            place for place in (self.job.request.output, *self.job.side_files.values()) if place
+        ]
+        return corpus.discover(inputs, results) if table is None else _NO_FILES
 
     def _parameters(self) -> dict[str, Any]:
         """All that the results depend on, besides the files' contents."""
@@ -140,7 +172,7 @@ class Step:
             "reading": self.job.request.reading.stored(),
             "benchmarks": [
                 {"name": each.name, "columns": each.columns, "files": len(listing.sources)}
-                for each, listing in self.benchmarks.items()
+                for each, listing in zip(self.job.benchmarks, self.benchmarks, strict=True)
             ],
         }
         return dict(msgspec.json.decode(msgspec.json.encode(parameters)))
@@ -148,17 +180,32 @@ class Step:
     def _folder_in_cache(self) -> str:
         job = self.job
         places = repr((job.request.inputs, job.benchmarks, job.side_files)).encode()
-        name = f"decontamination-{xxhash.xxh3_64_hexdigest(places)}"
+        key = uuid.uuid4().hex if job.has_tables else xxhash.xxh3_64_hexdigest(places)
+        name = f"decontamination-{key}"
         return os.fspath((job.request.scratch or user_cache()) / name)
 
 
-def _record_in(output: Output) -> Record | None:
-    """Another command's `_SUCCESS` is empty. Then, as after damage, the files are not our own."""
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        record = msgspec.json.decode(output.folder.read(SUCCESS) or b"", type=Record)
+def record_in(url: str) -> Record | None:
+    """The record of the last run that finished in a folder. A damaged one is as good as none."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, SettingsError):
+        record = msgspec.json.decode(folder_at(url).read(_RECORD) or b"", type=Record)
         if len(record.stamps) == len(record.inputs):
             return record
     return None
+
+
+def output_at(url: str, record: Record | None) -> Output:
+    """An output folder, whose own files are the record's and those of an interrupted run."""
+    return Output(url, "decontaminate", record.outputs if record else ())
+
+
+def purge(url: str) -> list[str]:
+    """Delete the files that runs have written to a folder. Gives those that stay, being edited."""
+    output = output_at(url, record_in(url))
+    with open_engine({}) as engine:
+        edited = output.purge(engine)[1]
+    output.folder.remove([_RECORD, f"{WORK_PREFIX}index"])
+    return edited
 
 
 def _digests(engine: Engine, urls: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from firstseen import corpus
 from firstseen.arrays import Array, Ints
 from firstseen.corpus.buffers import offsets_from
 from firstseen.decontamination.items import Items
@@ -36,6 +37,8 @@ class Table(NamedTuple):
     benchmarks: list[Items]
     rule: Rule
     path: Path
+    #: That of the file, once it is built.
+    digest: str = ""
 
     def arrays(self) -> arrayfile.Mapped:
         """The arrays that `_build` lists."""
@@ -61,7 +64,7 @@ class Table(NamedTuple):
 def build_table(run: Run, benchmarks: list[Items], rule: Rule) -> Table:
     """Build the table, and refuse a benchmark of which nothing can be looked for."""
     table = Table(benchmarks, rule, run.new_path("table"))
-    checked = run.one("table", _build, table, run.room)
+    checked, digest = run.one("table", _build, table, run.room)
     for items, count in zip(benchmarks, checked, strict=True):
         if not count:
             raise InputError(
@@ -69,11 +72,11 @@ def build_table(run: Run, benchmarks: list[Items], rule: Rule) -> Table:
                 f"{rule.shortest_part} words in {', '.join(items.columns)}, apart from repeats and "
                 "templates; name other columns after a #, or lower --min-words and --ngram"
             )
-    return table
+    return table._replace(digest=digest)
 
 
-def _build(table: Table, room: Room) -> list[int]:
-    """Write the file, and count each benchmark's items that can be checked."""
+def _build(table: Table, room: Room) -> tuple[list[int], str]:
+    """Write the file. Gives how many items of each benchmark can be checked, and its digest."""
     rule, workspace = table.rule, Workspace(room)
     items, labels, words, keys = _part_columns(table)
     _, firsts, distinct = np.unique(keys, return_index=True, return_inverse=True)
@@ -123,7 +126,8 @@ def _build(table: Table, room: Room) -> list[int]:
         "is_checked": is_checked,
     }
     arrayfile.save(table.path, arrays)
-    return [int(flags.sum()) for flags in np.split(is_checked, table.first_items()[1:-1])]
+    checked = [int(flags.sum()) for flags in np.split(is_checked, table.first_items()[1:-1])]
+    return checked, corpus.digest(str(table.path))
 
 
 def _part_columns(table: Table) -> list[Array]:

@@ -31,7 +31,7 @@ def hashed(texts: pa.Array, ngram: int, room: int = 0) -> Hashed:
     """Hash some texts, and list the first `room` of their n-grams."""
     count = len(texts)
     found = Hashed(np.empty(count, np.int64), np.empty(count, np.uint64), np.empty(room, np.uint64))
-    hash_texts(slices_of(texts), *shingling_for(ngram), *found)
+    hash_texts(slices_of(texts).read_only(), *shingling_for(ngram), *found)
     return found
 
 
@@ -40,5 +40,7 @@ def bounds_of(texts: pa.Array, rows: Ints, words: Ints) -> tuple[Ints, Ints]:
     pairs, places = np.unique(rows << 32 | words, return_inverse=True)
     starts, ends = np.zeros((2, len(pairs)), np.int64)
     rules, space = rules_for(DEFAULT, True), shingling_space()
-    locate_words(slices_of(texts), rules, space, pairs >> 32, pairs & 0xFFFFFFFF, starts, ends)
+    locate_words(
+        slices_of(texts).read_only(), rules, space, pairs >> 32, pairs & 0xFFFFFFFF, starts, ends
+    )
     return starts[places], ends[places]

@@ -85,7 +85,8 @@ def _add_hits(ngram: int, position: int, slots: Ints, scan: ScanSpace, count: in
     """Chain a hit to each pattern that has the n-gram. Hits beyond the buffer are only counted."""
     hits, last_hits = scan.hits, scan.last_hits
     slot = home_of(ngram, len(slots))
-    while place := slots[slot, PLACE]:
+    while slots[slot, PLACE]:
+        place = slots[slot, PLACE]
         if slots[slot, HASH] == ngram and not place & TEMPLATE:
             count += 1
             if count < len(hits):

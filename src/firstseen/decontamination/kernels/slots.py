@@ -64,7 +64,8 @@ def offset_of(place: int) -> int:
 def _insert(slots: Ints, ngram: int, place: int) -> None:
     """Add a place, unless its pattern has the n-gram already or it is known to be a template."""
     slot, sharers = home_of(ngram, len(slots)), 0
-    while other := slots[slot, PLACE]:
+    while slots[slot, PLACE]:
+        other = slots[slot, PLACE]
         if slots[slot, HASH] == ngram:
             sharers += other & JOINED == place & JOINED
             if sharers > MOST_SHARERS or pattern_of(other) == pattern_of(place):
@@ -95,7 +96,8 @@ def add_patterns(
 def _is_template(slots: Ints, ngram: int, is_joined: int) -> bool:
     """Joined patterns repeat the words of lone ones, so they make a template only of their own."""
     slot, lone, joined = home_of(ngram, len(slots)), 0, 0
-    while place := slots[slot, PLACE]:
+    while slots[slot, PLACE]:
+        place = slots[slot, PLACE]
         if slots[slot, HASH] == ngram:
             joined += place & JOINED
             lone += 1 - (place & JOINED)

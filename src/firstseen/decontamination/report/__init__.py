@@ -1,0 +1,1 @@
+"""The report of a decontamination: one HTML page that needs no other file and no network."""

@@ -3,6 +3,7 @@
 Importing this package is quick: NumPy, Arrow and the kernels load when they are first needed.
 """
 
+from firstseen.decontamination.api import decontaminate
 from firstseen.errors import (
     DatasetError,
     FirstseenError,
@@ -31,6 +32,7 @@ __all__ = [
     "__version__",
     "attributes",
     "band_keys",
+    "decontaminate",
     "dedup",
     "find_duplicates",
     "warmup",

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from firstseen.cli import cleaning, insight, lifecycle, tune, warmup
+from firstseen.cli import cleaning, decontaminate, insight, lifecycle, tune, warmup
 from firstseen.cli.printing import keep_quiet, note, remark
 from firstseen.cli.process import short_lived
 from firstseen.errors import FirstseenError
@@ -51,6 +51,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(cleaning.app)
+app.add_typer(decontaminate.app)
 app.add_typer(lifecycle.app)
 app.add_typer(insight.app)
 app.add_typer(tune.app)

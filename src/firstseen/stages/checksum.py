@@ -60,6 +60,13 @@ def checksum_release(
     """Plan and digest every file. A wrong Parquet column is refused here, before any hashing."""
     reading, sources = reading_under(settings, reading), listing.sources
     prepare(run, sources, settings)
+    return Release(listing, reading, settings, cache, *checksum_files(run, sources, reading, cache))
+
+
+def checksum_files(
+    run: Run, sources: Sequence[Source], reading: Reading, cache: Path
+) -> tuple[tuple[FileRecord, ...], tuple[list[Piece], ...]]:
+    """Each file's record, and its pieces."""
     # A large release has work for everyone with larger pieces, and each piece costs some Python.
     # The size ignores the workers, so that a retry with other workers finds the same sketch files.
     share = sum(source.size for source in sources) // _PIECES_WANTED
@@ -69,7 +76,7 @@ def checksum_release(
         for source in sources
     ]
     files, pieces = zip(*run.engine.run("checksum", tasks, in_bytes=True), strict=True)
-    return Release(listing, reading, settings, cache, files, pieces)
+    return files, pieces
 
 
 def prepare(run: Run, sources: Sequence[Source], settings: Settings | None = None) -> None:

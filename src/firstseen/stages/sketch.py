@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from firstseen import corpus
-from firstseen.corpus import Batch, Copy, Piece, Reading, Shelf
+from firstseen.corpus import Batch, Copy, Listing, Piece, Reading, Shelf
 from firstseen.datasets.records import LISTED_PROBLEMS, Sources
 from firstseen.engine import Task, advance, windows
 from firstseen.errors import InputError
@@ -69,7 +69,7 @@ def sketch_release(
             )
             places.append((number, path))
     summaries = run.engine.run("sketch", tasks, in_bytes=True)
-    _check_columns(release, summaries)
+    check_columns(release.listing, release.reading, summaries)
     return [SketchFile(*place, summary) for place, summary in zip(places, summaries, strict=True)]
 
 
@@ -125,12 +125,11 @@ def _sketch(
         return sketch_files.write(path, batches(), settings)
 
 
-def _check_columns(release: Release, summaries: list[Summary]) -> None:
+def check_columns(listing: Listing, reading: Reading, summaries: Sequence[Summary]) -> None:
     """JSONL has no schema, so a mistyped name shows only as a field that no record has."""
     filled = [summary for summary in summaries if summary.rows > summary.skipped]
     if not filled:
         return
-    reading = release.reading
     unfilled = frozenset.intersection(*(summary.unfilled or frozenset() for summary in filled))
     if not any(summary.has_text_field for summary in filled):
         unfilled |= set(reading.text_columns)
@@ -138,8 +137,8 @@ def _check_columns(release: Release, summaries: list[Summary]) -> None:
         unfilled -= set(reading.text_columns)
     for name, option in reading.named_columns():
         if name in unfilled:
-            files = release.listing.sources
-            where = files[0].url if len(files) == 1 else release.listing.root
+            files = listing.sources
+            where = files[0].url if len(files) == 1 else listing.root
             seen = ", ".join(filled[0].fields_seen) or "none"
             raise InputError(
                 f"{where}: no record has a value for {name!r} (fields of one record: {seen}); "

@@ -53,11 +53,15 @@ class Summary(msgspec.Struct):
         if "spared" in arrays:
             has_text = sketch.spared | (np.diff(sketch.unit_starts) > 0)
         self.lengths = {name: self.lengths.get(name, 0) + len(arrays[name]) for name in arrays}
-        self.rows += len(batch.ids)
         self.keyed += int(np.count_nonzero(sketch.keyed))
         self.ids += len(batch.ids) - batch.ids.null_count
         self.without_text += len(has_text) - int(has_text.sum()) - len(batch.problems)
         self.truncated += sketch.truncated
+        self.count_records(batch)
+
+    def count_records(self, batch: Batch) -> None:
+        """Add what is known of a batch without sketching it."""
+        self.rows += len(batch.ids)
         self.skipped += len(batch.problems)
         listed = sorted(batch.problems)[: LISTED_PROBLEMS - len(self.problems)]
         self.problems += [batch.problems[row] for row in listed]

@@ -16,6 +16,7 @@ from firstseen.errors import (
 from firstseen.functions import attributes, band_keys, dedup, find_duplicates
 from firstseen.index import Index
 from firstseen.operations.warmup import warmup
+from firstseen.recipes.api import run
 from firstseen.settings import Settings
 from firstseen.version import __version__
 
@@ -35,5 +36,6 @@ __all__ = [
     "decontaminate",
     "dedup",
     "find_duplicates",
+    "run",
     "warmup",
 ]

@@ -1,4 +1,4 @@
-"""A folder with raw data and a recipe, and the slow twin of `run`: each step alone, from nothing."""
+"""A folder with raw data and a recipe, and the slow twin of `run`: each step from nothing."""
 
 import json
 import random
@@ -17,7 +17,9 @@ def texts(seed, count=12):
 
     def text():
         own = edited(page(chance.randrange(25)), chance.randrange(3), chance.choice([0, 1]))
-        return f"{own}\n{page(f'shared {chance.randrange(9)}', 3)}" if chance.random() < 0.5 else own
+        return (
+            f"{own}\n{page(f'shared {chance.randrange(9)}', 3)}" if chance.random() < 0.5 else own
+        )
 
     return [text() for _ in range(count)]
 
@@ -26,6 +28,11 @@ def toml_value(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {toml_value(each)}" for key, each in value.items()) + "}"
     return json.dumps(value)
+
+
+def without_records(files):
+    """A decontamination's record has paths and times, so only its presence counts."""
+    return {path: b"" if path.endswith("-decontamination") else d for path, d in files.items()}
 
 
 class Project:
@@ -37,7 +44,9 @@ class Project:
             self.add(tag)
 
     def set_quiz(self, seed):
-        items = [" ".join(page(n).splitlines()[:2]) for n in random.Random(seed).sample(range(25), 3)]
+        items = [
+            " ".join(page(n).splitlines()[:2]) for n in random.Random(seed).sample(range(25), 3)
+        ]
         write(self.root / "quiz.jsonl", [{"question": item} for item in items])
 
     def add(self, tag, place=None):
@@ -66,9 +75,7 @@ class Project:
         return [(a.step, a.action, a.dataset) for a in self.run(**options).actions]
 
     def output(self):
-        """Every file of the output. A marker's content is a record, which has paths and times."""
-        files = tree(self.root / self.top["output"])
-        return {path: b"" if path.endswith("_SUCCESS") else data for path, data in files.items()}
+        return without_records(tree(self.root / self.top["output"]))
 
     def expected(self):
         """What the public functions give, a step at a time, in a new folder."""
@@ -86,9 +93,10 @@ class Project:
                     index = firstseen.Index(twin / f"index-{number}")
                     index.ingest(inputs[tag], tag, output=output, workers=1, **(reading | step))
                 inputs[tag] = output
-        files = tree(twin / str(len(self.steps) - 1))
-        return {path: b"" if path.endswith("_SUCCESS") else data for path, data in files.items()}
+        return without_records(tree(twin / str(len(self.steps) - 1)))
 
     def stamps(self):
         """Changes whenever anything below the root is written, made or deleted."""
-        return {path: (path.stat().st_mtime_ns, path.stat().st_ino) for path in self.root.rglob("*")}
+        return {
+            path: (path.stat().st_mtime_ns, path.stat().st_ino) for path in self.root.rglob("*")
+        }

@@ -1,6 +1,7 @@
 """What a run does and leaves alone, and what it refuses."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import firstseen
 from firstseen import DatasetError, Index, InputError, OutputError, SettingsError
 from kit import page, rows_in, texts_in, tree, write
-from recipes.project import FUZZY, LEAKS, PASSAGE, Project, texts
+from recipes.project import FUZZY, LEAKS, PASSAGE, Project, texts, without_records
 from s3_server import s3, s3_server  # noqa: F401
 
 
@@ -48,7 +49,9 @@ def test_a_repeat_and_a_dry_run_write_nothing(project):
 def test_one_more_release_is_the_only_one_that_is_read(tmp_path, monkeypatch):
     project = Project(tmp_path / "project", tags=[f"r{n}" for n in range(10)])
     project.run()
-    before = {path: stamp for path, stamp in project.stamps().items() if "/r" in str(path)[-30:]}
+    before = {
+        path: stamp for path, stamp in project.stamps().items() if re.search(r"/r\d/", str(path))
+    }
     project.add("new")
     opened, real_open = [], firstseen.corpus.stored.StoredFile.__init__
 
@@ -57,9 +60,13 @@ def test_one_more_release_is_the_only_one_that_is_read(tmp_path, monkeypatch):
         real_open(file, url, *arguments, **options)
 
     monkeypatch.setattr(firstseen.corpus.stored.StoredFile, "__init__", noting)
-    assert project.did() == [(1, "ingest", "new"), (2, "ingest", "new"), (3, "decontaminate", "new")]
-    assert opened
-    assert [url for url in opened if "/new/" not in url and "quiz" not in url] == []
+    assert project.did() == [
+        (1, "ingest", "new"),
+        (2, "ingest", "new"),
+        (3, "decontaminate", "new"),
+    ]
+    datasets = {re.search(r"/(raw|files|clean)/(\w+)/|$", url)[2] for url in opened}
+    assert datasets - {None} == {"new"}
     after = project.stamps()
     assert [path for path in before if path.is_file() and after[path] != before[path]] == []
 
@@ -100,7 +107,10 @@ def test_a_change_of_the_same_size_is_seen(project):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([FUZZY | {"threshold": 0.9}, PASSAGE], "step 1 was run with threshold 0.75, and now has 0.9"),
+        (
+            [FUZZY | {"threshold": 0.9}, PASSAGE],
+            "step 1 was run with threshold 0.75, and now has 0.9",
+        ),
         ([FUZZY, PASSAGE | {"min_chars": 50}], "step 2 was run with min_chars 100, and now has 50"),
         ([FUZZY], "step 2 was passage, and has gone"),
         ([FUZZY, LEAKS], "step 2 was passage, and is now decontaminate"),
@@ -221,8 +231,7 @@ def test_the_output_may_be_in_a_bucket(tmp_path, s3):  # noqa: F811
     project.run()
     project.tags.remove("a")
     project.run(prune=True)
-    stored = {path: data for path, data in s3.contents("clean").items() if "_SUCCESS" not in path}
-    assert stored == {path: data for path, data in project.expected().items() if data or "_S" not in path}
+    assert without_records(s3.contents("clean")) == project.expected()
     assert project.did() == []
 
 

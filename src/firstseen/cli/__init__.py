@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from firstseen.cli import cleaning, decontaminate, insight, lifecycle, tune, warmup
+from firstseen.cli import cleaning, decontaminate, insight, lifecycle, recipes, tune, warmup
 from firstseen.cli.printing import keep_quiet, note, remark
 from firstseen.cli.process import short_lived
 from firstseen.errors import FirstseenError
@@ -37,7 +37,6 @@ class _Sections(TyperGroup):
                     [
                         (name.ljust(width), self.commands[name].get_short_help_str(80))
                         for name in names
-                        if name in self.commands
                     ]
                 )
 
@@ -52,6 +51,7 @@ app = typer.Typer(
 )
 app.add_typer(cleaning.app)
 app.add_typer(decontaminate.app)
+app.add_typer(recipes.app)
 app.add_typer(lifecycle.app)
 app.add_typer(insight.app)
 app.add_typer(tune.app)

@@ -21,7 +21,7 @@ from firstseen.operations.common.screening import screen_release
 from firstseen.operations.common.tables import sources_in, with_rows
 from firstseen.operations.dedup import dedup
 from firstseen.operations.ingest_plan import Action, Plan, plan_ingest
-from firstseen.operations.upkeep import merge_after_ingest, set_priorities
+from firstseen.operations.upkeep import merge_after_ingest, set_priority
 from firstseen.output.guard import Guard
 from firstseen.output.logs import discard_log, is_log_of
 from firstseen.output.publishing import Output, output_of
@@ -72,8 +72,7 @@ def _ingest(root: Path, request: Request) -> IngestReport:
             warnings = []
             if not request.dry_run:
                 release_log(run, request)
-                if request.priority is not None:
-                    set_priorities(run, locked, {request.tag: request.priority})
+                set_priority(run, locked, request.tag, request.priority)
                 warnings += merge_after_ingest(run, locked)
                 after = after.at(locked.manifest)
             report = report_on(run, after, request, release, _outcome(action, request))

@@ -44,6 +44,12 @@ def prioritize(root: Path, tag: str, priority: int, resources: Resources) -> Pri
         )
 
 
+def set_priority(run: Run, locked: LockedIndex, tag: str, priority: int | None) -> None:
+    """Commit a dataset's new priority, if one is given."""
+    if priority is not None:
+        set_priorities(run, locked, {tag: priority})
+
+
 def set_priorities(run: Run, locked: LockedIndex, priorities: Mapping[str, int]) -> None:
     """Commit datasets' new priorities, all at once. A crash before that changes no order."""
     old = {dataset.tag: dataset.priority for dataset in locked.manifest.datasets}

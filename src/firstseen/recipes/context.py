@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from firstseen.engine import Engine, Resources
 from firstseen.errors import FirstseenError
+from firstseen.phrases import counted
 from firstseen.recipes.recipe import Recipe
 from firstseen.recipes.results import Action
 
@@ -27,6 +28,12 @@ class Context:
     resources: Resources
     done: list[Action] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def note_skipped(self, tag: str, count: int, examples: Sequence[str]) -> None:
+        """Warn of a dataset's bad records, if any were skipped."""
+        if count:
+            skipped = counted(count, "bad record")
+            self.warnings.append(f"dataset {tag!r}: skipped {skipped}, such as {examples[0]}")
 
     @contextmanager
     def doing(self, *actions: Action) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -10,13 +11,12 @@ from firstseen import corpus
 from firstseen.corpus import Listing
 from firstseen.datasets.records import load_sources
 from firstseen.errors import OutputError
-from firstseen.operations.common.request import Request
 from firstseen.operations.ingest import ingest
 from firstseen.operations.refresh import RefreshRequest, refresh
 from firstseen.operations.upkeep import set_priorities
 from firstseen.output.publishing import output_of
 from firstseen.recipes.context import Context
-from firstseen.recipes.inputs import Listings, Stamps
+from firstseen.recipes.inputs import Listings, Stamps, request_of
 from firstseen.recipes.recipe import Entry, Folder, IndexStep, Recipe
 from firstseen.recipes.results import Action, Verb
 from firstseen.settings import Choice, Settings
@@ -93,7 +93,9 @@ def carry_out(
                 _arrange(context, step, priorities)
         elif verb == "refresh":
             with context.doing(*alike):
-                _refresh(context, step, {a.dataset: listings[a.dataset] for a in alike if a.dataset})
+                _refresh(
+                    context, step, {a.dataset: listings[a.dataset] for a in alike if a.dataset}
+                )
         else:
             for action in alike:
                 tag = action.dataset or ""
@@ -129,28 +131,16 @@ def _ingest(
 ) -> None:
     """One request serves a new dataset, a changed one, and one that lacks output files."""
     Stamps(step, entry.tag).begin()
-    request = Request(
-        inputs=entry.inputs if step.number == 1 else (listing.root,),
-        listing=listing,
-        tag=entry.tag,
-        reading=step.reading_of(entry),
+    request = dataclasses.replace(
+        request_of(step, entry, listing, step.reading_of(entry), context.resources),
         choice=Choice(step.settings, None, {}),
-        resources=context.resources,
-        output=step.output_of(entry.tag),
-        removals=None,
-        signatures=None,
-        scratch=None,
         priority=priority,
         replace=True,
     )
     report = ingest(step.folder.index, request)
     save_stamps(step, {entry.tag: listing})
     context.warnings += report.warnings
-    if skipped := report.counters["input/skipped_records"]:
-        context.warnings.append(
-            f"dataset {entry.tag!r}: bad records were skipped ({skipped:,}), such as "
-            f"{report.skipped[0]}"
-        )
+    context.note_skipped(entry.tag, report.counters["input/skipped_records"], report.skipped)
 
 
 def _refresh(context: Context, step: IndexStep, listings: dict[str, Listing]) -> None:

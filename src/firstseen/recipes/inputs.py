@@ -10,11 +10,13 @@ from typing import TypeAlias
 import msgspec
 
 from firstseen import corpus, disk
-from firstseen.corpus import Listing
-from firstseen.engine import Engine, Task, advance
+from firstseen.corpus import Listing, Reading
+from firstseen.engine import Engine, Resources, Task, advance
 from firstseen.errors import InputError
-from firstseen.recipes.recipe import Recipe, Step
+from firstseen.operations.common.request import Request
+from firstseen.recipes.recipe import Entry, Recipe, Step
 from firstseen.reports import FileRecord
+from firstseen.settings import Choice
 
 #: Each dataset's files, by tag. None, in a dry run, where an earlier step has yet to write them.
 Listings: TypeAlias = Mapping[str, Listing | None]
@@ -35,6 +37,25 @@ def list_written(step: Step, tag: str, read: Listing) -> Listing:
     """What a step has made of some files. Nothing else in its folder goes on to the next step."""
     root = step.output_of(tag)
     return Listing(root, tuple(corpus.locate(root, source.path) for source in read.sources), ())
+
+
+def request_of(
+    step: Step, entry: Entry, listing: Listing, reading: Reading, resources: Resources
+) -> Request:
+    """A request to take one dataset through one step."""
+    return Request(
+        inputs=entry.inputs if step.number == 1 else (listing.root,),
+        listing=listing,
+        tag=entry.tag,
+        reading=reading,
+        choice=Choice(None, None, {}),
+        resources=resources,
+        output=step.output_of(entry.tag),
+        removals=None,
+        signatures=None,
+        scratch=None,
+        priority=None,
+    )
 
 
 class Stamps:

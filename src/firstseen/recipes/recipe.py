@@ -77,7 +77,7 @@ class IndexStep(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class DecontaminationStep(Step):
-    """A step that removes documents with benchmark items. `rule` has keywords of `decontaminate`."""
+    """A step that removes benchmark leaks. `rule` has keywords of `decontaminate`."""
 
     against: dict[str, str]
     rule: dict[str, Any]

@@ -52,6 +52,8 @@ def _plan_all(context: Context, raw: dict[str, Listing], prune: bool, is_dry: bo
     for step in context.recipe.steps:
         planned = _plan(context, step, states[step.folder], listings)
         actions += planned
+        if planned and isinstance(step, DecontaminationStep):
+            decontaminating.check_benchmarks(step)
         busy = {action.dataset for action in planned}
         if not is_dry and isinstance(step, IndexStep) and not chores:
             # So that files which were only touched are not read a second time.

@@ -50,7 +50,9 @@ def plan(
                 manifest = manifest.withdrawn(dataset.tag)
             elif (output := _output_in(recipe, folder, state, dataset)).url != dataset.output:
                 chores.append(Chore(Action(folder.number, "follow", dataset.tag), folder, output))
-                manifest = manifest.updated(replace(manifest.require(dataset.tag), output=output.url))
+                manifest = manifest.updated(
+                    replace(manifest.require(dataset.tag), output=output.url)
+                )
         after[folder] = state.at(manifest)
     for tag in dict.fromkeys([*tags, *_tags_begun(recipe)]):
         chores += _leftovers(recipe, states, tag, is_listed=tag in tags)
@@ -77,10 +79,13 @@ def carry_out(context: Context, chores: list[Chore]) -> None:
             # The files go first. After a crash the index still knows them, and can write them.
             _, spared = output.purge(context.engine)
             context.warnings += [
-                f"{corpus.join(output.url, path)} has been edited, so it was left" for path in spared
+                f"{corpus.join(output.url, path)} has been edited, so it was left"
+                for path in spared
             ]
             if action.action == "withdraw" and action.dataset:
                 withdraw(folder.index, action.dataset, False, False, (), context.resources)
+            # Such as a decontamination's record, and the scratch files of an interrupted one.
+            output.folder.remove(output.folder.work_names())
             _remove_if_empty(output.url)
     for tag in set(_tags_begun(recipe)) - {entry.tag for entry in recipe.entries}:
         for folder in recipe.folders():
@@ -88,7 +93,7 @@ def carry_out(context: Context, chores: list[Chore]) -> None:
 
 
 def _output_in(recipe: Recipe, folder: Folder, state: Snapshot, dataset: Dataset) -> Output:
-    """A dataset's files: where the index says, or where the recipe does if they have moved there."""
+    """A dataset's files: where the index says, or in the recipe's output if they moved there."""
     if not dataset.output:
         raise DatasetError(
             f"dataset {dataset.tag!r} in {folder.index} was not put there by a recipe; withdraw it"

@@ -83,6 +83,7 @@ def request_for(
     return Request(
         inputs=locations(inputs),
         table=table,
+        listing=None,
         tag=tag,
         reading=reading,
         choice=choice,

@@ -1,0 +1,1 @@
+"""Decontamination, held to `plain_rule`."""

@@ -1,0 +1,179 @@
+"""Decontamination as a cached step, and the guard."""
+
+import errno
+import os
+from contextlib import suppress
+
+import pytest
+
+import kit
+from firstseen import InputError, OutputError, decontaminate
+from firstseen.decontamination import api
+from operations.faulty_disk import Crash, FaultyDisk, image_of, restore
+
+PLACES = {"output": "out", "matches": "m.jsonl", "items": "i.parquet", "report": "r.html"}
+RECORD = ".firstseen-decontamination"
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("places", [PLACES, {"matches": "m.parquet"}, {}])
+def test_a_repeat_writes_nothing(files, places):
+    options = places | {"scratch": "scratch"}
+    assert not api.is_up_to_date("in", "quiz.jsonl", **options)
+    first = decontaminate("in", "quiz.jsonl", **options)
+    os.utime("in/a.jsonl", (0, 0))
+    before = stamps(files)
+    assert api.is_up_to_date("in", "quiz.jsonl", **options)
+    again = decontaminate("in", "quiz.jsonl", **options)
+    assert vars(again) == vars(first) | {"outcome": "unchanged"}
+    assert stamps(files) == before
+
+
+def respell(path, old, new):
+    """An edit that keeps the file's size."""
+    path.write_text(path.read_text().replace(old, new))
+
+
+CHANGES = {
+    "the corpus": lambda files: respell(files / "in/a.jsonl", "w", "v"),
+    "the benchmark": lambda files: respell(files / "quiz.jsonl", "w", "v"),
+    "one more file": lambda files: kit.write("in/c.jsonl", ["text"]),
+    "one file less": lambda files: os.remove("in/a.jsonl"),
+    "a lost output": lambda files: os.remove("out/a.jsonl"),
+    "a lost marker": lambda files: os.remove("out/_SUCCESS"),
+    "a lost report": lambda files: os.remove("r.html"),
+    "edited matches": lambda files: respell(files / "m.jsonl", "q0", "q9"),
+    "an option": lambda files: {"ignore_common": 1},
+    "the text column": lambda files: {"text_column": "id"},
+    "the columns": lambda files: {"against": "quiz.jsonl#answer"},
+    "the name": lambda files: {"against": "exam=quiz.jsonl"},
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_after_a_change_the_files_are_those_of_a_first_run(files, change):
+    decontaminate("in", "quiz.jsonl", **PLACES)
+    changed = CHANGES[change](files)
+    options = {"against": "quiz.jsonl"} | (changed if isinstance(changed, dict) else {})
+    assert not api.is_up_to_date("in", **options, **PLACES)
+    assert decontaminate("in", **options, **PLACES).outcome == "written"
+    decontaminate("in", **options, **{kind: f"first/{place}" for kind, place in PLACES.items()})
+    expected = kit.tree(files / "first")
+    del expected[f"out/{RECORD}"]
+    assert kit.tree(files).items() >= expected.items()
+    assert kit.tree(files / "out").keys() == kit.tree(files / "first/out").keys()
+
+
+def test_a_new_side_file_leaves_the_output_alone(files):
+    decontaminate("in", "quiz.jsonl", output="out")
+    before = stamps(files / "out/deep")
+    decontaminate("in", "quiz.jsonl", **PLACES)
+    assert len(kit.rows_in("m.jsonl")) == 3
+    assert stamps(files / "out/deep") == before
+
+
+def test_a_run_that_was_stopped_scans_no_piece_again(files, clean_texts):
+    def fill_the_disk(step):
+        if "staging" in step.path:
+            raise OSError(errno.ENOSPC, "full")
+
+    with FaultyDisk(files).installed() as disk:
+        disk.before_step = fill_the_disk
+        with pytest.raises(OSError, match="full"):
+            decontaminate("in", "quiz.jsonl", output="out")
+        assert sum(step.path.endswith(".found") for step in disk.steps) == 2
+        disk.mend()
+        disk.steps.clear()
+        decontaminate("in", "quiz.jsonl", output="out")
+    assert not any(step.path.endswith(".found") for step in disk.steps)
+    assert kit.texts_in("out") == clean_texts
+
+
+def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(files, clean_texts):
+    def replace():
+        return decontaminate("in", "quiz.jsonl", output="out", workers=1)
+
+    decontaminate("in", "quiz.jsonl#answer", output="out")
+    before, old_texts = image_of(files), kit.texts_in("out")
+    with FaultyDisk(files).installed() as disk:
+        replace()
+    changes = ("rename", "remove")
+    points = [
+        n for n, step in enumerate(disk.steps) if step.kind in changes and not step.is_scratch
+    ]
+    assert len(points) > 6
+    for point in points:
+        restore(files, before)
+        os.chdir(files)
+        with FaultyDisk(files).installed() as disk, suppress(Crash):
+            disk.crash(point)
+            replace()
+        if stored := api.stored_report("out"):
+            assert kit.texts_in("out") == (clean_texts if stored.removed == 3 else old_texts)
+        assert replace().removed == 3
+        assert kit.texts_in("out") == clean_texts
+
+
+def test_purge_deletes_only_what_was_written(files):
+    decontaminate("in", "quiz.jsonl", output="out")
+    assert api.stored_report("out").kept == 5
+    respell(files / "out/a.jsonl", "w", "v")
+    (files / "out/notes.txt").write_text("mine")
+    assert api.purge("out") == ["a.jsonl"]
+    assert kit.tree(files / "out").keys() == {"a.jsonl", "notes.txt"}
+    assert api.stored_report("out") is None
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        {"output": "in"},
+        {"output": "in/deep"},
+        {"output": "in/clean"},
+        {"output": "."},
+        {"output": "evals"},
+        {"output": "link"},
+        {"output": "evals/quiz.jsonl"},
+        {"matches": "evals/quiz.jsonl"},
+        {"items": "link/quiz.jsonl"},
+        {"items": "in/a.jsonl"},
+        {"matches": "in/new.jsonl"},
+        {"matches": "m.jsonl", "items": "m.jsonl"},
+        {"output": "out", "items": "out/a.jsonl"},
+        {"report": "report.txt"},
+        {"items": "items.html"},
+    ],
+    ids=str,
+)
+def test_no_flag_lets_a_result_harm_an_input_or_another_result(files, quiz, places):
+    kit.write("evals/quiz.jsonl", quiz)
+    (files / "link").symlink_to("evals")
+    before = kit.tree(files)
+    with pytest.raises(OutputError):
+        decontaminate("in", "evals/quiz.jsonl", overwrite=True, **places)
+    assert kit.tree(files) == before
+
+
+@pytest.mark.parametrize("path", ["out/notes.txt", "out/a.jsonl", "m.jsonl", "i.parquet", "r.html"])
+def test_other_files_are_replaced_only_with_overwrite(files, clean_texts, path):
+    decontaminate("in", "quiz.jsonl", **PLACES)
+    (files / path).write_text('{"mine": 1}\n')
+    before = kit.tree(files)
+    with pytest.raises(OutputError, match="--overwrite"):
+        decontaminate("in", "quiz.jsonl", **PLACES)
+    assert kit.tree(files) == before
+    decontaminate("in", "quiz.jsonl", overwrite=True, **PLACES)
+    assert kit.texts_in("out") == clean_texts
+
+
+def test_a_glob_does_not_take_in_the_results(files):
+    places = {"output": "in/clean", "matches": "in/m.jsonl"}
+    for outcome in "written", "unchanged":
+        report = decontaminate("in/**/*.jsonl", "quiz.jsonl", **places)
+        assert (report.outcome, report.documents) == (outcome, 4)
+    with pytest.raises((OutputError, InputError)):
+        decontaminate("in/*.jsonl", "quiz.jsonl", matches="in/a.jsonl", overwrite=True)
+    assert len(kit.rows_in("in/a.jsonl")) == 4

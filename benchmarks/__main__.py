@@ -17,6 +17,7 @@ NAMES = {
     "accuracy": "removals against exact Jaccard similarity",
     "rules": "the rule kept beside seen, and long chains",
     "passages": "the passage method beside a suffix array",
+    "decontamination": "planted items, false flags, and speed (needs --evals)",
     "peers": "whole commands beside datatrove and rensa",
     "histories": "refresh and lookup with a thousand datasets",
     "short_texts": "band_keys on short texts, beside an older commit",
@@ -56,6 +57,7 @@ def _arguments() -> argparse.Namespace:
     add("--documents", type=_positive, metavar="N", help="scale: documents in all")
     add("--releases", type=_positive, metavar="N", help="scale: releases (default: 40)")
     add("--bands", type=_positive, metavar="N", help="scale: keys per document")
+    add("--evals", type=Path, metavar="DIR", help="decontamination: the folder of its items")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.names) - NAMES.keys():
         parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")

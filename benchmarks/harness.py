@@ -47,6 +47,7 @@ class Bench:
     documents: int | None = None
     releases: int | None = None
     bands: int | None = None
+    evals: Path | None = None
     _tables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def size(self, full: T, quick: T) -> T:

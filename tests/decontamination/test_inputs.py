@@ -121,7 +121,7 @@ def test_everything_may_be_on_s3(files, s3):  # noqa: F811
     [
         ("prompt", "no text column 'prompt'; its columns are: id, question, answer, level"),
         ("question,prompt", "no text column 'prompt'; its columns are: id, question"),
-        ("level", "no text column 'level'|'level' is a number"),
+        ("level", "no text column 'level'"),
         ("id", "no item is long enough to check"),
     ],
 )

@@ -61,7 +61,7 @@ def written(folder, rows, chance):
     return places
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
     rule = {

@@ -17,7 +17,9 @@ def texts(seed, count=12):
 
     def text():
         own = edited(page(chance.randrange(25)), chance.randrange(3), chance.choice([0, 1]))
-        return f"{own}\n{page(f'shared {chance.randrange(9)}', 3)}" if chance.random() < 0.5 else own
+        return (
+            f"{own}\n{page(f'shared {chance.randrange(9)}', 3)}" if chance.random() < 0.5 else own
+        )
 
     return [text() for _ in range(count)]
 
@@ -37,7 +39,9 @@ class Project:
             self.add(tag)
 
     def set_quiz(self, seed):
-        items = [" ".join(page(n).splitlines()[:2]) for n in random.Random(seed).sample(range(25), 3)]
+        items = [
+            " ".join(page(n).splitlines()[:2]) for n in random.Random(seed).sample(range(25), 3)
+        ]
         write(self.root / "quiz.jsonl", [{"question": item} for item in items])
 
     def add(self, tag, place=None):
@@ -91,4 +95,6 @@ class Project:
 
     def stamps(self):
         """Changes whenever anything below the root is written, made or deleted."""
-        return {path: (path.stat().st_mtime_ns, path.stat().st_ino) for path in self.root.rglob("*")}
+        return {
+            path: (path.stat().st_mtime_ns, path.stat().st_ino) for path in self.root.rglob("*")
+        }

@@ -57,7 +57,11 @@ def test_one_more_release_is_the_only_one_that_is_read(tmp_path, monkeypatch):
         real_open(file, url, *arguments, **options)
 
     monkeypatch.setattr(firstseen.corpus.stored.StoredFile, "__init__", noting)
-    assert project.did() == [(1, "ingest", "new"), (2, "ingest", "new"), (3, "decontaminate", "new")]
+    assert project.did() == [
+        (1, "ingest", "new"),
+        (2, "ingest", "new"),
+        (3, "decontaminate", "new"),
+    ]
     assert opened
     assert [url for url in opened if "/new/" not in url and "quiz" not in url] == []
     after = project.stamps()
@@ -100,7 +104,10 @@ def test_a_change_of_the_same_size_is_seen(project):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([FUZZY | {"threshold": 0.9}, PASSAGE], "step 1 was run with threshold 0.75, and now has 0.9"),
+        (
+            [FUZZY | {"threshold": 0.9}, PASSAGE],
+            "step 1 was run with threshold 0.75, and now has 0.9",
+        ),
         ([FUZZY, PASSAGE | {"min_chars": 50}], "step 2 was run with min_chars 100, and now has 50"),
         ([FUZZY], "step 2 was passage, and has gone"),
         ([FUZZY, LEAKS], "step 2 was passage, and is now decontaminate"),
@@ -222,7 +229,9 @@ def test_the_output_may_be_in_a_bucket(tmp_path, s3):  # noqa: F811
     project.tags.remove("a")
     project.run(prune=True)
     stored = {path: data for path, data in s3.contents("clean").items() if "_SUCCESS" not in path}
-    assert stored == {path: data for path, data in project.expected().items() if data or "_S" not in path}
+    assert stored == {
+        path: data for path, data in project.expected().items() if data or "_S" not in path
+    }
     assert project.did() == []
 
 

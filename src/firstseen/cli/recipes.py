@@ -24,7 +24,9 @@ def run_command(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and stop.")] = False,
     prune: Annotated[
         bool,
-        Option("--prune", help="Withdraw datasets that have left the file, and delete their output."),
+        Option(
+            "--prune", help="Withdraw datasets that have left the file, and delete their output."
+        ),
     ] = False,
     resources: options.Running,
     as_json: options.Json = False,
@@ -53,9 +55,13 @@ def run_command(
 def _say_funnel(report: RunReport) -> None:
     funnels = [*report.funnel, total(report.funnel)] if len(report.funnel) > 1 else report.funnel
     names = [amount.name for amount in funnels[0].steps]
-    say_table(["documents", *names], ([f.dataset, *(a.documents for a in f.steps)] for f in funnels))
+    say_table(
+        ["documents", *names], ([f.dataset, *(a.documents for a in f.steps)] for f in funnels)
+    )
     say()
-    sizes = [["-" if a.text_bytes is None else size(a.text_bytes) for a in f.steps] for f in funnels]
+    sizes = [
+        ["-" if a.text_bytes is None else size(a.text_bytes) for a in f.steps] for f in funnels
+    ]
     rows = ([funnel.dataset, *row] for funnel, row in zip(funnels, sizes, strict=True))
     say_table(["text".ljust(len("documents")), *names], rows, numbers_from=1)
     say()

@@ -1,45 +1,77 @@
-"""The names of the columns in a benchmark's file."""
+"""The columns in a benchmark's file."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import closing, suppress
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from firstseen.corpus import Reading, Source
 from firstseen.corpus.arrow.outline import outline_of
 from firstseen.corpus.formats import format_of
-from firstseen.corpus.jsonl import values
+from firstseen.corpus.jsonl import lines, values
 from firstseen.corpus.jsonl.kernels import BODY, END
-from firstseen.corpus.jsonl.lines import blocks
+from firstseen.corpus.memory.pieces import table_of
 from firstseen.corpus.model import ColumnError
 from firstseen.corpus.parquet.scanning import decoding, opened
+from firstseen.corpus.tables.batches import check_schema
+from firstseen.corpus.texts.arrow_types import working_schema
 
-#: JSON has no schema, so the fields of this many records stand for one.
-_RECORDS_SAMPLED = 1000
+#: JSON has no schema, so the fields of its first records stand for one.
+_SAMPLED_RECORDS = 1000
+_SAMPLED_BYTES = 1 << 20
 
 
-def column_names(source: Source, reading: Reading) -> list[str]:
-    """A file's columns at the top level, whether or not they hold text."""
+class Columns(NamedTuple):
+    """The names at a file's top level, and its schema if it has one."""
+
+    names: list[str]
+    schema: pa.Schema | None = None
+
+    def may_have_text(self, reading: Reading) -> bool:
+        """Without a schema, only reading the text column can tell."""
+        try:
+            if self.schema is not None:
+                check_schema(self.schema, reading, "")
+        except ColumnError:
+            return False
+        return True
+
+
+def columns_of(source: Source, reading: Reading) -> Columns:
+    """The columns of a file of any format."""
     return _BY_FORMAT[format_of(source.url).name](source, reading)
 
 
-def _of_parquet(source: Source, reading: Reading) -> list[str]:
-    with opened(source.url) as file, decoding(source.url):
-        return list(file.schema_arrow.names)
+def _typed(schema: pa.Schema) -> Columns:
+    return Columns(schema.names, working_schema(schema))
 
 
-def _of_arrow(source: Source, reading: Reading) -> list[str]:
-    return list(outline_of(source).schema.names)
-
-
-def _of_json_lines(source: Source, reading: Reading) -> list[str]:
+def _sampled(blocks: Iterable[lines.Block]) -> Columns:
     names: dict[str, None] = {}
-    with closing(blocks(source.url, reading.batch_bytes, reading.skip_bad)) as found:
-        if block := next(found, None):
-            for record in block.records[:_RECORDS_SAMPLED]:
-                with suppress(ColumnError, RecursionError):  # Reading will report a bad record.
-                    line = memoryview(block.data)[record[BODY] : record[END]]
-                    names |= dict.fromkeys(values.parse(line))
-    return list(names)
+    if block := next(iter(blocks), None):
+        for record in block.records[:_SAMPLED_RECORDS]:
+            with suppress(ColumnError, RecursionError):  # Reading will report a bad record.
+                line = memoryview(block.data)[record[BODY] : record[END]]
+                names |= dict.fromkeys(values.parse(line))
+    return Columns(list(names))
 
 
-_BY_FORMAT = {"parquet": _of_parquet, "arrow": _of_arrow, "jsonl": _of_json_lines}
+def _of_parquet(source: Source, reading: Reading) -> Columns:
+    with opened(source.url) as file, decoding(source.url):
+        return _typed(file.schema_arrow)
+
+
+def _of_json_lines(source: Source, reading: Reading) -> Columns:
+    with closing(lines.blocks(source.url, _SAMPLED_BYTES, reading.skip_bad)) as blocks:
+        return _sampled(blocks)
+
+
+_BY_FORMAT = {
+    "parquet": _of_parquet,
+    "arrow": lambda source, _: _typed(outline_of(source).schema),
+    "jsonl": _of_json_lines,
+    "memory.pieces": lambda source, _: _typed(table_of(source).schema),
+}

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.corpus import Copy, Listing, Piece, Reading
-from firstseen.corpus.formats import IN_MEMORY_SUFFIX
+from firstseen.corpus import Copy, Listing, Reading, Source
 from firstseen.corpus.memory.listing import listed
 from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.decontamination import spools
-from firstseen.decontamination.columns import column_names
+from firstseen.decontamination.columns import Columns, columns_of
 from firstseen.decontamination.job import Job
 from firstseen.decontamination.rule import MOST_WORDS, Rule
 from firstseen.decontamination.words import hashed
@@ -71,17 +70,16 @@ def load_items(run: Run, job: Job, listings: Sequence[Listing]) -> list[Items]:
     reading, tasks = Reading(skip_bad=job.request.reading.skip_bad, whole_messages=True), []
     with ExitStack() as stack:
         for benchmark, listing in zip(job.benchmarks, listings, strict=True):
-            sources, names = listing.sources, None
+            sources = listing.sources
             if (table := benchmark.table) is not None:
-                names = table.names()
-                every_column = replace(reading, text_columns=tuple(names))
+                every_column = replace(reading, text_columns=tuple(table.names()))
                 is_shared = job.request.resources.get("ray") is not None
                 holding = listed(table, every_column, run.scratch, is_shared=is_shared)
                 sources = stack.enter_context(holding).sources
             copies = [run.copies.of(source) for source in sources]
             loader = _Loader(benchmark.name, reading, job.rule, run.new_path("items"))
             size = sum(source.size for source in sources)
-            tasks.append(Task(_load, loader, copies, benchmark.columns, names, size=size))
+            tasks.append(Task(_load, loader, copies, benchmark.columns, size=size))
         loaded = run.engine.run("benchmarks", tasks)
     _check_size(sum(items.words for items in loaded))
     return loaded
@@ -95,11 +93,9 @@ def _check_size(words: int) -> None:
         )
 
 
-def _load(
-    loader: _Loader, copies: list[Copy], named: tuple[str, ...], names: list[str] | None
-) -> Items:
+def _load(loader: _Loader, copies: list[Copy], named: tuple[str, ...]) -> Items:
     try:
-        return loader.load(copies, named, names)
+        return loader.load(copies, named)
     except InputError as cause:
         raise InputError(f"benchmark {loader.name!r}: {cause}") from None
 
@@ -114,22 +110,24 @@ class _Loader:
         #: The first bad record that each column has met.
         self._problems: dict[str, str] = {}
 
-    def load(self, copies: list[Copy], named: tuple[str, ...], names: list[str] | None) -> Items:
-        """Load the `named` columns, or else all that have text. A table's `names` are known."""
-        wanted = named or [name for name in names or self._names_in(copies) if name != "id"]
-        # Without any name, one read still tells whether the records are bad.
-        by_file = [self._read_file(copy, wanted or ["text"]) for copy in copies]
-        tables = {name: pa.concat_tables(file[name] for file in by_file) for name in by_file[0]}
+    def load(self, copies: list[Copy], named: tuple[str, ...]) -> Items:
+        """Load the `named` columns, or else all that have text."""
+        held = [self._columns_in(copy) for copy in copies]
+        names = list(dict.fromkeys(name for columns in held for name in columns.names))
+        # With no name to go by, one read still tells whether the records are bad.
+        wanted = named or [name for name in names if name != "id"] or ["text"]
+        by_file = [self._read_file(*file, wanted) for file in zip(copies, held, strict=True)]
+        tables = {name: pa.concat_tables(file[name] for file in by_file) for name in wanted}
         columns = [name for name, table in tables.items() if table["text"].null_count < len(table)]
-        problem = next((self._problems[n] for n in columns or tables if n in self._problems), None)
-        if problem and not self._reading.skip_bad:
+        problem = next((self._problems[n] for n in columns or wanted if n in self._problems), None)
+        if problem and (columns or not names) and not self._reading.skip_bad:
             raise InputError(f"{problem}; {MEND_OR_SKIP}")
         if missing := [name for name in named if name not in columns]:
-            choice = ", ".join(self._names_in(copies)) or "none"
-            raise InputError(f"there is no text column {missing[0]!r}; its columns are: {choice}")
+            raise InputError(f"there is no text column {missing[0]!r}; {_choice_of(names)}")
         if not columns:
             raise InputError(
-                "no item has a text column; name text inside an object as PATH#COLUMN.FIELD"
+                f"no item has a text column; {_choice_of(names)}; name text inside an object as "
+                "PATH#COLUMN.FIELD"
             )
         chosen = [tables[name] for name in columns]
         # A cell that is missing or bad has no id, so the other columns stand in.
@@ -138,56 +136,56 @@ class _Loader:
         spools.write(self._path, _PARTS, _parts(chosen, self._rule))
         return Items(self.name, tuple(columns), len(ids), self._words, problem, self._path)
 
-    def _names_in(self, copies: list[Copy]) -> list[str]:
-        names: dict[str, None] = {}
-        for copy in copies:
-            with copy.in_use():
-                names |= dict.fromkeys(column_names(copy.source, self._reading))
-        return list(names)
+    def _columns_in(self, copy: Copy) -> Columns:
+        with copy.in_use():
+            return columns_of(copy.source, self._reading)
 
-    def _read_file(self, copy: Copy, columns: Sequence[str]) -> dict[str, pa.Table]:
+    def _read_file(self, copy: Copy, held: Columns, wanted: Sequence[str]) -> dict[str, pa.Table]:
         """The cells of each column. They are null if this file has no such text column."""
         tables = {}
-        with copy.in_use():
-            for column in columns:
-                # Whether a bad cell is an error depends on whether the column has any text.
-                reading = replace(self._reading, text_columns=(column,), skip_bad=True)
-                try:
-                    pieces = corpus.plan(copy.source, reading)
-                except InputError:
-                    continue
+        for column in wanted:
+            # Whether a bad cell is an error depends on whether the column has any text.
+            reading = replace(self._reading, text_columns=(column,), skip_bad=True)
+            if held.may_have_text(reading):
                 self._spools += 1
                 path = self._path.with_suffix(f".{self._spools}")
-                spools.write(path, _CELLS, self._cells(pieces, reading))
+                with copy.in_use():
+                    spools.write(path, _CELLS, self._cells(copy.source, reading))
                 tables[column] = spools.read(path)
-        check_unchanged(copy.source)
         if not tables:
-            raise self._no_columns(copy, columns)
-        count = max(map(len, tables.values()))
+            self._check_empty(copy, held, wanted)
+        check_unchanged(copy.source)
+        count = max(map(len, tables.values()), default=0)
         nulls, zeros = pa.nulls(count, _TEXT), np.zeros(count, np.int64)
         absent = pa.table([nulls, nulls, zeros, zeros], schema=_CELLS)
-        return {column: tables.get(column, absent) for column in columns}
+        return {column: tables.get(column, absent) for column in wanted}
 
-    def _no_columns(self, copy: Copy, columns: Sequence[str]) -> InputError:
-        """For a file that refuses every column. If it is damaged, listing its columns says so."""
-        is_table = copy.source.url.endswith(IN_MEMORY_SUFFIX)
-        names = columns if is_table else self._names_in([copy])
-        return InputError(
-            f"{copy.source.path} has no text column {' or '.join(map(repr, columns))}; "
-            f"its columns are: {', '.join(names) or 'none'}"
-        )
+    def _check_empty(self, copy: Copy, held: Columns, wanted: Sequence[str]) -> None:
+        """A file may lack every column only if it has no rows. Then planning accepts any."""
+        try:
+            with copy.in_use():
+                corpus.plan(copy.source, replace(self._reading, text_columns=(wanted[0],)))
+        except InputError:
+            names = " or ".join(map(repr, wanted))
+            raise InputError(
+                f"{copy.source.path} has no text column {names}; {_choice_of(held.names)}"
+            ) from None
 
-    def _cells(self, pieces: list[Piece], reading: Reading) -> Iterator[pa.RecordBatch]:
-        for piece in pieces:
+    def _cells(self, source: Source, reading: Reading) -> Iterator[pa.RecordBatch]:
+        for piece in corpus.plan(source, reading):
             for batch in corpus.read(piece, reading):
                 found = hashed(batch.texts, self._rule.ngram)
                 self._words += int(found.words.sum())
                 _check_size(self._words)
                 if batch.problems:
-                    problem = f"{piece.source.path}: {batch.problems[min(batch.problems)]}"
+                    problem = f"{source.path}: {batch.problems[min(batch.problems)]}"
                     self._problems.setdefault(reading.text_columns[0], problem)
                 advance()
                 yield pa.record_batch([batch.ids, batch.texts, found.words, found.digests], _CELLS)
+
+
+def _choice_of(names: Sequence[str]) -> str:
+    return f"its columns are: {', '.join(names)}" if names else "it has no columns"
 
 
 def _parts(columns: list[pa.Table], rule: Rule) -> Iterator[pa.RecordBatch]:

@@ -19,7 +19,9 @@ def check_places(recipe: Recipe, raw: dict[str, Listing]) -> None:
     """Keep the output and the work folder apart from each other, and from all that is read."""
     work = str(recipe.work)
     if lies_in(work, recipe.output) or lies_in(recipe.output, work):
-        raise OutputError(f"output {recipe.output} and work {work} overlap; give each its own place")
+        raise OutputError(
+            f"output {recipe.output} and work {work} overlap; give each its own place"
+        )
     inputs = [url for entry in recipe.entries for url in entry.inputs]
     sources = [source for listing in raw.values() for source in listing.sources]
     for step in recipe.steps:
@@ -35,7 +37,9 @@ def check_index(recipe: Recipe, folder: Folder, state: Snapshot) -> None:
     if not datasets:
         return
     if not isinstance(step, IndexStep):
-        change = f"was {state.settings.method}, and " + ("is now decontaminate" if step else "has gone")
+        change = f"was {state.settings.method}, and " + (
+            "is now decontaminate" if step else "has gone"
+        )
     else:
         change = _changed_setting(state.settings, step.settings)
     if change:

@@ -93,7 +93,9 @@ def carry_out(
                 _arrange(context, step, priorities)
         elif verb == "refresh":
             with context.doing(*alike):
-                _refresh(context, step, {a.dataset: listings[a.dataset] for a in alike if a.dataset})
+                _refresh(
+                    context, step, {a.dataset: listings[a.dataset] for a in alike if a.dataset}
+                )
         else:
             for action in alike:
                 tag = action.dataset or ""

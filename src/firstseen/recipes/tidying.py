@@ -50,7 +50,9 @@ def plan(
                 manifest = manifest.withdrawn(dataset.tag)
             elif (output := _output_in(recipe, folder, state, dataset)).url != dataset.output:
                 chores.append(Chore(Action(folder.number, "follow", dataset.tag), folder, output))
-                manifest = manifest.updated(replace(manifest.require(dataset.tag), output=output.url))
+                manifest = manifest.updated(
+                    replace(manifest.require(dataset.tag), output=output.url)
+                )
         after[folder] = state.at(manifest)
     for tag in dict.fromkeys([*tags, *_tags_begun(recipe)]):
         chores += _leftovers(recipe, states, tag, is_listed=tag in tags)
@@ -77,7 +79,8 @@ def carry_out(context: Context, chores: list[Chore]) -> None:
             # The files go first. After a crash the index still knows them, and can write them.
             _, spared = output.purge(context.engine)
             context.warnings += [
-                f"{corpus.join(output.url, path)} has been edited, so it was left" for path in spared
+                f"{corpus.join(output.url, path)} has been edited, so it was left"
+                for path in spared
             ]
             if action.action == "withdraw" and action.dataset:
                 withdraw(folder.index, action.dataset, False, False, (), context.resources)

@@ -30,7 +30,7 @@ _MOST_UNJOINED_CHUNKS = 4
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
     """Check the schema, and cut the table into equal ranges of rows."""
-    table = _table_of(source)
+    table = table_of(source)
     rows, size = len(table), max(table.nbytes, 1)
     if not rows:
         return [Piece(source, 0)]
@@ -46,7 +46,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
 def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:
     """The batches of a piece, whose `start` and `stop` count rows."""
     count = piece.stop - piece.start
-    table = _table_of(piece.source).slice(piece.start, count)
+    table = table_of(piece.source).slice(piece.start, count)
     step = min(max(count * batch_bytes // max(piece.size, 1), 1), MAX_BATCH_ROWS)
     first_row = piece.first_row
     with _naming(piece.source):
@@ -71,7 +71,8 @@ def _parts(table: pa.Table, most_rows: int) -> Iterator[pa.Table]:
             yield from (pa.Table.from_batches([chunk]) for chunk in part.to_batches() if len(chunk))
 
 
-def _table_of(source: Source) -> pa.Table:
+def table_of(source: Source) -> pa.Table:
+    """The rows that a source stands for, in this process or another."""
     return held[source.url] if source.url in held else mapped(source.url + SHARED_SUFFIX)
 
 

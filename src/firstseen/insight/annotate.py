@@ -20,7 +20,6 @@ from firstseen.output.publishing import Output
 from firstseen.phrases import counted
 from firstseen.reports import Figures
 from firstseen.stages.annotate import annotations_of, check_method
-from firstseen.stages.checksum import prepare
 from firstseen.stages.run import open_run
 from firstseen.stages.write import stage_cleaned
 from firstseen.store import checking, folder
@@ -70,7 +69,6 @@ def annotate(
         sources = list(files.values())
         if moved_to:  # The index does not know of these places.
             Guard(sources=sources).check_folder(output, overwrite)
-        prepare(run, sources)
         reading = load_sources(view.snapshot, dataset).reading
         losses = run.engine.run("checksum", [Task(_losses, each, reading) for each in sources])
 

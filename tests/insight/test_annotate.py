@@ -225,6 +225,14 @@ def test_the_guard_keeps_what_the_index_names(tmp_path, index, place):
     assert kit.tree(tmp_path) == before
 
 
+def test_an_output_among_the_sources_is_warned_of_unless_in_a_working_folder(tmp_path, index):
+    (warning,) = index.annotate("a", output=tmp_path / "raw/marked").warnings
+    assert "more input" in warning
+    beside = Index(tmp_path / "work/index")
+    beside.ingest(kit.write(tmp_path / "work/a.jsonl", ["one"]), "a")
+    assert beside.annotate("a", output=tmp_path / "work/marked").warnings == ()
+
+
 def test_an_earlier_result_is_replaced_only_if_asked_even_while_a_writer_runs(tmp_path, index):
     with folder.locked(index.path, "ingest"):
         index.annotate("a", output=tmp_path / "out")

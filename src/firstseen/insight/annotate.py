@@ -15,7 +15,7 @@ from firstseen.errors import DatasetError, InputError
 from firstseen.insight.view import View, open_view
 from firstseen.operations.common.admission import figures
 from firstseen.operations.common.relocating import find_sources
-from firstseen.output.guard import Guard
+from firstseen.output.guard import Guard, lies_in
 from firstseen.output.publishing import Output
 from firstseen.phrases import counted
 from firstseen.reports import Figures
@@ -55,7 +55,8 @@ def annotate(
     with _view_for_workers(root, tag, resources) as view:
         run, dataset = view.run, view.recorded.require(tag)
         check_method(view.settings)
-        if not dataset.source_root:
+        origin = dataset.source_root
+        if not origin:
             raise DatasetError(
                 f"dataset {tag!r} came from a table in memory, so there are no files to annotate; "
                 "`Index.clusters` counts its rows' copies, and `find_duplicates` gives cluster ids"
@@ -83,6 +84,12 @@ def annotate(
 
     stale = view.recorded.stale_tags()
     warnings = [warning for of_file in losses for warning in of_file][:_FILE_WARNINGS]
+    # A folder that also holds the index is a working folder, which nobody ingests whole.
+    if lies_in(url, origin) and not lies_in(str(root), origin):
+        warnings.append(
+            f"the output is inside {origin}, so an ingest of that whole folder would take it for "
+            "more input"
+        )
     if stale:
         warnings.append(
             f"stale until `firstseen refresh`: {', '.join(stale)}; the columns say what that will "

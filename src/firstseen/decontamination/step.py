@@ -69,7 +69,7 @@ class Step:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.listing = self._discover(job.request.inputs, job.request.table)
+        self.listing = job.request.listing or self._discover(job.request.inputs, job.request.table)
         self.benchmarks = [self._discover(each.inputs, each.table) for each in job.benchmarks]
         self.benchmark_sources = [s for listing in self.benchmarks for s in listing.sources]
         self.sources = [*self.listing.sources, *self.benchmark_sources]

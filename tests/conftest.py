@@ -16,6 +16,7 @@ SLOW = [
     "operations/test_faults.py",
     "test_bounds.py",
     "operations/test_stateful.py",
+    "recipes/test_any_history.py",
     "test_docs.py",
     "test_compiling.py",
     "corpus/test_limits.py",

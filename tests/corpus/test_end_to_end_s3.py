@@ -88,6 +88,12 @@ def test_other_objects_in_the_output_are_left_alone(s3, inputs):
     assert s3.contents("out") == {"theirs.txt": b"keep"}
 
 
+def test_another_spelling_of_the_inputs_is_not_overwritten(s3, inputs):
+    with pytest.raises(OutputError, match="input"):
+        firstseen.dedup(inputs.replace("s3:", "s3a:") + "/lang=fi", output=inputs, overwrite=True)
+    assert s3.contents("in") == FILES
+
+
 def test_the_command_line_takes_the_endpoint_from_the_environment(s3, inputs, cleaned):
     result = command("dedup", f"{inputs}/**/*.*", "--output", f"{s3.url}/out", "--json")
     assert result.returncode == 0, result.stderr

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 import firstseen
-from firstseen import InputError, corpus
+from firstseen import InputError, OutputError, corpus
 from firstseen.corpus.stored import StoredFile
 
 from ..support import jsonl, noise, parquet, save, snapshot, texts
@@ -23,6 +23,13 @@ def test_results_equal_local_ones(gcs, tmp_path):
     assert firstseen.dedup("gcs://b/in", output="gs://b/out").kept == 3
     written = {n[4:]: stored.data for n, stored in gcs.objects.items() if n.startswith("out/")}
     assert written == snapshot(tmp_path / "out")
+
+
+def test_another_spelling_of_the_inputs_is_not_overwritten(gcs):
+    gcs.put("raw/2026/a.jsonl", jsonl([{"text": A}]))
+    with pytest.raises(OutputError, match="input"):
+        firstseen.dedup("gcs://b/raw/2026", output="gs://b/raw", overwrite=True)
+    assert list(gcs.objects) == ["raw/2026/a.jsonl"]
 
 
 @pytest.mark.parametrize("argument", ["in", "in/a.jsonl", "in/*.jsonl"])

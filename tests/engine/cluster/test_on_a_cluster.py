@@ -61,7 +61,7 @@ def command(raw, work, address):
     return ["ingest", raw / "a", "--dataset", "a", *places, "--ray", address]
 
 
-@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])
+@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph", "passage"])
 def test_every_operation_gives_the_local_bytes(cluster, raw, work, method):
     def steps(**on):
         settings = Settings.preset(method=method, fanout=2)

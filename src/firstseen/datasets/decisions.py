@@ -75,8 +75,14 @@ class Decisions:
         """What becomes of consecutive rows."""
         keep, ranges = ~self.dropped(first_row, count), None
         if self._spans:
-            rows, starts, ends, _ = self._merged(first_row, count)
-            ranges = np.column_stack([column[keep[rows]] for column in (rows, starts, ends)])
+            # One text can have millions of cuts. Room that stays unused costs no memory.
+            bounds = self.bounds(first_row, count)
+            ranges, filled = np.empty((bounds[-1] - bounds[0], 3), np.int64), 0
+            for cuts in self._merged_in_windows(bounds):
+                some = np.column_stack([cuts.rows, cuts.starts, cuts.ends])[keep[cuts.rows]]
+                ranges[filled : filled + len(some)] = some
+                filled += len(some)
+            ranges = ranges[:filled]
         first, last = self.skipped.searchsorted([first_row, first_row + count])
         keep[self.skipped[first:last] - first_row] = False
         return Edit(keep, ranges)
@@ -130,23 +136,30 @@ class Decisions:
         self, first_row: int, count: int, array: str = "spans", alone: bool = False
     ) -> Cuts:
         """The spans of some rows' removed units, joined where they overlap or touch."""
+        return _end_to_end(*self._merged_in_windows(self.bounds(first_row, count), array, alone))
+
+    def _merged_in_windows(
+        self, bounds: Ints, array: str = "spans", alone: bool = False
+    ) -> Iterator[Cuts]:
+        """The same for the rows with these `bounds`, some cuts at a time."""
         assert self._spans
-        bounds, parts = self.bounds(first_row, count), []
-        for window in windows(max(int(bounds[-1] - bounds[0]), 1)):
-            removals = np.arange(bounds[0] + window.start, min(bounds[0] + window.stop, bounds[-1]))
+        last = Cuts(*np.empty((4, 0), np.int64))
+        for window in windows(int(bounds[-1] - bounds[0])):
+            removals = bounds[0] + np.arange(window.start, window.stop)
             if alone:
                 removals = removals[self.removals["within"][removals]]
             starts, ends = self._spans[array][self.removed[removals]].astype(np.int64).T
             if not self._method.spans_overlap:
                 ends += 1  # A line takes its line feed with it.
-            parts.append(
-                joined(Cuts(bounds.searchsorted(removals, "right") - 1, starts, ends, removals))
-            )
-        return (
-            parts[0]
-            if len(parts) == 1
-            else joined(Cuts(*map(np.concatenate, zip(*parts, strict=True))))
-        )
+            rows = bounds.searchsorted(removals, "right") - 1
+            cuts = joined(_end_to_end(last, Cuts(rows, starts, ends, removals)))
+            yield Cuts(*(column[:-1] for column in cuts))
+            last = Cuts(*(column[-1:] for column in cuts))  # The next window may extend it.
+        yield last
+
+
+def _end_to_end(*parts: Cuts) -> Cuts:
+    return Cuts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def joined(cuts: Cuts) -> Cuts:

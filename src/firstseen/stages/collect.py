@@ -59,12 +59,15 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
         lasting |= {"id_starts": np.int64, "id_bytes": np.uint8, "has_id": np.bool_}
     if method_of(settings).has_spans:
         lasting |= {"unit_starts": np.int64, "spans": np.uint32, "spared": np.bool_}
+    if settings.min_left:
+        lasting |= {"char_spans": np.uint32}
     if keep_by:
         lasting |= {"order": np.int64}
         passing |= {"sort_key_starts": np.int64, "sort_key_bytes": np.uint8}
     shapes: dict[str, tuple[int, ...]] = {name: (lengths[name],) for name in lasting | passing}
     shapes["fingerprints"] = units, fingerprint_words(settings)
-    shapes["keys"], shapes["spans"] = (units, stored_bands(settings)), (units, 2)
+    shapes["keys"] = units, stored_bands(settings)
+    shapes["spans"] = shapes["char_spans"] = units, 2
     units_file = Blank(
         run.new_path("units"),
         {name: (lasting[name], shapes[name]) for name in lasting},

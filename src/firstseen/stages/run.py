@@ -35,8 +35,10 @@ def _load(load_kernels: Callable[[], None]) -> None:
 class Run:
     """How tasks are cut changes no result."""
 
-    def __init__(self, engine: Engine, root: Path, scratch: Path) -> None:
+    def __init__(self, engine: Engine, root: Path, scratch: Path, is_limited: bool = False) -> None:
         self.engine = engine
+        #: The memory budget, if the user has set one.
+        self.limit_bytes = engine.workers * engine.task_bytes if is_limited else None
         self.root = root
         self.scratch = scratch
         # Tasks gain little from more than the least that they need. The rest holds decoded rows.
@@ -87,4 +89,4 @@ class Run:
 def open_run(locked: LockedIndex, resources: Resources, dry_run: bool = False) -> Iterator[Run]:
     """A run that works in an index's scratch folder."""
     with open_engine(resources) as engine, locked.working(dry_run=dry_run):
-        yield Run(engine, locked.root, locked.attempt)
+        yield Run(engine, locked.root, locked.attempt, resources.get("memory") is not None)

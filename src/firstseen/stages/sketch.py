@@ -10,19 +10,16 @@ from typing import NamedTuple, Protocol
 from firstseen import corpus
 from firstseen.corpus import Batch, Copy, Piece, Reading, Shelf
 from firstseen.datasets.records import LISTED_PROBLEMS, Sources
-from firstseen.engine import Task, advance, windows
+from firstseen.engine import Task, advance
 from firstseen.errors import InputError
-from firstseen.methods import method_of, sketch_texts
-from firstseen.settings import Settings, stored_bands
+from firstseen.methods import method_of
+from firstseen.settings import Settings
 from firstseen.sketch import Sketch
 from firstseen.stages import sketch_files
 from firstseen.stages.checksum import Release, cached_name, check_unchanged
-from firstseen.stages.indexed import for_index
 from firstseen.stages.run import Run
 from firstseen.stages.sketch_files import Summary
-
-#: Long signatures would make a batch of short texts many times its size in keys.
-_KEYS_PER_BATCH = 1 << 20
+from firstseen.stages.sketch_parts import check_fits, sketched_parts
 
 
 class StoredSketches(Protocol):
@@ -41,6 +38,15 @@ class SketchFile(NamedTuple):
     source: int
     path: Path
     summary: Summary
+
+
+class _Share(NamedTuple):
+    """The pieces of one source that a task sketches, and the sketch file for them."""
+
+    copy: Copy
+    pieces: list[Piece]
+    stored: StoredSketches | None
+    path: Path
 
 
 def sketch_release(
@@ -64,9 +70,8 @@ def sketch_release(
         for pieces in [of_file] if stored else [[piece] for piece in of_file]:
             path = release.cache / f"{cached_name(pieces, reading, settings)}.sketch"
             size = sum(piece.size for piece in pieces)
-            tasks.append(
-                Task(_sketch, copy, pieces, reading, settings, stand_in, shelf, path, size=size)
-            )
+            share = _Share(copy, pieces, stand_in, path)
+            tasks.append(Task(_sketch, share, reading, settings, shelf, run.limit_bytes, size=size))
             places.append((number, path))
     summaries = run.engine.run("sketch", tasks, in_bytes=True)
     _check_columns(release, summaries)
@@ -98,14 +103,13 @@ def counters_of(settings: Settings, sketches: list[SketchFile]) -> dict[str, int
 
 
 def _sketch(
-    copy: Copy,
-    pieces: list[Piece],
+    share: _Share,
     reading: Reading,
     settings: Settings,
-    stored: StoredSketches | None,
     shelf: Shelf | None,
-    path: Path,
+    limit_bytes: int | None,
 ) -> Summary:
+    copy, pieces, stored, path = share
     if summary := sketch_files.reusable(path):
         advance(documents=summary.rows)
         return summary
@@ -114,10 +118,8 @@ def _sketch(
         take_stored = stored.open() if stored else lambda _: None
         for piece in pieces:
             for batch in corpus.read(piece, reading, shelf=shelf):
-                for rows in windows(len(batch.texts), _KEYS_PER_BATCH // stored_bands(settings)):
-                    part = batch.part(rows.start, rows.stop - rows.start)
-                    sketch = take_stored(part) or sketch_texts(part.texts, settings)
-                    yield part, for_index(sketch, part.texts, part.groups, settings)
+                check_fits(batch, copy.source.url, settings, limit_bytes)
+                yield from sketched_parts(batch, settings, take_stored)
                 advance(batch.stored_bytes, len(batch.texts))
         check_unchanged(pieces[0].source)
 

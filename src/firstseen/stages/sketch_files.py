@@ -1,8 +1,11 @@
 """Sketch files: what was learnt from one piece of input, kept so that a retry can reuse it.
 
 A sketch file has a group of flat arrays for each batch. They are those of a units file, with
-`keys`, `keyed` and any sort keys besides. The summary, in a file beside it, holds its digest. So
-neither needs a sync: what a power loss spoils is sketched again.
+`keys`, `keyed` and any sort keys besides. The units of a long text may take several groups, and
+only the last of those has its row.
+
+The summary, in a file beside it, holds its digest. So neither needs a sync: what a power loss
+spoils is sketched again.
 """
 
 from __future__ import annotations
@@ -117,6 +120,8 @@ def _arrays_of(batch: Batch, sketch: Sketch, settings: Settings) -> dict[str, Ar
     if method_of(settings).has_spans:
         arrays["unit_starts"] = sketch.unit_starts[1:]
         arrays["spans"], arrays["spared"] = sketch.spans, sketch.spared
+    if sketch.char_spans is not None:
+        arrays["char_spans"] = sketch.char_spans
     if batch.sort_keys is not None:
         arrays["sort_key_starts"], arrays["sort_key_bytes"] = _flattened(batch.sort_keys)
     return arrays

@@ -212,6 +212,12 @@ def outline_records(data: Bytes, records: Ints, depths: Ints, ordinary: Bools) -
         ordinary[row] = plain and depth == 0
 
 
+@kernel(reads(types.uint8), types.int64, types.int64)
+def string_end(data: Bytes, opening: int, end: int) -> int:
+    """The quote that closes a string in an ordinary record."""
+    return _closing_quote(data, opening, end)
+
+
 @kernel(reads(types.uint8), writes(types.int64), reads(types.int64), reads(types.int64))
 def enter_members(data: Bytes, positions: Ints, ends: Ints, name: Ints) -> None:
     """Move each position from an object to the value of its last member called `name`, or to -1.

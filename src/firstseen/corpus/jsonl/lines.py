@@ -114,6 +114,9 @@ class _Window:
         space[:filled] = rest
         del rest
         self.data, self.at = buffer[:filled], 0
+        if filled > self._block_bytes:
+            # The pool would keep each buffer that a long line has outgrown.
+            pa.default_memory_pool().release_unused()
         try:
             while filled < len(space) and not self.is_last:
                 # Decoders make a bytes object of what is asked for, and lose it on damage.

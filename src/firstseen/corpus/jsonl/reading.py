@@ -14,6 +14,7 @@ from firstseen.corpus.jsonl import values
 from firstseen.corpus.jsonl.columnar import ColumnarParser
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, outline_records
 from firstseen.corpus.jsonl.lines import Block, blocks, too_large
+from firstseen.corpus.jsonl.long_texts import take_out_text
 from firstseen.corpus.model import MAX_DEPTH, MEND_OR_SKIP, Batch, ColumnError, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
@@ -27,6 +28,7 @@ from firstseen.errors import InputError
 
 #: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
 _SMALL_RUN_BYTES = 128 << 10
+_LONG_RECORD_BYTES = 8 << 20
 _MAX_FIELDS_SEEN = 50
 #: Learning a record's types takes longer than parsing it, so only one in this many is learnt.
 _LEARNING_STRIDE = 16
@@ -89,7 +91,12 @@ class _BlockParser:
     def _runs(self, first: int, stop: int) -> Iterator[Batch]:
         records = self._block.records
         lines = self._block.data[records[first, BODY] : records[stop - 1, END]]
-        if self._ordinary[first:stop].all() and (run := self._columnar.parse(lines, stop - first)):
+        is_ordinary = self._ordinary[first:stop].all()
+        # A very long record is found by halving, so that Arrow never makes copies of it.
+        has_long = (records[first:stop, END] - records[first:stop, BODY]).max() > _LONG_RECORD_BYTES
+        if is_ordinary and not has_long and (run := self._columnar.parse(lines, stop - first)):
+            yield run
+        elif is_ordinary and has_long and stop - first == 1 and (run := self._long_record(first)):
             yield run
         elif len(lines) <= _SMALL_RUN_BYTES or stop - first == 1:
             yield self._one_by_one(first, stop)
@@ -97,6 +104,26 @@ class _BlockParser:
             middle = (first + stop) // 2
             yield from self._runs(first, middle)
             yield from self._runs(middle, stop)
+
+    def _long_record(self, row: int) -> Batch | None:
+        """The batch of a good record whose text is one plain string, or else None."""
+        reading, (name, *others) = self._reading, self._reading.text_columns
+        if others or reading.mode == "exact" or name in reading.label_columns():
+            return None
+        if not (taken := take_out_text(self._block, row, name)):
+            return None
+        rest, text = taken
+        records = np.zeros((1, 4), np.int64)
+        records[0, END] = len(rest)
+        parser = _BlockParser(
+            self._url, Block(pa.py_buffer(rest), records, 0), reading, self._columnar
+        )
+        try:
+            batch = parser._one_by_one(0, 1)
+        except InputError:
+            return None
+        self._fields_seen = self._fields_seen or parser._fields_seen
+        return None if batch.problems else batch._replace(texts=text)
 
     def _record(self, row: int) -> values.Record:
         if self._depths[row] > MAX_DEPTH:

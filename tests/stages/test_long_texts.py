@@ -1,0 +1,83 @@
+"""Long texts are decoded and sketched in parts, which changes no result."""
+
+import json
+import random
+import re
+
+import pytest
+
+import firstseen
+from firstseen import corpus
+from firstseen.corpus.jsonl import long_texts, reading
+from firstseen.errors import InputError, SettingsError
+from firstseen.methods import paragraph, passage
+from firstseen.stages import sketch_parts
+from kit import page, rows_in, write
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "paragraph", "min_chars": 8},
+        {"method": "paragraph", "group_by": "site", "keep_by": "rank"},
+        {"method": "passage", "min_chars": 60},
+        {"method": "passage", "min_chars": 60, "min_left": 300, "group_by": "site"},
+    ],
+)
+def test_sketching_in_parts_changes_nothing(tmp_path, monkeypatch, options):
+    chance = random.Random(0)
+    lines = [f"{page(n, 1, 6)} é." for n in range(40)] + ["", "short"]
+    texts = ["\n".join(chance.choices(lines, k=chance.choice([1, 3, 30]))) for _ in range(30)]
+    # All their lines are repeats, but for a short one that is far from the last of them.
+    texts += [f"short\n{texts[0]}" + "\n" * 900, "\n" * 900 + texts[0], " " * 900, "ab\n" * 300]
+    rows = [{"text": text, "site": n % 2, "rank": n % 5} for n, text in enumerate(texts)]
+    source = write(tmp_path / "in.parquet", rows)
+
+    def cleaned(name):
+        output, log = tmp_path / name, tmp_path / f"{name}.parquet"
+        report = firstseen.dedup(source, output=output, removals=log, **options)
+        return report.counters, rows_in(output), rows_in(log)
+
+    whole = cleaned("whole")
+    for module in (sketch_parts, paragraph, passage):
+        monkeypatch.setattr(module, "WINDOW_BYTES", 200)
+    assert cleaned("parts") == whole
+    assert whole[2]
+
+
+@pytest.mark.parametrize("mode", ["joined", "plain", "exact"])
+@pytest.mark.parametrize("skip_bad", [False, True])
+def test_decoding_in_stretches_changes_nothing(tmp_path, monkeypatch, mode, skip_bad):
+    chance, pieces = random.Random(0), [*' n\n\\"é😀u', "\\n"]
+    texts = ["".join(chance.choices(pieces, k=size)) for size in range(60)]
+    lines = [
+        json.dumps({"id": n, "text": text, "more": "n"}, ensure_ascii=n % 2 == 0)
+        for n, text in enumerate(texts)
+    ]
+    lines += [r'{"text": "a n \ud83d n \ude00"}', '{"text": ["a b", "c d"]}', '{"id": "no text"}']
+    lines += ['{"text": "first one", "text": "second one"}', '{"text": "bad n", "id": 1 2}']
+    lines += [r'{"text": "a bad \ escape"}', '{"text": "a raw \t tab"}']
+    path = tmp_path / "in.jsonl"
+    path.write_text("\n".join(lines[:61] + lines[62:] if mode == "plain" else lines))
+    how = corpus.Reading(mode=mode, skip_bad=skip_bad)
+    (piece,) = corpus.plan(corpus.locate(str(path), ""), how, 1 << 20)
+
+    def read():
+        try:
+            return [(b.texts, b.ids, b.problems) for b in corpus.read(piece, how, 1)]
+        except InputError as error:
+            return str(error)
+
+    whole = read()
+    monkeypatch.setattr(reading, "_LONG_RECORD_BYTES", 10)
+    monkeypatch.setattr(long_texts, "_STRETCH_BYTES", 2)
+    assert read() == whole
+
+
+def test_a_text_beyond_the_budget_is_refused_with_a_budget_that_does(tmp_path):
+    source = write(tmp_path / "in.parquet", ["a" * 40_000_000])
+    options = {"output": tmp_path / "out", "method": "paragraph"}
+    with pytest.raises(SettingsError, match="a text of 40 MB") as refusal:
+        firstseen.dedup(source, memory="64MiB", **options)
+    needed = re.search(r"--memory (\S+)", str(refusal.value))[1]
+    assert firstseen.dedup(source, memory=needed, **options).kept == 1

@@ -91,12 +91,7 @@ class _BlockParser:
     def _runs(self, first: int, stop: int) -> Iterator[Batch]:
         records = self._block.records
         lines = self._block.data[records[first, BODY] : records[stop - 1, END]]
-        is_ordinary = self._ordinary[first:stop].all()
-        # A very long record is found by halving, so that Arrow never makes copies of it.
-        has_long = (records[first:stop, END] - records[first:stop, BODY]).max() > _LONG_RECORD_BYTES
-        if is_ordinary and not has_long and (run := self._columnar.parse(lines, stop - first)):
-            yield run
-        elif is_ordinary and has_long and stop - first == 1 and (run := self._long_record(first)):
+        if self._ordinary[first:stop].all() and (run := self._ordinary_run(lines, first, stop)):
             yield run
         elif len(lines) <= _SMALL_RUN_BYTES or stop - first == 1:
             yield self._one_by_one(first, stop)
@@ -104,6 +99,13 @@ class _BlockParser:
             middle = (first + stop) // 2
             yield from self._runs(first, middle)
             yield from self._runs(middle, stop)
+
+    def _ordinary_run(self, lines: pa.Buffer, first: int, stop: int) -> Batch | None:
+        records = self._block.records[first:stop]
+        if (records[:, END] - records[:, BODY]).max() <= _LONG_RECORD_BYTES:
+            return self._columnar.parse(lines, len(records))
+        # A very long record is found by halving, so that Arrow never makes copies of it.
+        return self._long_record(first) if len(records) == 1 else None
 
     def _long_record(self, row: int) -> Batch | None:
         """The batch of a good record whose text is one plain string, or else None."""

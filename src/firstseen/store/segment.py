@@ -231,12 +231,12 @@ class SegmentBuilder:
         number_bits, bucket_bits = self.geometry.number_bits, self.geometry.bucket_bits
         with workspace.borrowing() as borrow, self._blank.filling() as put:
             block = borrow(int(self.geometry.block_words(keys.size)), np.uint64)
-            cursors, opens_bucket = (
+            cursors, same_bucket = (
                 borrow(1 << bucket_bits, np.int64),
-                borrow(keys.size + 1, np.uint8),
+                borrow(keys.size + 1, np.int8),
             )
             block_kernels.encode(
-                keys, numbers, number_bits, bucket_bits, cursors, opens_bucket, block
+                keys, numbers, number_bits, bucket_bits, cursors, same_bucket, block
             )
             put("blocks", int(self._table[band, key_range, _OFFSET]), block)
             advance()

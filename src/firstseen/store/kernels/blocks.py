@@ -18,9 +18,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import int64, uint8, uint64
+from numba import int8, int64, uint64
 
-from firstseen.arrays import Bytes, Ints, Words
+from firstseen.arrays import Array, Ints, Words
 from firstseen.jit import (
     helper,
     kernel,
@@ -92,20 +92,20 @@ def _sort_roughly(words: Words) -> None:
         gap = (gap * 4 // 9) | 1
 
 
-@kernel(reads(uint64), reads(int64), int64, int64, writes(int64), writes(uint8), writes(uint64))
+@kernel(reads(uint64), reads(int64), int64, int64, writes(int64), writes(int8), writes(uint64))
 def encode(
     keys: Words,
     numbers: Ints,
     number_bits: int,
     bucket_bits: int,
     cursors: Ints,
-    opens_bucket: Bytes,
+    same_bucket: Array,
     block: Words,
 ) -> None:
     """Sort postings of one key range into a block.
 
     This is a counting sort by bucket. Uniform keys put about one posting in each, so the counts
-    give `high` and an insertion pass finishes `low`. `cursors` (one per bucket) and `opens_bucket`
+    give `high` and an insertion pass finishes `low`. `cursors` (one per bucket) and `same_bucket`
     (one more than there are postings) are scratch.
     """
     count = keys.size
@@ -115,12 +115,12 @@ def encode(
         cursors[uint64(bucket_of(key, number_bits, bucket_bits))] += 1
 
     high[:] = ~uint64(0)
-    opens_bucket[:] = 0
+    same_bucket[:] = -1  # All ones where a posting is in the bucket of the one before it.
     end = sampled = longest = 0
     for bucket in range(cursors.size):
         size = cursors[bucket]
         cursors[bucket] = end
-        opens_bucket[uint64(end)] = 1
+        same_bucket[uint64(end)] = 0
         end += size
         longest = max(longest, size)
         high[uint64((end + bucket) >> 6)] ^= _ONE << ((end + bucket) & 63)
@@ -131,8 +131,10 @@ def encode(
 
     for index in range(count):
         bucket = uint64(bucket_of(keys[index], number_bits, bucket_bits))
-        low[uint64(cursors[bucket])] = (keys[index] << number_bits) | uint64(numbers[index])
-        cursors[bucket] += 1
+        at, word = cursors[bucket], (keys[index] << number_bits) | uint64(numbers[index])
+        # In this order, no load has to wait to learn whether the store to `low` has changed it.
+        cursors[bucket] = at + 1
+        low[uint64(at)] = word
 
     if longest > _LONG_BUCKET:
         start = 0
@@ -142,8 +144,8 @@ def encode(
             start = end
     for index in range(1, count):
         word, hole = low[index], uint64(index)
-        # `&` instead of `and` makes one branch of two tests that are each a coin toss.
-        while (low[hole - _ONE] > word) & (opens_bucket[hole] == 0):
+        # The mask hides another bucket's word. Two tests would be two branches, each a coin toss.
+        while low[hole - _ONE] & uint64(int64(same_bucket[hole])) > word:
             low[hole] = low[hole - _ONE]
             hole -= _ONE
             low[hole] = word

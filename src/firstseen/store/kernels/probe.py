@@ -51,6 +51,23 @@ def _prefetch(_: Any, address: Any) -> Any:
     return types.none(types.int64), generate
 
 
+@intrinsic
+def _is_among_four(_: Any, address: Any, rest: Any, mask: Any) -> Any:
+    """Whether one of the four words at `address` is `rest` under `mask`, in one comparison."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        four, nibble = ir.VectorType(ir.IntType(64), 4), ir.IntType(4)
+        wanted, masks = four(None), four(None)
+        for lane in map(ir.IntType(32), range(4)):
+            wanted = builder.insert_element(wanted, args[1], lane)
+            masks = builder.insert_element(masks, args[2], lane)
+        words = builder.load(builder.inttoptr(args[0], four.as_pointer()), align=8)
+        are_equal = builder.icmp_unsigned("==", builder.and_(words, masks), wanted)
+        return builder.icmp_unsigned("!=", builder.bitcast(are_equal, nibble), nibble(0))
+
+    return types.boolean(types.int64, types.uint64, types.uint64), generate
+
+
 @helper
 def _bit(high: Words, position: int) -> Any:
     return int64((high[uint64(position >> 6)] >> (position & 63)) & _ONE)
@@ -183,24 +200,27 @@ def _shortlist(
     query is ruled out if the four postings from its bucket's start differ, and there is no fifth.
     """
     _, high, low = parts
-    count = 0
+    rest_mask = ~uint64(0) << number_bits
     for query in range(queries.size):
         key, first = queries[query], firsts[query]
-        listed[uint64(count)] = query
         if first + 4 >= low.size:
-            count += 1
+            listed[query] = 1
             continue
         rest, at = key << number_bits, uint64(first)
         if low[at] | low[at + _ONE] == 0:
             return BROKEN  # Only one unit has the number 0, so this page has been zeroed.
-        nearest = min(
-            min(low[at] ^ rest, low[at + _ONE] ^ rest),
-            min(low[at + uint64(2)] ^ rest, low[at + uint64(3)] ^ rest),
-        )
+        may_match = _is_among_four(int64(low.ctypes.data) + 8 * first, rest, rest_mask)
         # Bytes past the end of `high` belong to `low`, so an unaligned word is always readable.
         position = bucket_of(key, number_bits, bucket_bits) + first
         bits = word_at(uint64(int64(high.ctypes.data) + (position >> 3))) >> (position & 7)
-        count += (nearest >> number_bits == 0) | (bits & uint64(31) == 31)
+        listed[query] = may_match | (bits & uint64(31) == 31)
+    # Flags become a list only now. Above, a store to a place that depends on one query's postings
+    # would hold up the loads of the next query's.
+    count = 0
+    for query in range(queries.size):
+        is_listed = listed[query]
+        listed[uint64(count)] = query
+        count += is_listed
     return count
 
 

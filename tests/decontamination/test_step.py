@@ -8,7 +8,7 @@ import pytest
 
 import kit
 from firstseen import InputError, OutputError, decontaminate
-from firstseen.decontamination import api
+from firstseen.decontamination.step import record_in
 from operations.faulty_disk import Crash, FaultyDisk, image_of, restore
 
 PLACES = {"output": "out", "matches": "m.jsonl", "items": "i.parquet", "report": "r.html"}
@@ -22,11 +22,9 @@ def stamps(folder):
 @pytest.mark.parametrize("places", [PLACES, {"matches": "m.parquet"}, {}])
 def test_a_repeat_writes_nothing(files, places):
     options = places | {"scratch": "scratch"}
-    assert not api.is_up_to_date("in", "quiz.jsonl", **options)
     first = decontaminate("in", "quiz.jsonl", **options)
     os.utime("in/a.jsonl", (0, 0))
     before = stamps(files)
-    assert api.is_up_to_date("in", "quiz.jsonl", **options)
     again = decontaminate("in", "quiz.jsonl", **options)
     assert vars(again) == vars(first) | {"outcome": "unchanged"}
     assert stamps(files) == before
@@ -58,7 +56,6 @@ def test_after_a_change_the_files_are_those_of_a_first_run(files, change):
     decontaminate("in", "quiz.jsonl", **PLACES)
     changed = CHANGES[change](files)
     options = {"against": "quiz.jsonl"} | (changed if isinstance(changed, dict) else {})
-    assert not api.is_up_to_date("in", **options, **PLACES)
     assert decontaminate("in", **options, **PLACES).outcome == "written"
     decontaminate("in", **options, **{kind: f"first/{place}" for kind, place in PLACES.items()})
     expected = kit.tree(files / "first")
@@ -111,20 +108,12 @@ def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(files, cle
         with FaultyDisk(files).installed() as disk, suppress(Crash):
             disk.crash(point)
             replace()
-        if stored := api.stored_report("out"):
+        if os.path.exists("out/_SUCCESS"):
+            stored = record_in(str(files / "out")).result
             assert kit.texts_in("out") == (clean_texts if stored.removed == 3 else old_texts)
         assert replace().removed == 3
+        assert [path.name for path in (files / "out").glob(".*")] == [RECORD]
         assert kit.texts_in("out") == clean_texts
-
-
-def test_purge_deletes_only_what_was_written(files):
-    decontaminate("in", "quiz.jsonl", output="out")
-    assert api.stored_report("out").kept == 5
-    respell(files / "out/a.jsonl", "w", "v")
-    (files / "out/notes.txt").write_text("mine")
-    assert api.purge("out") == ["a.jsonl"]
-    assert kit.tree(files / "out").keys() == {"a.jsonl", "notes.txt"}
-    assert api.stored_report("out") is None
 
 
 @pytest.mark.parametrize(

@@ -61,34 +61,6 @@ def decontaminate(
     return operation.decontaminate(job)
 
 
-def is_up_to_date(
-    inputs: Location | Sequence[Location], against: Against, **options: Unpack[Options]
-) -> bool:
-    """Whether `decontaminate` would find nothing to do. This writes nothing.
-
-    It reads only inputs that have been touched, and judges the output's files by their sizes.
-    """
-    from firstseen.decontamination.step import Step
-
-    return Step(_job_for(inputs, against, options)).is_up_to_date(reads_output=False)
-
-
-def stored_report(output: Location) -> DecontaminationReport | None:
-    """The report of the run that wrote an output folder, if that run finished."""
-    from firstseen.decontamination.step import output_at, record_in
-
-    url = location(output)
-    record = record_in(url)
-    return record.result if record and output_at(url, record).is_finished() else None
-
-
-def purge(output: Location) -> list[str]:
-    """Delete what `decontaminate` wrote to a folder. Gives the files that stay, being edited."""
-    from firstseen.decontamination import step
-
-    return step.purge(location(output))
-
-
 def _job_for(inputs: Any, against: Against, options: Options) -> Job:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")

@@ -121,6 +121,8 @@ class Step:
         earlier = self.earlier
         if not earlier or earlier.parameters != self.parameters or self.job.has_tables:
             return False
+        if set(self.output.folder.work_names()) - {_RECORD}:
+            return False  # A run was interrupted, and has left files to clear away.
         listed = [(source.path, source.size) for source in self.sources]
         if listed != [(file.path, file.size) for file in earlier.inputs]:
             return False
@@ -197,15 +199,6 @@ def record_in(url: str) -> Record | None:
 def output_at(url: str, record: Record | None) -> Output:
     """An output folder, whose own files are the record's and those of an interrupted run."""
     return Output(url, "decontaminate", record.outputs if record else ())
-
-
-def purge(url: str) -> list[str]:
-    """Delete the files that runs have written to a folder. Gives those that stay, being edited."""
-    output = output_at(url, record_in(url))
-    with open_engine({}) as engine:
-        edited = output.purge(engine)[1]
-    output.folder.remove([_RECORD, f"{WORK_PREFIX}index"])
-    return edited
 
 
 def _digests(engine: Engine, urls: list[str]) -> list[str]:

@@ -79,6 +79,7 @@ def _carry_out_all(context: Context, raw: dict[str, Listing], prune: bool) -> No
             decontaminating.carry_out(context, step, actions, listings)
         if step is not recipe.steps[-1]:
             listings = {tag: list_written(step, tag, each) for tag, each in listings.items()}
+    tidying.remove_empty_folders(recipe)
 
 
 def _plan(context: Context, step: Step, state: Snapshot, listings: Listings) -> list[Action]:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from firstseen import corpus, disk
 from firstseen.datasets.records import load_outputs
 from firstseen.errors import DatasetError, OutputError
+from firstseen.operations.common.throwaway import HIDDEN_INDEX
 from firstseen.operations.refresh import RefreshRequest, refresh
 from firstseen.operations.withdraw import withdraw
 from firstseen.output.publishing import Output, output_of, owner_of
@@ -92,6 +93,12 @@ def carry_out(context: Context, chores: list[Chore]) -> None:
             disk.remove(folder.stamps / tag)
 
 
+def remove_empty_folders(recipe: Recipe) -> None:
+    """A step that has become the last leaves such folders, as its files go to the output."""
+    for path in recipe.steps[-1].folder.files.glob("*"):
+        _remove_if_empty(str(path))
+
+
 def _output_in(recipe: Recipe, folder: Folder, state: Snapshot, dataset: Dataset) -> Output:
     """A dataset's files: where the index says, or in the recipe's output if they moved there."""
     if not dataset.output:
@@ -127,9 +134,17 @@ def _leftovers(
             if not (isinstance(writer, IndexStep) and writer.folder == folder):
                 unrecorded = Output(url, owner_of(folder.index, tag))
                 outputs += [unrecorded] if unrecorded.has_leftovers() else []
-        if not writer and not outputs and (hidden := Output(url, "")).folder.work_names():
-            outputs.append(hidden)  # A run was interrupted before it had published anything.
+        if not outputs and _has_abandoned_work(url, writer):
+            outputs.append(Output(url, ""))
         yield from (Chore(Action(place_of.number, "delete", tag), place_of, o) for o in outputs)
+
+
+def _has_abandoned_work(url: str, writer: Step | None) -> bool:
+    """Whether a killed run has left hidden files or an empty folder, which no step will take up."""
+    names = Output(url, "").folder.work_names()
+    if writer:
+        return isinstance(writer, IndexStep) and HIDDEN_INDEX in names
+    return bool(names) or (corpus.is_local(url) and not any(Path(url).iterdir()))
 
 
 def _check_free(recipe: Recipe, states: dict[Folder, Snapshot], tags: list[str]) -> None:

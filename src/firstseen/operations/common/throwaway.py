@@ -19,6 +19,9 @@ from firstseen.stages.checksum import caching
 from firstseen.stages.run import Run, open_run
 from firstseen.store import folder
 
+#: The index's name when it lies in the output.
+HIDDEN_INDEX = f"{WORK_PREFIX}index"
+
 
 def user_cache() -> Path:
     """firstseen's folder among the user's caches."""
@@ -34,7 +37,7 @@ def throwaway(request: Request) -> Iterator[tuple[Run, Path]]:
     """
     output, scratch = request.output, request.scratch
     if output and corpus.is_local(output) and (not scratch or lies_in(str(scratch), output)):
-        root = Path(output) / f"{WORK_PREFIX}index"
+        root = Path(output) / HIDDEN_INDEX
     else:
         name = WORK_PREFIX + xxhash.xxh3_64_hexdigest(repr(output).encode())
         root = (scratch or user_cache()) / name

@@ -48,8 +48,8 @@ def _beside_copy(bench: Bench, name: str, releases: Releases, workers: int) -> l
     size = sum(corpora.megabytes(corpora.read(files)["text"]) for files in releases)
     with bench.scratch() as inputs:
         contenders = {
-            COPY: partial(_copy, releases, workers, False),
-            f"{COPY}, synced": partial(_copy, releases, workers, True),
+            COPY: partial(copy, releases, workers, False),
+            f"{COPY}, synced": partial(copy, releases, workers, True),
             INGEST: _ingesting(releases, workers),
         }
         if name != SHARDS:
@@ -114,7 +114,9 @@ def _require_same(first: Timing, second: Timing) -> None:
     require(first.result == second.result, "formats and workers change no release's figures")
 
 
-def _copy(releases: Releases, workers: int, synced: bool, folder: Path) -> None:
+def copy(releases: Releases, workers: int, synced: bool, folder: Path) -> None:
+    """Have PyArrow read and rewrite the files, with their own codec."""
+
     def copy_file(source: Path, target: Path) -> None:
         with pq.ParquetFile(source) as file:
             codec = file.metadata.row_group(0).column(0).compression

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from firstseen.corpus.choosing import chosen, may_be_input
 from firstseen.corpus.formats import FORMATS, format_named
 from firstseen.corpus.globs import Glob
 from firstseen.corpus.locations import (
@@ -51,18 +52,20 @@ def discover(
     excluding: Iterable[str | os.PathLike[str]] = (),
     *,
     in_argument_order: bool = False,
+    format: str | None = None,
 ) -> Listing:
     """List the input files that some files, folders and globs name. Each must name at least one.
 
     Args:
         excluding: Files and folders that no glob enters, unless it starts inside one.
         in_argument_order: Sort files by the first argument that names them, and only then by path.
+        format: That of files whose names tell none. Folders and globs then give no other format.
     """
     if not inputs or not all(map(os.fspath, inputs)):
         raise InputError("no input given; name a file, a folder or a glob")
     hub.forget_branches()
     off_limits = [place_of(place) for place in excluding]
-    arguments = [_Argument(absolute(each), off_limits) for each in inputs]
+    arguments = [_Argument(absolute(each), off_limits, format) for each in inputs]
     if not any(argument.found for argument in arguments):
         raise InputError(f"{absolute(inputs[0])}: no input files; the formats are {FORMATS}")
     root = _common_folder([argument.folder for argument in arguments])
@@ -79,11 +82,6 @@ def discover(
         return Listing(hub.pinned(root), sources, tuple(sorted(passed)), tuple(sorted(excluded)))
 
 
-def _is_input(name: str) -> bool:
-    """Whether a file of this name is one to read."""
-    return format_named(name) is not None
-
-
 class _Argument:
     """What one file, folder or glob stands for.
 
@@ -91,13 +89,14 @@ class _Argument:
         folder: The folder that it names, or that holds the file, or where the glob starts.
     """
 
-    def __init__(self, url: str, off_limits: list[str]) -> None:
+    def __init__(self, url: str, off_limits: list[str], format: str | None) -> None:
+        self._format = format
         self.found: list[_Found] = []
         self.passed: list[PassedOver] = []
         self.excluded: list[str] = []
         entry = entry_at(url)
         top, names = split(url)
-        if entry and _stands_for_a_file(entry):
+        if entry and _stands_for_a_file(entry, format):
             self.folder = top + "/".join(names[:-1])
             self._take_named(url, names[-1], entry)
             return
@@ -105,17 +104,30 @@ class _Argument:
         self.folder, self._pattern = (url, []) if entry else _split_glob(url)
         start = place_of(self.folder)
         self._off_limits = [p for p in off_limits if self._pattern and not _lies_in(start, p)]
+        self._files: dict[str, Child] = {}
+        self._candidates: list[str] = []
         self._walk(self.folder, Child("", True, entry), Glob(self._pattern), frozenset())
+        self._choose()
         if not self.found:
             raise InputError(f"{url}: {self._why_none()}; the formats are {FORMATS}")
 
     def _take_named(self, url: str, name: str, entry: Entry) -> None:
         if name == "_SUCCESS":  # A shell expands `clean/*` to the marker too.
             self.passed.append(PassedOver(entry.url, entry.size, False))
-        elif _is_input(name):
+        elif self._format or format_named(name):
             self.found.append(_Found(url, readable(entry, url)))
         else:
             raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
+
+    def _choose(self) -> None:
+        """Sort the files that the walk met into inputs and the rest."""
+        stored_at = {url: c.entry.url if c.entry else url for url, c in self._files.items()}
+        inputs = chosen(self._candidates, stored_at)
+        for url, child in self._files.items():
+            if url in inputs:
+                self.found.append(_Found(url, readable(child.entry or entry_at(url), url)))
+            else:
+                self.passed.append(_passed_over(url, child))
 
     def _why_none(self) -> str:
         problem = "no input file matches" if self._pattern else "no input files in this folder"
@@ -145,10 +157,12 @@ class _Argument:
                 self.excluded.append(below)
             elif child.is_folder and rest.is_alive:
                 self._walk(below, child, rest, above | {place})
-            elif rest.is_match and _is_input(child.name):
-                self.found.append(_Found(below, readable(child.entry or entry_at(below), below)))
+            elif child.is_folder:
+                self.passed.append(PassedOver(below, 0, False))
             else:
-                self.passed.append(_passed_over(below, child))
+                self._files[below] = child
+                if rest.is_match and may_be_input(child.name, self._format, self._pattern):
+                    self._candidates.append(below)
 
     def _is_off_limits(self, url: str) -> bool:
         if not self._off_limits:
@@ -157,11 +171,11 @@ class _Argument:
         return any(_lies_in(place, other) for other in self._off_limits)
 
 
-def _stands_for_a_file(entry: Entry) -> bool:
+def _stands_for_a_file(entry: Entry, format: str | None) -> bool:
     """Where an object and a prefix share a name, the object is meant only if it holds input."""
     if entry.is_folder:
         return False
-    holds_input = entry.size > 0 and _is_input(split(entry.url)[1][-1])
+    holds_input = entry.size > 0 and bool(format or format_named(split(entry.url)[1][-1]))
     return holds_input or not is_also_folder(entry.url)
 
 
@@ -170,8 +184,6 @@ def _lies_in(place: str, folder: str) -> bool:
 
 
 def _passed_over(url: str, child: Child) -> PassedOver:
-    if child.is_folder:
-        return PassedOver(url, 0, False)
     if child.entry:
         url, size = child.entry.url, child.entry.size
     else:

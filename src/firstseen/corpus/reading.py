@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import msgspec
 
+from firstseen.corpus.formats import TABLE
 from firstseen.errors import SettingsError
 
 BATCH_BYTES = 8 << 20
@@ -30,6 +31,8 @@ class Reading(msgspec.Struct, frozen=True):
         skips_system: Leave out system and developer turns.
         roles: Compare only these turns, whatever `skips_system` says.
         group_by: The column, or the key of Hive folders, that gives `Batch.groups`.
+        format: That of files whose names do not tell it.
+        delimiter: What parts the fields of CSV files. None takes what each header shows.
     """
 
     text_columns: tuple[str, ...] = ("text",)
@@ -43,6 +46,8 @@ class Reading(msgspec.Struct, frozen=True):
     skips_system: bool = False
     roles: tuple[str, ...] | None = None
     group_by: str | None = None
+    format: str | None = None
+    delimiter: str | None = None
 
     @classmethod
     def parse(
@@ -51,16 +56,28 @@ class Reading(msgspec.Struct, frozen=True):
         id_column: str | None = None,
         keep_by: str | Sequence[str] | None = None,
         on_error: str = "fail",
+        format: str | None = None,
+        delimiter: str | None = None,
     ) -> Self:
         """From the options as users give them."""
         if on_error not in ("fail", "skip"):
             raise SettingsError(f"on_error must be fail or skip, not {on_error!r}")
+        if format is not None and format not in TABLE:
+            raise SettingsError(f"format must be one of {', '.join(TABLE)}, not {format!r}")
         texts = (text_column,) if isinstance(text_column, str) else tuple(text_column)
         options = [keep_by] if isinstance(keep_by, str) else keep_by or []
         orders = tuple(_order_of(option) for option in options if option)
         column, descending = orders[0] if orders else (None, False)
-        skip_bad = on_error == "skip"
-        return cls(texts, id_column, column, descending, skip_bad, tie_breakers=orders[1:])
+        return cls(
+            texts,
+            id_column,
+            column,
+            descending,
+            skip_bad=on_error == "skip",
+            tie_breakers=orders[1:],
+            format=format,
+            delimiter=None if delimiter is None else _delimiter_of(delimiter),
+        )
 
     @property
     def reverses_keys(self) -> bool:
@@ -102,12 +119,23 @@ class Reading(msgspec.Struct, frozen=True):
         }
         if self.tie_breakers:
             stored["tie_breakers"] = [list(order) for order in self.tie_breakers]
-        return stored
+        return stored | self._file_options()
 
     def identity(self) -> list[Any]:
         """The options under which the same files are another dataset."""
-        identity = [self.text_columns, self.id_column or "id", self.keep_by, self.descending]
-        return [*identity, self.tie_breakers] if self.tie_breakers else identity
+        usual = [self.text_columns, self.id_column or "id", self.keep_by, self.descending]
+        return usual + [each for each in (self.tie_breakers, self._file_options()) if each]
+
+    def _file_options(self) -> dict[str, str]:
+        options = {"format": self.format, "delimiter": self.delimiter}
+        return {name: value for name, value in options.items() if value}
+
+
+def _delimiter_of(option: str) -> str:
+    delimiter = "\t" if option in ("tab", r"\t") else option
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n' or delimiter.isalnum():
+        raise SettingsError(f"delimiter must be tab or one ASCII sign, such as |, not {option!r}")
+    return delimiter
 
 
 def _order_of(option: str) -> tuple[str, bool]:

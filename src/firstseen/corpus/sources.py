@@ -17,6 +17,8 @@ _BOOKKEEPING_FILE = re.compile(
     r"|readme|checksums?|_.*)\.json",
     re.IGNORECASE,
 )
+#: What the `datasets` library leaves beside a dataset's shards as it maps, filters or shuffles.
+_CACHE_FILE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")
 #: Files that come with data: notes, markers, checksums and their like.
 _COMPANION = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog|changes|citation|authors|requirements|manifest"
@@ -97,14 +99,21 @@ class Listing(msgspec.Struct, frozen=True):
 
 def is_bookkeeping(name: str, is_folder: bool) -> bool:
     """Whether a file or folder is read only if an argument spells out its name."""
+    if _CACHE_FILE.fullmatch(name):
+        return True
     known = _BOOKKEEPING_FOLDER if is_folder else _BOOKKEEPING_FILE
     # In an object store, `..` is a name like any other.
     return (name.startswith(".") and name != "..") or bool(known.fullmatch(name))
 
 
+def is_companion(name: str) -> bool:
+    """Whether a file of this name comes with data, but is none."""
+    return bool(_COMPANION.fullmatch(name) or _CACHE_FILE.fullmatch(name))
+
+
 def looks_like_data(name: str, size: int) -> bool:
     """Whether someone might miss a file that is passed over."""
-    if not size or name.startswith(".") or _COMPANION.fullmatch(name):
+    if not size or name.startswith(".") or is_companion(name):
         return False
     if _BOOKKEEPING_FILE.fullmatch(name):
         return size >= _LARGE

@@ -15,6 +15,11 @@ from firstseen import FirstseenError
 NAMES = {
     "corpora": "build the prose and code corpora, if they are missing",
     "accuracy": "removals against exact Jaccard similarity",
+    "rules": "the rule kept beside seen, and long chains",
+    "passages": "the passage method beside a suffix array",
+    "peers": "whole commands beside datatrove and rensa",
+    "histories": "refresh and lookup with a thousand datasets",
+    "short_texts": "band_keys on short texts, beside an older commit",
     "state": "bytes of index per document",
     "agreement": "equal results with dupekit and with plain sets",
     "sketching": "text to keys, beside Daft, rensa, datasketch and dupekit",
@@ -23,6 +28,7 @@ NAMES = {
     "memory": "peak memory under a budget",
     "latency": "small operations on large indexes, and whole commands",
     "startup": "the first run and later ones, beside an older commit",
+    "tables": "find_duplicates on tables in memory, beside band_keys",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",
@@ -39,7 +45,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="names:\n" + "\n".join(f"  {name:10} {what}" for name, what in NAMES.items()),
+        epilog="names:\n" + "\n".join(f"  {name:16} {what}" for name, what in NAMES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

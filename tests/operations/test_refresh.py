@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from firstseen.errors import DatasetError
+from firstseen.operations import refresh
 from firstseen.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
-from operations.support import identities, interrupted, pages
+from operations.support import Site, identities, interrupted, pages
 
 CHANGING, STEADY = "deep/part-0.jsonl", "part-1.parquet"
 
@@ -110,9 +111,11 @@ def test_files_that_someone_else_put_in_the_output_or_at_the_log_stay(site, capl
     assert f"{log} is no longer the removal log of 'b'" in caplog.text
 
 
-def test_a_missing_output_is_written_whole(site):
+def test_a_missing_output_waits_for_its_ingest_to_be_repeated(site):
     shutil.rmtree(site.output("b"))
-    site.index.refresh()
+    assert "repeat its ingest" in site.index.refresh().datasets[0].problems[0]
+    site.ingest("b")
+    assert site.index.refresh().stale == ()
     assert tree(site.output("b")).keys() == {CHANGING, STEADY, "_SUCCESS"}
     assert texts_in(site.output("b")) == pages(3, 1, 4)
 
@@ -143,3 +146,18 @@ def test_a_withdrawal_between_an_interrupted_refresh_and_its_retry(site):
     assert tree(site.output("c")) == {}
     assert site.index.refresh().stale == ()
     assert texts_in(site.results / "clean") == pages(7, 6, 8)
+
+
+def test_a_long_history_is_refreshed_in_few_commits(tmp_path, monkeypatch):
+    site = Site(tmp_path / "long").create()
+    for number in range(9):
+        site.release(str(number), [0, number + 1], [number])
+        site.ingest(str(number))
+    site.index.withdraw("0")
+    monkeypatch.setattr(refresh, "_GROUPS", 2)
+    with interrupted(Output, "finish"):
+        site.index.refresh()
+    report = site.index.refresh()
+    assert (len(report.datasets), report.stale) == (8, ())
+    kept = [text for number in range(1, 9) for text in texts_in(site.output(str(number)))]
+    assert sorted(kept) == sorted(pages(*range(10)))

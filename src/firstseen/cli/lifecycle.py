@@ -61,15 +61,19 @@ def withdraw(
     purge_output: Annotated[
         bool, Option("--purge-output", help="Delete its output files, if they are unchanged.")
     ] = False,
+    outputs: options.Outputs = None,
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Forget a dataset. Later ones are stale until a refresh."""
+    """Forget a dataset. Later ones are stale until a refresh.
+
+    Example: firstseen withdraw may --index corpus.index --purge-output
+    """
     report = Index(index).withdraw(
-        tag, lazy=lazy, purge_output=purge_output, progress=True, **resources
+        tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), **resources
     )
     for path in report.spared_files:
-        note(f"warning: {path} has changed since it was written, so it was not deleted")
+        note(f"warning: {path} has changed since it was written or is a source, so it stays")
     if as_json:
         return say_json(report)
     space = (
@@ -80,6 +84,8 @@ def withdraw(
     say(f"{tag}: {counted(report.documents, 'document')} withdrawn; {space}")
     if purge_output:
         say(f"{counted(report.purged_files, 'output file')} deleted")
+    elif report.output:
+        say(f"its output is still there, in {report.output}; delete it if its text has to go")
     _say_stale(report.stale)
 
 
@@ -95,6 +101,7 @@ def refresh(
         list[str] | None,
         Option(metavar="DIR", help="A folder that sources have moved to. May be repeated."),
     ] = None,
+    outputs: options.Outputs = None,
     listed: Annotated[
         int, Option("--list", metavar="N", help="List at most this many changes per dataset.")
     ] = 1000,
@@ -105,9 +112,17 @@ def refresh(
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Decide stale datasets again, and rewrite what changes."""
+    """Decide stale datasets again, and rewrite what changes.
+
+    Example: firstseen refresh --index corpus.index
+    """
     report = Index(index).refresh(
-        dry_run=dry_run, sources=sources or (), listed=listed, rule=rule, progress=True, **resources
+        dry_run=dry_run,
+        sources=sources or (),
+        outputs=outputs or (),
+        listed=listed,
+        rule=rule,
+        **resources,
     )
     if as_json:
         say_json(report)
@@ -134,7 +149,7 @@ def prioritize(
     as_json: options.Json = False,
 ) -> None:
     """Choose whose copy stays, by moving a dataset in the order."""
-    report = Index(index).prioritize(tag, priority, progress=True, **resources)
+    report = Index(index).prioritize(tag, priority, **resources)
     if as_json:
         return say_json(report)
     say(f"{tag}: priority {priority}, place {report.order.index(tag) + 1} of {len(report.order)}")
@@ -151,7 +166,7 @@ def protect(
     as_json: options.Json = False,
 ) -> None:
     """Keep a dataset in its own segment, for a quick withdrawal."""
-    Index(index).protect(tag, progress=True, **resources)
+    Index(index).protect(tag, **resources)
     say_json({"dataset": tag, "protected": True}) if as_json else say(f"{tag}: protected")
 
 
@@ -175,7 +190,7 @@ def compact(
     as_json: options.Json = False,
 ) -> None:
     """Merge segments, and reclaim withdrawn datasets' space."""
-    report = Index(index).compact(full=full, fanout=fanout, progress=True, **resources)
+    report = Index(index).compact(full=full, fanout=fanout, **resources)
     if as_json:
         return say_json(report)
     say(
@@ -193,7 +208,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Check every byte of an index, and name what is damaged."""
-    report = Index(index).verify(progress=True, **resources)
+    report = Index(index).verify(**resources)
     if as_json:
         say_json(report)
     elif report.ok:

@@ -62,6 +62,9 @@ FORMATS = (
     "(.jsonl, .ndjson, .json, .csv or .tsv, plain or with .gz, .zst, .zstd, .bz2 or .xz); "
     "for other names, give --format"
 )
+#: The file that stands for a table in memory during a run. No listing of files takes it.
+IN_MEMORY_SUFFIX = ".firstseen-table"
+_IN_MEMORY = Format("memory.pieces", re.escape(IN_MEMORY_SUFFIX))
 
 
 def format_named(name: str) -> Format | None:
@@ -72,6 +75,8 @@ def format_named(name: str) -> Format | None:
 
 def format_of(url: str, given: str | None = None) -> Format:
     """The format of a file that has to be read: that of its name, or else the one `given`."""
+    if url.endswith(IN_MEMORY_SUFFIX):
+        return _IN_MEMORY
     if found := format_named(url) or TABLE.get(given or ""):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")

@@ -15,6 +15,7 @@ from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.records import Sources, load_sources
 from firstseen.errors import InputError
+from firstseen.insight.results import Line
 from firstseen.methods import sketch_texts
 from firstseen.reports import Place
 from firstseen.stages.indexed import for_index
@@ -23,6 +24,7 @@ from firstseen.store.snapshot import Snapshot
 
 #: A file up to this size must have its old digest. In a larger one, only wanted rows are tested.
 DIGESTED_BYTES = 64 << 20
+_CONTEXT_BYTES = 160
 _CHANGED = "has changed since it was ingested"
 _MARKS_TO_LINE_FEEDS = bytes.maketrans(NEXT_ITEM + NEXT_FIELD, b"\n\n")
 
@@ -49,10 +51,23 @@ def read_texts(snapshot: Snapshot, places: Iterable[Place]) -> dict[Place, str |
     return texts
 
 
+def in_context(data: bytes | None, start: int, end: int, match: Place) -> Line:
+    """A cut with its text and a little of what is around it, if its document could be read."""
+    if data is None:
+        return Line(start=start, end=end, text=None, match=match)
+    # The context may begin or end inside a character.
+    before = data[max(start - _CONTEXT_BYTES, 0) : start].decode(errors="ignore")
+    after = data[end : end + _CONTEXT_BYTES].decode(errors="ignore")
+    return Line(
+        start=start, end=end, text=data[start:end].decode(), match=match, before=before, after=after
+    )
+
+
 def _read_file(
     snapshot: Snapshot, dataset: Dataset, sources: Sources, number: int, places: list[Place]
 ) -> dict[Place, str | Unreadable]:
-    assert dataset.source_root
+    if not dataset.source_root:
+        return dict.fromkeys(places, Unreadable("came from memory, so its text is not stored"))
     record, first_row = sources.files[number], sources.first_rows()[number]
     try:
         source = corpus.locate(dataset.source_root, record.path)
@@ -71,7 +86,7 @@ def _read_file(
             if _has_fingerprints(snapshot, dataset, first_row + row, text):
                 data = text.cast(pa.large_binary())[0].as_py() or b""
                 here = (place for place in places if (place.row, place.id) == (row, label))
-                texts |= {place: _decoded(data[place.start : place.end]) for place in here}
+                texts |= {place: readable(data[place.start : place.end]) for place in here}
     return texts
 
 
@@ -84,6 +99,6 @@ def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.A
     return np.array_equal(sketch.fingerprints, held)
 
 
-def _decoded(data: bytes) -> str:
+def readable(data: bytes) -> str:
     """Text, with line feeds for the marks that the `exact` method puts between its parts."""
     return data.translate(_MARKS_TO_LINE_FEEDS, LIST_START + LIST_END).decode(errors="replace")

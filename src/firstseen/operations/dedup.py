@@ -2,48 +2,58 @@
 
 from __future__ import annotations
 
-from firstseen import corpus
+from collections.abc import Callable
+
 from firstseen.artifacts.signatures import open_artifact
 from firstseen.operations.common import admission
+from firstseen.operations.common.logs import publish_log, stage_requested_log
 from firstseen.operations.common.reporting import report_on
 from firstseen.operations.common.request import Request
-from firstseen.operations.common.screening import check_destinations, screen_release
+from firstseen.operations.common.screening import check_destinations, list_inputs, screen_release
+from firstseen.operations.common.tables import sources_in, with_rows
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output.publishing import Output
-from firstseen.output.saving import publish_file
 from firstseen.reports import IngestReport
 from firstseen.stages.checksum import checksum_release
-from firstseen.stages.write import stage_cleaned, stage_log
+from firstseen.stages.run import Run
+from firstseen.stages.write import stage_cleaned
 from firstseen.store.manifest import Manifest
+from firstseen.store.snapshot import Snapshot
 
 
-def dedup(request: Request) -> IngestReport:
-    """Screen a release against an empty index, and write its output and log."""
+def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = None) -> IngestReport:
+    """Screen a release against an empty index, and write its output and log.
+
+    `inspect` is given that index just before it is deleted.
+    """
     admission.check_tag(request.tag)
     settings = request.choice.for_new_index()
-    listing = corpus.discover(request.inputs, in_argument_order=request.in_argument_order)
+    listing = list_inputs(request)
     output = Output(request.output, "dedup") if request.output else None
     check_destinations(request, listing, output)
     if output:
         output.check_free(request.overwrite)
     artifact = open_artifact(request.signatures, settings, request.reading)
 
-    with throwaway(request) as (run, cache):
+    with throwaway(request) as (run, cache), sources_in(run, request, listing, settings) as listing:
         release = checksum_release(run, listing, request.reading, settings, cache)
         empty = Manifest(settings=settings)
         after = screen_release(
             run, empty, request.tag, release, artifact, is_rewritten=bool(output)
         )
         dataset = after.manifest.require(request.tag)
+        log = stage_requested_log(run, after, request)
         if output:
             with output.staging():
                 every_file = dict(enumerate(listing.sources))
                 staged = stage_cleaned(run, after, dataset, output, every_file)
-                output.check_free(request.overwrite)
+                output.check_replaceable(run.engine, request.overwrite)
                 output.publish(staged)
-        if request.removals:
-            publish_file(stage_log(run, after, dataset), request.removals)
-        report = report_on(run, after, request, listing, "screened")
+        publish_log(run, request, log, commits=False)
+        if inspect:
+            inspect(run, after)
+        report = report_on(run, after, request, release, "screened")
+        report = with_rows(report, after, request)
     if output:
         output.finish()
     return report

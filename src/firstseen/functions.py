@@ -87,6 +87,8 @@ def dedup(
     id_column: str | None = None,
     keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
+    format: str | None = None,
+    delimiter: str | None = None,
     signatures: Location | None = None,
     order: str = "paths",
     report: Location | None = None,
@@ -113,7 +115,7 @@ def dedup(
     request = request_for(
         inputs,
         "dedup",
-        Reading.parse(text_column, id_column, keep_by, on_error),
+        Reading.parse(text_column, id_column, keep_by, on_error, format, delimiter),
         settings,
         options,
         output=output,
@@ -140,6 +142,8 @@ def attributes(
     id_column: str | None = None,
     keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
+    format: str | None = None,
+    delimiter: str | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -162,7 +166,7 @@ def attributes(
         options["method"] = options.get("method") or method.name
         options["preset"] = options.get("preset") or method.attribute_preset
     order = None if method.is_graded else keep_by or f"{id_column or 'id'}:asc"
-    reading = Reading.parse(text_column, id_column, order, on_error)
+    reading = Reading.parse(text_column, id_column, order, on_error, format, delimiter)
     request = request_for(
         inputs,
         kind,

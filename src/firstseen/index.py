@@ -73,6 +73,8 @@ class Index:
         id_column: str | None = None,
         keep_by: str | Sequence[str] | None = None,
         on_error: str = "fail",
+        format: str | None = None,
+        delimiter: str | None = None,
         signatures: Location | None = None,
         priority: int | None = None,
         dry_run: bool = False,
@@ -88,7 +90,7 @@ class Index:
         always safe, and finishes an interrupted call.
 
         Args:
-            inputs: Files, folders, globs or URLs of Parquet or JSONL.
+            inputs: Files, folders, globs or URLs of Parquet, JSON, CSV or Arrow.
                 Or a table, as for `find_duplicates`, but strings and lists of them are paths.
                 A table has no `output`: its report has `keep` and `cleaned`.
             dataset: The release's tag.
@@ -99,6 +101,8 @@ class Index:
             keep_by: `COLUMN` or `COLUMN:desc`, or several to break ties. Among copies in this
                 release, the first stays.
             on_error: `skip` passes over bad records, and lists them in the report.
+            format: That of files whose names tell none, such as `parquet` or `csv`.
+            delimiter: What parts the fields of CSV files. By default, what each header shows.
             signatures: A folder from `attributes("minhash", ...)`, to use instead of hashing.
             priority: Datasets of higher priority come first, and keep their copy. A new one has 0.
             dry_run: Give the figures, output and log, and leave the index as it is.
@@ -113,7 +117,7 @@ class Index:
         request = request_for(
             inputs,
             dataset,
-            Reading.parse(text_column, id_column, keep_by, on_error),
+            Reading.parse(text_column, id_column, keep_by, on_error, format, delimiter),
             settings,
             options,
             output=output,

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from firstseen.artifacts import signatures
 from firstseen.corpus import Source
-from firstseen.corpus.formats import format_of
+from firstseen.corpus.formats import TABLE, format_named
 from firstseen.datasets.decisions import Decisions
 from firstseen.datasets.naming import Names
 from firstseen.engine import advance
@@ -33,7 +33,8 @@ def names_for(sources: Sequence[Source]) -> list[str]:
     """The name of each source's attribute file."""
     names: dict[str, str] = {}
     for source in sources:
-        name = source.path if format_of(source.url).name == "parquet" else f"{source.path}.parquet"
+        is_parquet = format_named(source.path) is TABLE["parquet"]
+        name = source.path if is_parquet else f"{source.path}.parquet"
         if names.setdefault(name, source.path) != source.path:
             raise OutputError(f"{names[name]} and {source.path} would share {name}; rename one")
     return list(names)

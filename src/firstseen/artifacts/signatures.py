@@ -125,7 +125,7 @@ def open_artifact(url: str | None, settings: Settings, reading: Reading) -> Open
     found = record.parameters | {"key_scheme": record.key_scheme}
     differences = [
         f"{'preset' if name == 'cleaning' else name} {found.get(name)}, not {wanted.get(name)}"
-        for name in ("key_scheme", *artifacts.KEY_SETTINGS, "text_columns", "roles")
+        for name in ("key_scheme", *artifacts.KEY_SETTINGS, "text_columns", "roles", "delimiter")
         if found.get(name) != wanted.get(name)
     ]
     if artifacts.WHOLE_MESSAGES in found and not settings.whole_messages:

@@ -12,7 +12,7 @@ from firstseen.settings import PRESETS
 
 Inputs = Annotated[
     list[str],
-    Argument(metavar="INPUT", help="Parquet or JSONL files, folders, globs or URLs."),
+    Argument(metavar="INPUT", help="Files, folders, globs or URLs: Parquet, JSON, CSV, Arrow."),
 ]
 Tag = Annotated[str, Argument(metavar="TAG", help="The dataset's tag.")]
 IndexDir = Annotated[
@@ -126,6 +126,14 @@ class Records(TypedDict, total=False):
     on_error: Annotated[
         Literal["fail", "skip"],
         Option(help="Stop at a bad record (the default), or skip, count and list it."),
+    ]
+    format: Annotated[
+        Literal["parquet", "jsonl", "json", "arrow", "csv", "tsv"],
+        Option(help="The format of files whose names tell none. Folders then give no other."),
+    ]
+    delimiter: Annotated[
+        str,
+        Option(metavar="SIGN", help="What parts CSV fields, or tab (default: as headers show)."),
     ]
 
 

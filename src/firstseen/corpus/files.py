@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, format_of
+from firstseen.corpus.contents import handler_name
+from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED
 from firstseen.corpus.model import Batch, Editor, Means, OnBytes, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
@@ -31,10 +32,10 @@ class Handler(Protocol):
     ]
 
 
-def load_kernels(sources: Iterable[Source]) -> None:
+def load_kernels(sources: Iterable[Source], reading: Reading | None = None) -> None:
     """Import all that reading and rewriting these files takes, which declares its kernels."""
     for source in sources:
-        _handler(source)
+        _handler(source, reading or Reading())
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:
@@ -48,7 +49,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
             f"({', '.join(names)}); give --text-column once"
         )
     with _naming_pointers(source):
-        return _handler(source).plan(source, reading, piece_bytes)
+        return _handler(source, reading).plan(source, reading, piece_bytes)
 
 
 def read(
@@ -63,13 +64,13 @@ def read(
     batch_bytes = batch_bytes or reading.batch_bytes
     source, group_by = piece.source, reading.group_by
     with _naming_pointers(source):
-        for batch in _handler(source).read(piece, reading, batch_bytes, shelf):
+        for batch in _handler(source, reading).read(piece, reading, batch_bytes, shelf):
             yield in_folder(batch, source.url, group_by) if group_by else batch
 
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
     """Each of some ascending rows, with a batch of it alone. As little as can be is read."""
-    for piece, held in _handler(source).pieces_at(source, rows).items():
+    for piece, held in _handler(source, reading).pieces_at(source, rows).items():
         first, waiting = piece.first_row, deque(held)
         for batch in read(piece, reading):
             while waiting and waiting[0] < first + len(batch.texts):
@@ -105,7 +106,7 @@ def rewrite(
     """
     means = Means(read_ahead, shelf, scratch)
     seen = reported = 0
-    with closing(_handler(source).rewrite(source, sink, edit, reading, means)) as steps:
+    with closing(_handler(source, reading).rewrite(source, sink, edit, reading, means)) as steps:
         for rows, reached in steps:
             on_bytes(reached - reported)
             seen, reported = rows, reached
@@ -126,6 +127,6 @@ def _naming_pointers(source: Source) -> Iterator[None]:
         raise
 
 
-def _handler(source: Source) -> Handler:
+def _handler(source: Source, reading: Reading) -> Handler:
     """Imported on first use, so that listing files loads neither Arrow nor Numba."""
-    return importlib.import_module(f"firstseen.corpus.{format_of(source.url).name}")
+    return importlib.import_module(f"firstseen.corpus.{handler_name(source, reading.format)}")

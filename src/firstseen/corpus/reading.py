@@ -133,7 +133,12 @@ class Reading(msgspec.Struct, frozen=True):
 
 def _delimiter_of(option: str) -> str:
     delimiter = "\t" if option in ("tab", r"\t") else option
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n' or delimiter.isalnum():
+    if (
+        len(delimiter) != 1
+        or not delimiter.isascii()
+        or delimiter in '"\r\n'
+        or delimiter.isalnum()
+    ):
         raise SettingsError(f"delimiter must be tab or one ASCII sign, such as |, not {option!r}")
     return delimiter
 

@@ -6,8 +6,12 @@ import dataclasses
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
 from firstseen import corpus
 from firstseen.corpus import Listing
+from firstseen.corpus.discovery import with_first_names
+from firstseen.datasets.records import load_sources
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
 from firstseen.operations.common import admission
@@ -82,8 +86,23 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
     has_recorded_output = False
     if own and own.output and output and corpus.place_of(own.output) == corpus.place_of(output.url):
         output, has_recorded_output = output_of(before, own), True
+    if old and not request.replace:
+        request = _read_as_before(request, before, old)
     listing = list_inputs(request)
+    if old and not (request.replace or old.features):
+        listing = with_first_names(listing, request.inputs)
     check_destinations(request, listing, output, before, own)
     if output and not old:
         output.check_free(request.overwrite)
     return Plan(request, listing, settings, before, old, output, has_recorded_output)
+
+
+def _read_as_before(request: Request, before: Snapshot, old: Dataset) -> Request:
+    """A retry need not repeat the format and the delimiter."""
+    if not old.features:
+        return request
+    given, stored = request.reading, load_sources(before, old).reading
+    reading = replace(
+        given, format=given.format or stored.format, delimiter=given.delimiter or stored.delimiter
+    )
+    return dataclasses.replace(request, reading=reading)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from firstseen.corpus.locations import entry_at
 from firstseen.datasets.changes import compare
-from firstseen.datasets.records import load_outputs, save_record
+from firstseen.datasets.records import load_outputs, load_sources, save_record
 from firstseen.engine import Resources
 from firstseen.errors import InputError, OutputError
 from firstseen.operations.common import admission
@@ -151,7 +151,7 @@ def _prepare(
             )
             if not request.dry_run and not problems:
                 staging.enter_context(output.staging())
-                prepare(run, list(files.values()))
+                prepare(run, list(files.values()), load_sources(after, old).reading)
                 pending.output, pending.staged = (
                     output,
                     stage_cleaned(run, after, new, output, files),

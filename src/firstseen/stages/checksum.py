@@ -59,7 +59,7 @@ def checksum_release(
 ) -> Release:
     """Plan and digest every file. A wrong Parquet column is refused here, before any hashing."""
     reading, sources = reading_under(settings, reading), listing.sources
-    prepare(run, sources, settings)
+    prepare(run, sources, reading, settings)
     # A large release has work for everyone with larger pieces, and each piece costs some Python.
     # The size ignores the workers, so that a retry with other workers finds the same sketch files.
     share = sum(source.size for source in sources) // _PIECES_WANTED
@@ -72,10 +72,12 @@ def checksum_release(
     return Release(listing, reading, settings, cache, files, pieces)
 
 
-def prepare(run: Run, sources: Sequence[Source], settings: Settings | None = None) -> None:
+def prepare(
+    run: Run, sources: Sequence[Source], reading: Reading, settings: Settings | None = None
+) -> None:
     """Have every worker ready to read and rewrite these files, and with `settings`, to sketch."""
-    one_of_each = {format_of(source.url).name: source for source in sources}
-    run.prepare(partial(_load_kernels, list(one_of_each.values()), settings))
+    one_of_each = {format_of(source.url, reading.format).name: source for source in sources}
+    run.prepare(partial(_load_kernels, list(one_of_each.values()), reading, settings))
 
 
 @contextmanager
@@ -110,9 +112,9 @@ def changed(source: Source) -> InputError:
     return InputError(f"{source.url} changed while it was being read; run the command again")
 
 
-def _load_kernels(sources: list[Source], settings: Settings | None) -> None:
+def _load_kernels(sources: list[Source], reading: Reading, settings: Settings | None) -> None:
     # The formats come first, so that their kernels compile beside the sketch's, which is slowest.
-    corpus.load_kernels(sources)
+    corpus.load_kernels(sources, reading)
     if settings:
         texts = pa.array(["text"])
         groups = texts if settings.group_by else None

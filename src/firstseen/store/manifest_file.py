@@ -35,7 +35,7 @@ FEATURES: dict[str, Callable[[Manifest], bool]] = {
     "priorities": lambda manifest: any(dataset.priority for dataset in manifest.datasets),
 }
 #: Those that a dataset lists for itself.
-DATASET_FEATURES = {"tables", "tie-breakers"}
+DATASET_FEATURES = {"arrow", "csv", "file-names", "json-arrays", "tables", "tie-breakers"}
 
 
 class _Settings(Stored, frozen=True):

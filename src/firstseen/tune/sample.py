@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 def draw_sample(inputs: Sequence[str], reading: Reading, documents: int) -> Sample:
     """Each document that is read draws a seeded lot, and those with the lowest make the sample."""
-    sources = corpus.discover(inputs).sources
+    sources = corpus.discover(inputs, reading=reading).sources
     planned = [p for source in _spread(sources) for p in corpus.plan(source, reading)]
     pieces, chance = _spread(planned), np.random.default_rng(0)
     held, held_rows, held_bytes, cutoff = [_SCHEMA.empty_table()], 0, 0, 1.0

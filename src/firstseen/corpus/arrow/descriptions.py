@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 from collections.abc import Generator, Iterator, Sequence
 
-from firstseen.corpus.formats import INFO, STATE, description_at, name_in
+from firstseen.corpus.contents import INFO, STATE, description_at
+from firstseen.corpus.formats import name_in
 from firstseen.corpus.model import Batch, Editor, Means, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf

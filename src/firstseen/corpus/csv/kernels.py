@@ -1,4 +1,4 @@
-"""Kernels that find rows and fields. No library tells where they lie, which copying them needs."""
+"""Kernels that find where rows and fields lie."""
 
 from __future__ import annotations
 

@@ -25,6 +25,7 @@ from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.batches import batch_of, check_schema
 from firstseen.corpus.tables.labels import combined_keys
 from firstseen.errors import InputError
+from firstseen.phrases import counted
 
 _PLANNING_BYTES = 1 << 20
 _MISQUOTED = "a quoted field is not closed, or has a quote inside that is not doubled"
@@ -132,4 +133,7 @@ def _without(values: pa.Array, is_missing: Bools) -> pa.Array:
 def _fault(block: Block, header: Header, row: int) -> str:
     if block.rows[row, MISQUOTED]:
         return _MISQUOTED
-    return f"the header has {len(header.names)} fields, and this row {block.rows[row, FIELDS]}"
+    fields, delimiter = len(header.names), chr(header.delimiter)
+    cause = f"the header has {counted(fields, 'field')}, and this row {block.rows[row, FIELDS]}"
+    # A lone name shows no delimiter.
+    return cause if fields > 1 else f"{cause} (if {delimiter!r} is text here, give --delimiter)"

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from firstseen.corpus.formats import ArrayPiece
+from firstseen.corpus.contents import ArrayPiece
 from firstseen.corpus.json_array.elements import Elements, parts
 from firstseen.corpus.jsonl.columnar import ColumnarParser
 from firstseen.corpus.jsonl.reading import _BlockParser

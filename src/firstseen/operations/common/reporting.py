@@ -67,7 +67,8 @@ def about_listing(listing: Listing) -> list[str]:
     ]
     if not missed:
         return []
-    return [f"passed over what looks like data: {_some(missed)}; the formats are {FORMATS}"]
+    advice = f"name such a file to have it read; the formats are {FORMATS}"
+    return [f"passed over what looks like data: {_some(missed)}; {advice}"]
 
 
 def _about_files(

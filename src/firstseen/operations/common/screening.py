@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from firstseen import corpus, disk
 from firstseen.artifacts.signatures import OpenArtifact
 from firstseen.corpus import Listing
+from firstseen.corpus.contents import features_of
 from firstseen.datasets.records import save_record
 from firstseen.errors import OutputError
 from firstseen.operations.common import admission
@@ -30,7 +31,12 @@ def list_inputs(request: Request) -> Listing:
     if request.table is not None:
         return Listing("", (), ())
     results = [place for place in (request.output, request.removals) if place]
-    return corpus.discover(request.inputs, results, in_argument_order=request.in_argument_order)
+    return corpus.discover(
+        request.inputs,
+        results,
+        in_argument_order=request.in_argument_order,
+        reading=request.reading,
+    )
 
 
 def check_destinations(
@@ -79,6 +85,8 @@ def screen_release(
     sketches = sketch_release(run, release, stored, is_rewritten=is_rewritten)
     collected = collect(run, release, sketches)
     features = {"tie-breakers": release.reading.tie_breakers, "tables": not release.listing.root}
+    of_files = features_of((of_file[0] for of_file in release.pieces if of_file), release.reading)
+    features |= dict.fromkeys(sorted(of_files), True)
     draft = admission.draft(manifest, tag, collected.units, release.content, priority)
     dataset = replace(
         draft,

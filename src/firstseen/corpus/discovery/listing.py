@@ -8,9 +8,11 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from firstseen.corpus.choosing import chosen, may_be_input
-from firstseen.corpus.formats import FORMATS, format_named
-from firstseen.corpus.globs import Glob
+from msgspec.structs import replace
+
+from firstseen.corpus.discovery.choosing import chosen
+from firstseen.corpus.discovery.globs import Glob
+from firstseen.corpus.formats import FORMATS, format_named, has_first_name
 from firstseen.corpus.locations import (
     Child,
     absolute,
@@ -26,6 +28,7 @@ from firstseen.corpus.locations import (
     readable,
     split,
 )
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.remote import hub
 from firstseen.corpus.sources import (
     Entry,
@@ -52,20 +55,20 @@ def discover(
     excluding: Iterable[str | os.PathLike[str]] = (),
     *,
     in_argument_order: bool = False,
-    format: str | None = None,
+    reading: Reading | None = None,
 ) -> Listing:
     """List the input files that some files, folders and globs name. Each must name at least one.
 
     Args:
         excluding: Files and folders that no glob enters, unless it starts inside one.
         in_argument_order: Sort files by the first argument that names them, and only then by path.
-        format: That of files whose names tell none. Folders and globs then give no other format.
+        reading: How they will be read. Its format and text columns tell data from other files.
     """
     if not inputs or not all(map(os.fspath, inputs)):
         raise InputError("no input given; name a file, a folder or a glob")
     hub.forget_branches()
     off_limits = [place_of(place) for place in excluding]
-    arguments = [_Argument(absolute(each), off_limits, format) for each in inputs]
+    arguments = [_Argument(absolute(each), off_limits, reading or Reading()) for each in inputs]
     if not any(argument.found for argument in arguments):
         raise InputError(f"{absolute(inputs[0])}: no input files; the formats are {FORMATS}")
     root = _common_folder([argument.folder for argument in arguments])
@@ -82,6 +85,22 @@ def discover(
         return Listing(hub.pinned(root), sources, tuple(sorted(passed)), tuple(sorted(excluded)))
 
 
+def with_first_names(listing: Listing, named: Sequence[str]) -> Listing:
+    """A listing as a release would make it that passes over names such as `.parq` in folders.
+
+    A retry of what that release ingested needs the same files.
+    """
+    unknown = {s for s in listing.sources if not (has_first_name(s.url) or s.url in named)}
+    if len(unknown) == len(listing.sources):
+        return listing
+    passed = (PassedOver(source.url, source.size, True) for source in unknown)
+    return replace(
+        listing,
+        sources=tuple(source for source in listing.sources if source not in unknown),
+        passed_over=tuple(sorted((*listing.passed_over, *passed))),
+    )
+
+
 class _Argument:
     """What one file, folder or glob stands for.
 
@@ -89,14 +108,14 @@ class _Argument:
         folder: The folder that it names, or that holds the file, or where the glob starts.
     """
 
-    def __init__(self, url: str, off_limits: list[str], format: str | None) -> None:
-        self._format = format
+    def __init__(self, url: str, off_limits: list[str], reading: Reading) -> None:
+        self._reading = reading
         self.found: list[_Found] = []
         self.passed: list[PassedOver] = []
         self.excluded: list[str] = []
         entry = entry_at(url)
         top, names = split(url)
-        if entry and _stands_for_a_file(entry, format):
+        if entry and _stands_for_a_file(entry, reading.format):
             self.folder = top + "/".join(names[:-1])
             self._take_named(url, names[-1], entry)
             return
@@ -114,7 +133,7 @@ class _Argument:
     def _take_named(self, url: str, name: str, entry: Entry) -> None:
         if name == "_SUCCESS":  # A shell expands `clean/*` to the marker too.
             self.passed.append(PassedOver(entry.url, entry.size, False))
-        elif self._format or format_named(name):
+        elif self._reading.format or format_named(name):
             self.found.append(_Found(url, readable(entry, url)))
         else:
             raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
@@ -122,7 +141,7 @@ class _Argument:
     def _choose(self) -> None:
         """Sort the files that the walk met into inputs and the rest."""
         stored_at = {url: c.entry.url if c.entry else url for url, c in self._files.items()}
-        inputs = chosen(self._candidates, stored_at)
+        inputs = chosen(self._candidates, stored_at, self._reading)
         for url, child in self._files.items():
             if url in inputs:
                 self.found.append(_Found(url, readable(child.entry or entry_at(url), url)))
@@ -161,7 +180,7 @@ class _Argument:
                 self.passed.append(PassedOver(below, 0, False))
             else:
                 self._files[below] = child
-                if rest.is_match and may_be_input(child.name, self._format, self._pattern):
+                if rest.is_match:
                     self._candidates.append(below)
 
     def _is_off_limits(self, url: str) -> bool:

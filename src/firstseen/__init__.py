@@ -3,6 +3,7 @@
 Importing this package is quick: NumPy, Arrow and the kernels load when they are first needed.
 """
 
+from firstseen.decontamination.api import decontaminate
 from firstseen.errors import (
     DatasetError,
     FirstseenError,
@@ -15,6 +16,7 @@ from firstseen.errors import (
 from firstseen.functions import attributes, band_keys, dedup, find_duplicates
 from firstseen.index import Index
 from firstseen.operations.warmup import warmup
+from firstseen.recipes.api import run
 from firstseen.settings import Settings
 from firstseen.version import __version__
 
@@ -31,7 +33,9 @@ __all__ = [
     "__version__",
     "attributes",
     "band_keys",
+    "decontaminate",
     "dedup",
     "find_duplicates",
+    "run",
     "warmup",
 ]

@@ -30,6 +30,7 @@ NAMES = {
     "latency": "small operations on large indexes, and whole commands",
     "startup": "the first run and later ones, beside an older commit",
     "tables": "find_duplicates on tables in memory, beside band_keys",
+    "formats": "dedup of CSV, JSON and Arrow beside Parquet; memory of a large CSV",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",

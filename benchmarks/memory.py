@@ -77,7 +77,7 @@ def _awkward_files(bench: Bench) -> None:
             for name, divisor in [("tiny", 200), ("full", shrink)]:
                 source, options = write(folder / name, divisor), ("--method", method)
                 output = folder / f"{name}-clean"
-                seconds, peak = _measured(
+                seconds, peak = measured(
                     "dedup", source, "--output", output, "--memory", LEAST, *options
                 )
         bound = parse_size(LEAST) + FIXED_BYTES
@@ -130,12 +130,12 @@ def _lifecycle(
         index.ingest(earlier, "earlier", output=folder / "earlier")
         common = "--index", index.path, "--memory", budget
         ingest = "ingest", release, "--dataset", "release", "--output", output
-        steps = {"`ingest`": _measured(*ingest, *common)}
+        steps = {"`ingest`": measured(*ingest, *common)}
         require(np.array_equal(_ids_in(output), new), f"just the new documents stay in {budget}")
-        steps["`compact --full`"] = _measured("compact", "--full", *common)
+        steps["`compact --full`"] = measured("compact", "--full", *common)
         require(len(index.status().segments) == 1, "the segments were merged")
         index.withdraw("earlier", lazy=True)
-        steps["`refresh`"] = _measured("refresh", *common)
+        steps["`refresh`"] = measured("refresh", *common)
         kept = _ids_in(output)
         require(len(kept) > len(new), "the refresh brought documents back")
         return steps, kept
@@ -145,7 +145,8 @@ def _ids_in(folder: Path) -> Ints:
     return corpora.read(sorted(folder.glob("*.parquet")), ["id"])["id"].to_numpy()
 
 
-def _measured(*arguments: str | Path) -> tuple[float, int]:
+def measured(*arguments: str | Path) -> tuple[float, int]:
+    """The seconds and the peak anonymous bytes of a command."""
     started = time.perf_counter()
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as child:
         try:

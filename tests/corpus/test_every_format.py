@@ -177,7 +177,7 @@ def test_an_index_remembers_how_to_read_its_files(run, tmp_path, name, features)
 
     for again in (flags, []):
         output.unlink()
-        assert "unchanged" in run(*ingest, *again).out
+        assert "already in the index" in run(*ingest, *again).out
         assert form.load(output.read_bytes()) == records[2:]
     explained = run("explain", "d1", "--index", "index", "--dataset", "new", "--json").out
     assert explained.count(records[1]["text"].partition("\n")[0]) == 2
@@ -199,7 +199,8 @@ def test_signatures_and_tuning_take_the_options(run, tmp_path):
         dedup(source, output=tmp_path / "c", signatures=tmp_path / "keys", format="csv")
     tuned = run("tune", "threshold", "in", "--format", "csv", "--delimiter", "|", "--json").out
     outcomes = json.loads(tuned)["sample"]["outcomes"]
-    assert {o["threshold"]: o["removed"] for o in outcomes}[0.75] == hashed.removed > 0
+    removed = {o["threshold"]: o["removed"] for o in outcomes}[0.75]
+    assert removed == hashed.documents - hashed.kept > 0
 
 
 def test_the_flag_offers_every_format():

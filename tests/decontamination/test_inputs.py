@@ -21,13 +21,15 @@ def save(path, rows):
         pq.write_table(pa.Table.from_pylist(rows), path)
     elif path.suffix == ".arrow":
         pyarrow.feather.write_feather(pa.Table.from_pylist(rows), path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(rows, indent=2))
     else:
         lines = "\ufeff" + "".join(json.dumps(row) + "\r\n\r\n" for row in rows)
         path.write_bytes((gzip.compress if path.suffix == ".gz" else bytes)(lines.encode()))
     return path
 
 
-SUFFIXES = [".parquet", ".arrow", ".jsonl", ".jsonl.gz"]
+SUFFIXES = [".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".json"]
 
 
 def test_the_command_prints_figures_and_writes_what_was_asked_for(
@@ -60,6 +62,39 @@ def test_every_text_column_but_id_is_a_part(files, quiz, suffix):
     assert report.benchmarks[0].columns == ("question", "answer")
 
 
+def test_csv_on_both_sides(files, run, quiz, texts, clean_texts):
+    pd.DataFrame(quiz).to_csv("quiz.csv", sep=";")  # With row numbers in a column of no name.
+    pd.DataFrame({"text": texts}).to_csv("pages.txt", sep="|")
+    options = "--format", "csv", "--delimiter", "|", "--output", "out", "--json"
+    report = run("decontaminate", "pages.txt", "--against", "quiz.csv", *options).json
+    assert report["benchmarks"][0]["columns"] == ["question", "answer"]
+    assert pd.read_csv("out/pages.txt", sep="|")["text"].tolist() == clean_texts
+    assert decontaminate("in", "quiz.csv#answer").removed == 1
+
+    pd.DataFrame(quiz).to_csv("quiz.csv", header=False)
+    with pytest.raises(InputError, match=r"quiz\.csv: the first line looks like an item"):
+        decontaminate("in", "quiz.csv")
+
+
+def test_a_benchmark_folder_gives_its_arrays_and_names_what_it_passes_over(files, quiz):
+    kit.write(files / "evals/dev.jsonl", quiz[:2])
+    save(files / "evals/test.json", quiz[2:])
+    pd.DataFrame(quiz).to_csv("evals/more.csv")
+    report = decontaminate("in", "evals")
+    assert (report.benchmarks[0].items, report.removed) == (5, 3)
+    (warning,) = report.warnings
+    assert warning.startswith(f"benchmark 'evals': passed over what looks like data: {files}")
+    assert "more.csv" in warning
+
+
+def test_saved_datasets_on_both_sides(files, quiz, texts, clean_texts):
+    datasets = pytest.importorskip("datasets")
+    datasets.Dataset.from_list(quiz).save_to_disk("quiz")
+    datasets.Dataset.from_dict({"text": texts}).save_to_disk("pages")
+    assert decontaminate("pages", "quiz", output="out").benchmarks[0].items == 5
+    assert list(datasets.load_from_disk("out")["text"]) == clean_texts
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_chats_lists_and_nested_columns_work_on_both_sides(tmp_path, quiz, suffix):
     def chat(*turns):
@@ -81,7 +116,8 @@ def test_items_and_files_may_lack_a_column(files, quiz, suffix):
     save(files / f"split/0{suffix}", [{"id": "q0", "question": quiz[0]["question"]}])
     save(files / f"split/1{suffix}", [])
     save(files / "split/2.jsonl", [{"id": "q1", "question": "Why?"}, quiz[2]])
-    assert decontaminate("in", "split", items="items.jsonl").removed == 3
+    against = {"split": [f"split/*{suffix}", "split/2.jsonl"]}
+    assert decontaminate("in", against, items="items.jsonl").removed == 3
     states = [(row["item_id"], row["state"]) for row in kit.rows_in("items.jsonl")]
     assert states == [("q0", "found"), ("q1", "unchecked"), ("q2", "found")]
 

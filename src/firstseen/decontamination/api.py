@@ -29,6 +29,8 @@ class Options(Resources, total=False):
     text_column: str | Sequence[str]
     id_column: str | None
     on_error: str
+    format: str | None
+    delimiter: str | None
     overwrite: bool
     scratch: Location | None
 
@@ -53,7 +55,7 @@ def decontaminate(
         min_words: The fewest words that they must cover (default: 13).
         ignore_common: Remove nothing for an item that is in more documents than this.
 
-    The other arguments are those of `dedup`.
+    The other arguments are those of `dedup`. `format` and `delimiter` apply to `inputs` alone.
     """
     job = _job_for(inputs, against, options)
     from firstseen.decontamination import operation
@@ -98,7 +100,7 @@ def _job_for(inputs: Any, against: Against, options: Options) -> Job:
             name: value for name, value in options.items() if name in names and value is not None
         }
 
-    reading = Reading.parse(**given("text_column", "id_column", "on_error"))
+    reading = Reading.parse(**given("text_column", "id_column", "on_error", "format", "delimiter"))
     resources: Any = given(*Resources.__annotations__)
     request = request_for(
         inputs,

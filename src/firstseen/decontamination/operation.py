@@ -22,6 +22,7 @@ from firstseen.decontamination.scan import scan_corpus
 from firstseen.decontamination.step import Record, Step
 from firstseen.decontamination.table import build_table
 from firstseen.engine import Task, advance
+from firstseen.operations.common.reporting import about_listing
 from firstseen.operations.common.tables import sources_in
 from firstseen.operations.common.throwaway import throwaway
 from firstseen.output import saving
@@ -78,7 +79,7 @@ def decontaminate(job: Job) -> DecontaminationReport:
 def _find(run: Run, cache: Path, step: Step, listing: Listing) -> tuple[Findings, list[FileRecord]]:
     """The matches, and the records of the corpus's files and then the benchmarks'."""
     job, reading = step.job, step.job.request.reading
-    prepare(run, [*listing.sources, *step.benchmark_sources])
+    prepare(run, [*listing.sources, *step.benchmark_sources], reading)
     # The benchmarks come first, so that a mistake in one shows before the corpus is read.
     tasks = [Task(_record_of, run.copies.of(source)) for source in step.benchmark_sources]
     benchmark_files = run.engine.run("checksum", tasks)
@@ -107,7 +108,10 @@ def _result(run: Run, step: Step, findings: Findings) -> DecontaminationReport:
         for piece in findings.pieces
         for problem in piece.summary.problems
     ]
-    warnings = [
+    warnings = about_listing(step.listing)
+    for benchmark, listing in zip(step.job.benchmarks, step.benchmarks, strict=True):
+        warnings += [f"benchmark {benchmark.name!r}: {each}" for each in about_listing(listing)]
+    warnings += [
         f"benchmark {each.name!r}: {each.items - each.checked:,} of {each.items:,} items are "
         "unchecked, as they are too short or mostly a template; --items lists them, and a lower "
         "--min-words checks more"

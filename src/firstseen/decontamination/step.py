@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from firstseen import corpus
-from firstseen.corpus import Listing
+from firstseen.corpus import Listing, Reading
 from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
 from firstseen.decontamination.job import Job
@@ -69,8 +69,11 @@ class Step:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.listing = self._discover(job.request.inputs, job.request.table)
-        self.benchmarks = [self._discover(each.inputs, each.table) for each in job.benchmarks]
+        self.listing = self._discover(job.request.inputs, job.request.table, job.request.reading)
+        self.benchmarks = [
+            self._discover(each.inputs, each.table, Reading(each.columns))
+            for each in job.benchmarks
+        ]
         self.benchmark_sources = [s for listing in self.benchmarks for s in listing.sources]
         self.sources = [*self.listing.sources, *self.benchmark_sources]
         self.parameters = self._parameters()
@@ -157,12 +160,12 @@ class Step:
             *(f.path for f in earlier.outputs),
         }
 
-    def _discover(self, inputs: Sequence[str], table: object) -> Listing:
+    def _discover(self, inputs: Sequence[str], table: object, reading: Reading) -> Listing:
         """A glob never takes in the job's own results."""
         results = [
             place for place in (self.job.request.output, *self.job.side_files.values()) if place
         ]
-        return corpus.discover(inputs, results) if table is None else _NO_FILES
+        return corpus.discover(inputs, results, reading=reading) if table is None else _NO_FILES
 
     def _parameters(self) -> dict[str, Any]:
         """All that the results depend on, besides the files' contents."""

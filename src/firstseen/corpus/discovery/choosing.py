@@ -61,6 +61,7 @@ def chosen(candidates: Sequence[str], stored_at: Mapping[str, str], reading: Rea
     Args:
         candidates: The urls of those that are no bookkeeping.
         stored_at: For the url of every file, the one to open it by.
+        reading: If it names no text column, any array of objects counts as having text.
     """
     if reading.format:
         candidates = _of_format(candidates, reading.format)
@@ -106,7 +107,8 @@ def _kind_of_json(url: str, reading: Reading) -> _Kind:
         return _Kind.SHARD
     fields = {step for name in reading.text_columns for step in (name, name.partition(".")[0])}
     if is_array(head):
-        return _Kind.ARRAY if any(_has_key(head, field) for field in fields) else _Kind.NOTE
+        has_text = any(_has_key(head, field) for field in fields) if fields else b"{" in head
+        return _Kind.ARRAY if has_text else _Kind.NOTE
     if is_indented(head):
         return _Kind.NOTE
     try:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 #: A file, and parts of the names of the tests to run.
 TESTS = {
+    "corpus/test_csv.py": ["csv_module", "people_save", "bad_rows"],
+    "corpus/test_json_array.py": ["json_module", "broken_array"],
     "corpus/test_jsonl.py": ["awkward_lines", "blank_lines", "bad_record", "cuts_", "ids_of"],
     "decontamination/test_matching.py": ["test_"],
     "sketch/test_exact.py": ["test_"],

@@ -157,7 +157,7 @@ DAMAGED = {
     "broken.jsonl": (LINES[0] + b'{"text": \n', "line 2: not valid JSON", "fail"),
     "latin.jsonl": (LINES[0] + b'{"text": "\xe9"}\n', "line 2: not valid UTF-8", "fail"),
     "wide.jsonl": (LINES[0].decode().encode("utf-16"), "line 1: this is UTF-16", "skip"),
-    "array.json": (json.dumps(RECORDS).encode(), "line 1: this is a JSON array", "skip"),
+    "array.jsonl": (json.dumps(RECORDS).encode(), "line 1: this is a JSON array", "skip"),
     "cut.jsonl.gz": (CODECS[".gz"].compress(LINES[0])[:-9], "line .*truncated", "skip"),
     "cut.jsonl.zst": (CODECS[".zst"].compress(LINES[0])[:-9], "line .*truncated", "skip"),
     "cut.parquet": (PARQUET_FORMS["clean"][:-9], "truncated", "skip"),

@@ -179,8 +179,8 @@ def test_an_index_remembers_how_to_read_its_files(run, tmp_path, name, features)
         output.unlink()
         assert "already in the index" in run(*ingest, *again).out
         assert form.load(output.read_bytes()) == records[2:]
-    explained = run("explain", "d1", "--index", "index", "--dataset", "new", "--json").out
-    assert explained.count(records[1]["text"].partition("\n")[0]) == 2
+    explained = run("explain", "--id", "d1", "--index", "index", "--dataset", "new", "--json").json
+    assert explained["exact_similarity"] == 1  # Both texts were read.
 
     index = Index(tmp_path / "index")
     index.withdraw("old")

@@ -33,7 +33,7 @@ _NOT_LINES = {
     rb".*\}\r\{": "text whose lines end in CR alone; convert it, for example with tr '\\r' '\\n'",
     # An array on the first line is a mere bad record if an object follows it.
     rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]': (
-        "a JSON array, not JSON Lines; write one object per line, for example with jq -c '.[]'"
+        "a JSON array, not JSON Lines; name the file .json, or write one object per line"
     ),
     rb'\s*\{\s*\n\s*"': (
         "JSON spread over several lines; write one object per line, for example with jq -c ."

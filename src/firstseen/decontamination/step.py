@@ -69,7 +69,10 @@ class Step:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.listing = self._discover(job.request.inputs, job.request.table, job.request.reading)
+        request = job.request
+        self.listing = request.listing or self._discover(
+            request.inputs, request.table, request.reading
+        )
         self.benchmarks = [
             self._discover(each.inputs, each.table, Reading(each.columns))
             for each in job.benchmarks

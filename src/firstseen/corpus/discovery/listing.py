@@ -123,7 +123,8 @@ class _Argument:
         self.folder, self._pattern = (url, []) if entry else _split_glob(url)
         start = place_of(self.folder)
         self._off_limits = [p for p in off_limits if self._pattern and not _lies_in(start, p)]
-        self._files: dict[str, Child] = {}
+        # In an object store, `a//b` and `a/b` are two files that are spelt alike.
+        self._files: list[tuple[str, Child]] = []
         self._candidates: list[str] = []
         self._walk(self.folder, Child("", True, entry), Glob(self._pattern), frozenset())
         self._choose()
@@ -140,9 +141,9 @@ class _Argument:
 
     def _choose(self) -> None:
         """Sort the files that the walk met into inputs and the rest."""
-        stored_at = {url: c.entry.url if c.entry else url for url, c in self._files.items()}
+        stored_at = {url: c.entry.url if c.entry else url for url, c in self._files}
         inputs = chosen(self._candidates, stored_at, self._reading)
-        for url, child in self._files.items():
+        for url, child in self._files:
             if url in inputs:
                 self.found.append(_Found(url, readable(child.entry or entry_at(url), url)))
             else:
@@ -179,7 +180,7 @@ class _Argument:
             elif child.is_folder:
                 self.passed.append(PassedOver(below, 0, False))
             else:
-                self._files[below] = child
+                self._files.append((below, child))
                 if rest.is_match:
                     self._candidates.append(below)
 

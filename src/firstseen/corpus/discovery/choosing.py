@@ -11,6 +11,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from typing import Any
 
 from firstseen.corpus.contents import (
     INFO,
@@ -134,7 +135,7 @@ def _has_key(head: bytes, field: str) -> bool:
 def _as_saved(shards: set[str], stored_at: Mapping[str, str]) -> set[str]:
     """Arrow files, but of each `save_to_disk` folder just its own shards, and its descriptions."""
 
-    def description(url: str) -> Mapping[str, object]:
+    def description(url: str) -> Mapping[str, Any]:
         return (description_at(stored_at[url]) if url in stored_at else None) or {}
 
     by_folder = defaultdict[str, set[str]](set)

@@ -70,6 +70,8 @@ def test_csv_on_both_sides(files, run, quiz, texts, clean_texts):
     assert report["benchmarks"][0]["columns"] == ["question", "answer"]
     assert pd.read_csv("out/pages.txt", sep="|")["text"].tolist() == clean_texts
     assert decontaminate("in", "quiz.csv#answer").removed == 1
+    with pytest.raises(InputError, match="a benchmark needs such a name"):
+        decontaminate("pages.txt", "pages.txt", format="csv")
 
     pd.DataFrame(quiz).to_csv("quiz.csv", header=False)
     with pytest.raises(InputError, match=r"quiz\.csv: the first line looks like an item"):

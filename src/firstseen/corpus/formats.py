@@ -35,10 +35,11 @@ TABLE = {
     "csv": Format("csv", rf"\.csv{_SHARD}{_CODEC}"),
     "tsv": Format("csv", rf"\.tsv{_SHARD}{_CODEC}"),
 }
+FOR_OTHER_NAMES = "for other names, give --format"
 FORMATS = (
     "Parquet (.parquet), Arrow (.arrow or .feather), and JSON Lines, JSON arrays, CSV and TSV "
     "(.jsonl, .ndjson, .json, .csv or .tsv, plain or with .gz, .zst, .zstd, .bz2 or .xz); "
-    "for other names, give --format"
+    + FOR_OTHER_NAMES
 )
 #: The file that stands for a table in memory during a run. No listing of files takes it.
 IN_MEMORY_SUFFIX = ".firstseen-table"

@@ -20,9 +20,10 @@ import xxhash
 
 from firstseen import corpus
 from firstseen.corpus import Listing, Reading
+from firstseen.corpus.formats import FOR_OTHER_NAMES
 from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
-from firstseen.decontamination.job import Job
+from firstseen.decontamination.job import Benchmark, Job
 from firstseen.decontamination.results import DecontaminationReport
 from firstseen.engine import Engine, Task, open_engine
 from firstseen.errors import InputError, OutputError, SettingsError
@@ -73,10 +74,7 @@ class Step:
         self.listing = request.listing or self._discover(
             request.inputs, request.table, request.reading
         )
-        self.benchmarks = [
-            self._discover(each.inputs, each.table, Reading(each.columns))
-            for each in job.benchmarks
-        ]
+        self.benchmarks = [self._list_benchmark(each) for each in job.benchmarks]
         self.benchmark_sources = [s for listing in self.benchmarks for s in listing.sources]
         self.sources = [*self.listing.sources, *self.benchmark_sources]
         self.parameters = self._parameters()
@@ -162,6 +160,13 @@ class Step:
             SUCCESS,
             *(f.path for f in earlier.outputs),
         }
+
+    def _list_benchmark(self, benchmark: Benchmark) -> Listing:
+        try:
+            return self._discover(benchmark.inputs, benchmark.table, Reading(benchmark.columns))
+        except InputError as cause:
+            remedy = "a benchmark needs such a name, as --format is for the corpus"
+            raise InputError(str(cause).replace(FOR_OTHER_NAMES, remedy)) from None
 
     def _discover(self, inputs: Sequence[str], table: object, reading: Reading) -> Listing:
         """A glob never takes in the job's own results."""

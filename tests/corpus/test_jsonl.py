@@ -196,8 +196,8 @@ OTHER_CONTENTS = {
 @pytest.mark.parametrize("skip_bad", [False, True])
 def test_a_file_that_is_not_lines_is_refused_whole(tmp_path, name, skip_bad):
     data, cause = OTHER_CONTENTS[name]
-    with pytest.raises(InputError, match=rf"a\.json: line 1: .*{cause}"):
-        texts(save(tmp_path / "a.json", data), skip_bad=skip_bad)
+    with pytest.raises(InputError, match=rf"a\.jsonl: line 1: .*{cause}"):
+        texts(save(tmp_path / "a.jsonl", data), skip_bad=skip_bad)
 
 
 @pytest.mark.parametrize("suffix", CODECS)

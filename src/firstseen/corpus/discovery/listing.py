@@ -8,8 +8,11 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from firstseen.corpus.formats import FORMATS, format_named
-from firstseen.corpus.globs import Glob
+from msgspec.structs import replace
+
+from firstseen.corpus.discovery.choosing import chosen
+from firstseen.corpus.discovery.globs import Glob
+from firstseen.corpus.formats import FORMATS, format_named, has_first_name
 from firstseen.corpus.locations import (
     Child,
     absolute,
@@ -25,6 +28,7 @@ from firstseen.corpus.locations import (
     readable,
     split,
 )
+from firstseen.corpus.reading import Reading
 from firstseen.corpus.remote import hub
 from firstseen.corpus.sources import (
     Entry,
@@ -51,18 +55,20 @@ def discover(
     excluding: Iterable[str | os.PathLike[str]] = (),
     *,
     in_argument_order: bool = False,
+    reading: Reading | None = None,
 ) -> Listing:
     """List the input files that some files, folders and globs name. Each must name at least one.
 
     Args:
         excluding: Files and folders that no glob enters, unless it starts inside one.
         in_argument_order: Sort files by the first argument that names them, and only then by path.
+        reading: How they will be read. Its format and text columns tell data from other files.
     """
     if not inputs or not all(map(os.fspath, inputs)):
         raise InputError("no input given; name a file, a folder or a glob")
     hub.forget_branches()
     off_limits = [place_of(place) for place in excluding]
-    arguments = [_Argument(absolute(each), off_limits) for each in inputs]
+    arguments = [_Argument(absolute(each), off_limits, reading or Reading()) for each in inputs]
     if not any(argument.found for argument in arguments):
         raise InputError(f"{absolute(inputs[0])}: no input files; the formats are {FORMATS}")
     root = _common_folder([argument.folder for argument in arguments])
@@ -79,9 +85,20 @@ def discover(
         return Listing(hub.pinned(root), sources, tuple(sorted(passed)), tuple(sorted(excluded)))
 
 
-def _is_input(name: str) -> bool:
-    """Whether a file of this name is one to read."""
-    return format_named(name) is not None
+def with_first_names(listing: Listing, named: Sequence[str]) -> Listing:
+    """A listing as a release would make it that passes over names such as `.parq` in folders.
+
+    A retry of what that release ingested needs the same files.
+    """
+    unknown = {s for s in listing.sources if not (has_first_name(s.url) or s.url in named)}
+    if len(unknown) == len(listing.sources):
+        return listing
+    passed = (PassedOver(source.url, source.size, True) for source in unknown)
+    return replace(
+        listing,
+        sources=tuple(source for source in listing.sources if source not in unknown),
+        passed_over=tuple(sorted((*listing.passed_over, *passed))),
+    )
 
 
 class _Argument:
@@ -91,13 +108,14 @@ class _Argument:
         folder: The folder that it names, or that holds the file, or where the glob starts.
     """
 
-    def __init__(self, url: str, off_limits: list[str]) -> None:
+    def __init__(self, url: str, off_limits: list[str], reading: Reading) -> None:
+        self._reading = reading
         self.found: list[_Found] = []
         self.passed: list[PassedOver] = []
         self.excluded: list[str] = []
         entry = entry_at(url)
         top, names = split(url)
-        if entry and _stands_for_a_file(entry):
+        if entry and _stands_for_a_file(entry, reading.format):
             self.folder = top + "/".join(names[:-1])
             self._take_named(url, names[-1], entry)
             return
@@ -105,17 +123,31 @@ class _Argument:
         self.folder, self._pattern = (url, []) if entry else _split_glob(url)
         start = place_of(self.folder)
         self._off_limits = [p for p in off_limits if self._pattern and not _lies_in(start, p)]
+        # In an object store, `a//b` and `a/b` are two files that are spelt alike.
+        self._files: list[tuple[str, Child]] = []
+        self._candidates: list[str] = []
         self._walk(self.folder, Child("", True, entry), Glob(self._pattern), frozenset())
+        self._choose()
         if not self.found:
             raise InputError(f"{url}: {self._why_none()}; the formats are {FORMATS}")
 
     def _take_named(self, url: str, name: str, entry: Entry) -> None:
         if name == "_SUCCESS":  # A shell expands `clean/*` to the marker too.
             self.passed.append(PassedOver(entry.url, entry.size, False))
-        elif _is_input(name):
+        elif self._reading.format or format_named(name):
             self.found.append(_Found(url, readable(entry, url)))
         else:
             raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
+
+    def _choose(self) -> None:
+        """Sort the files that the walk met into inputs and the rest."""
+        stored_at = {url: c.entry.url if c.entry else url for url, c in self._files}
+        inputs = chosen(self._candidates, stored_at, self._reading)
+        for url, child in self._files:
+            if url in inputs:
+                self.found.append(_Found(url, readable(child.entry or entry_at(url), url)))
+            else:
+                self.passed.append(_passed_over(url, child))
 
     def _why_none(self) -> str:
         problem = "no input file matches" if self._pattern else "no input files in this folder"
@@ -145,10 +177,12 @@ class _Argument:
                 self.excluded.append(below)
             elif child.is_folder and rest.is_alive:
                 self._walk(below, child, rest, above | {place})
-            elif rest.is_match and _is_input(child.name):
-                self.found.append(_Found(below, readable(child.entry or entry_at(below), below)))
+            elif child.is_folder:
+                self.passed.append(PassedOver(below, 0, False))
             else:
-                self.passed.append(_passed_over(below, child))
+                self._files.append((below, child))
+                if rest.is_match:
+                    self._candidates.append(below)
 
     def _is_off_limits(self, url: str) -> bool:
         if not self._off_limits:
@@ -157,11 +191,11 @@ class _Argument:
         return any(_lies_in(place, other) for other in self._off_limits)
 
 
-def _stands_for_a_file(entry: Entry) -> bool:
+def _stands_for_a_file(entry: Entry, format: str | None) -> bool:
     """Where an object and a prefix share a name, the object is meant only if it holds input."""
     if entry.is_folder:
         return False
-    holds_input = entry.size > 0 and _is_input(split(entry.url)[1][-1])
+    holds_input = entry.size > 0 and bool(format or format_named(split(entry.url)[1][-1]))
     return holds_input or not is_also_folder(entry.url)
 
 
@@ -170,8 +204,6 @@ def _lies_in(place: str, folder: str) -> bool:
 
 
 def _passed_over(url: str, child: Child) -> PassedOver:
-    if child.is_folder:
-        return PassedOver(url, 0, False)
     if child.entry:
         url, size = child.entry.url, child.entry.size
     else:

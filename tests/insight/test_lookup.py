@@ -41,7 +41,8 @@ def test_each_text_is_matched_as_if_it_came_next(tmp_path, settings, monkeypatch
     asked, expected = [*kit.overlapping(9, 40, pages=18), None, ""], []
     for row, text in enumerate(asked):
         for unit in oracle.units_of((row,), text, settings):
-            expected.append((unit, oracle.matches([*history, unit], passes).get(unit.name)))
+            matches = oracle.matches([*history, unit], passes, settings.rule)
+            expected.append((unit, matches.get(unit.name)))
 
     found = index.lookup(pa.chunked_array([asked[:25], asked[25:]], pa.string())).to_pylist()
     assert {row["seen"] for row in found} == {True, False}

@@ -56,10 +56,12 @@ def open_display(shown: bool) -> Iterator[Display]:
 class _PlainLines:
     def __init__(self) -> None:
         self._due = time.monotonic() + PLAIN_INTERVAL_SECONDS
+        self._ended: Stage | None = None
 
     def __call__(self, stage: Stage) -> None:
         ends_long_stage = stage.in_bytes and stage.documents and stage.done >= stage.total
-        if ends_long_stage or time.monotonic() >= self._due:
+        if (ends_long_stage and stage is not self._ended) or time.monotonic() >= self._due:
+            self._ended = stage if ends_long_stage else None
             self._due = time.monotonic() + PLAIN_INTERVAL_SECONDS
             print(f"{stage.name}: {stage.describe()}", file=sys.stderr, flush=True)
 

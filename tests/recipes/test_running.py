@@ -1,5 +1,7 @@
 """What a run does and leaves alone, and what it refuses."""
 
+import csv
+import json
 import os
 import re
 import shutil
@@ -282,3 +284,23 @@ def test_a_recipe_as_windows_saves_it(tmp_path):
     (tmp_path / "r.toml").write_text(GOOD, "utf-8-sig", newline="\r\n")
     firstseen.run(tmp_path / "r.toml")
     assert texts_in(tmp_path / "o/a") == [page(0)]
+
+
+def test_every_kind_of_input_goes_through_every_step(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    project = Project(tmp_path / "project", tags=())
+    rows = {tag: {"text": texts(tag)} for tag in ("saved", "piped", "array")}
+    raw = project.root / "raw"
+    datasets.Dataset.from_dict(rows["saved"]).save_to_disk(raw / "saved")
+    for tag in "piped", "array":
+        (raw / tag).mkdir()
+    with open(raw / "piped/000000_0", "w", newline="") as file:
+        lines = [("n", "text"), *enumerate(rows["piped"]["text"])]
+        csv.writer(file, delimiter="|").writerows(lines)
+    (raw / "array/all.json").write_text(json.dumps([{"text": t} for t in rows["array"]["text"]]))
+    project.tags, project.options = list(rows), {"piped": {"format": "csv", "delimiter": "|"}}
+    funnel = project.run().funnel
+    assert project.output() == project.expected()
+    saved = datasets.load_from_disk(project.root / "clean/saved")
+    assert 0 < len(saved) == funnel[0].steps[-1].documents < len(rows["saved"]["text"])
+    assert project.did() == []

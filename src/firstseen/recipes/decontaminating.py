@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.corpus import Listing, Source
+from firstseen.corpus import Listing, Reading, Source
 from firstseen.decontamination import api, operation
 from firstseen.decontamination.job import Job, benchmarks_of
 from firstseen.decontamination.results import DecontaminationReport
@@ -50,7 +50,10 @@ def carry_out(
 def benchmark_sources(step: DecontaminationStep) -> list[Source]:
     """The files of all of a step's benchmarks."""
     try:
-        listings = [corpus.discover(each.inputs) for each in benchmarks_of(step.against)]
+        listings = [
+            corpus.discover(each.inputs, reading=Reading(each.columns))
+            for each in benchmarks_of(step.against)
+        ]
     except InputError as error:
         raise InputError(f"step {step.number}: {error}") from None
     return [source for listing in listings for source in listing.sources]

@@ -27,7 +27,9 @@ def list_raw(recipe: Recipe) -> dict[str, Listing]:
     listings = {}
     for entry in recipe.entries:
         try:
-            listings[entry.tag] = corpus.discover(entry.inputs, [recipe.output, recipe.work])
+            listings[entry.tag] = corpus.discover(
+                entry.inputs, [recipe.output, recipe.work], reading=entry.reading
+            )
         except InputError as error:
             raise InputError(f"dataset {entry.tag!r}: {error}") from None
     return {tag: msgspec.structs.replace(each, excluded=()) for tag, each in listings.items()}

@@ -41,6 +41,8 @@ _DATASET = {
     "id_column": str,
     "keep_by": _NAMES,
     "on_error": str,
+    "format": str,
+    "delimiter": str,
 }
 _INDEX_STEP = {**get_type_hints(Overrides), "preset": str, "text_column": _NAMES}
 _DECONTAMINATION_STEP = {

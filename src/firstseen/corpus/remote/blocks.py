@@ -38,6 +38,8 @@ class Blocks:
         #: By start, the least recently used first: a block, and how many of its bytes are unread.
         self._held: dict[int, tuple[memoryview, int]] = {}
         self._most_held = 1
+        #: The last scattered read and its start. A footer's end is looked at twice.
+        self._last = 0, memoryview(b"")
 
     def expect(self, chunks: Iterable[range], columns: int) -> None:
         """Fit the blocks to ranges that are each read in order, up to `columns` of them in turn.
@@ -67,8 +69,11 @@ class Blocks:
     def read(self, position: int, most_bytes: int) -> memoryview:
         """At least one byte from a position before the end."""
         if self._cuts is None:
-            end = min(position + min(most_bytes, _BLOCK_BYTES), self._entry.size)
-            return self._fetch(position, end)
+            start, last = self._last
+            if not start <= position < start + len(last):
+                end = min(position + min(most_bytes, _BLOCK_BYTES), self._entry.size)
+                start, last = self._last = position, self._fetch(position, end)
+            return last[position - start :][:most_bytes]
         number = bisect_right(self._cuts, position)
         start, end = self._cuts[number - 1], self._cuts[number]
         if start not in self._held:

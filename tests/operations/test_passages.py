@@ -66,7 +66,11 @@ def test_explain_and_the_report_show_cuts_in_their_context(run, tmp_path):
     assert "first seen in a, in.parquet, row 0" in said
     assert "Page <2>. [-Clause 0" in said
     assert "1 cut" in run("explain", "--index", "ix", "--text", f"New. {LICENCE}").out
-    (often,) = run("clusters", "--index", "ix", "--json").json["largest"]
+    clusters = run("clusters", "--index", "ix", "--json").json
+    assert clusters["units"] == Index("ix").status().segments[0].units
+    (often,) = clusters["largest"]
     assert (often["copies"], often["excerpt"][:8]) == (4, "Clause 0")
     run("report", "--index", "ix", "--output", "report.html")
-    assert "Page &lt;1&gt;. <del>Clause 0" in (tmp_path / "report.html").read_text()
+    shown = (tmp_path / "report.html").read_text()
+    assert "Page &lt;1&gt;. <del>Clause 0" in shown
+    assert f"{3 * (len(LICENCE) + 1) / len(''.join(texts)):.1%}</text>" in shown

@@ -75,7 +75,6 @@ def decontaminate(
     Case, punctuation and line breaks do not matter, but an item that has been rephrased is not
     found. A run whose inputs and options are unchanged is skipped.
 
-    \b
     Example: firstseen decontaminate raw --against gsm8k=test.jsonl --output clean
     """
     started = time.monotonic()

@@ -177,10 +177,16 @@ def rounded(similarities: Array) -> Array:
     return similarities.astype(np.float64).round(6)
 
 
-def matches_by_dataset(snapshot: Snapshot, dataset: Dataset) -> dict[str, int]:
-    """How many of a dataset's removals have their match in each live dataset."""
+def matches_by_dataset(
+    snapshot: Snapshot, dataset: Dataset, *, each_unit: bool = False
+) -> dict[str, int]:
+    """How many of a dataset's removals have their match in each live dataset.
+
+    Passages that overlap count once, as the cut that is in the log, unless `each_unit`.
+    """
     decisions, counts = Decisions(snapshot, dataset), Counter[int]()
-    for removals, _ in decisions.logged():
+    logged = (removals for removals, _ in decisions.logged())
+    for removals in windows(decisions.removed.size) if each_unit else logged:
         matches = decisions.removals["match"][removals]
         serials, numbers = np.unique(matches >> UNIT_BITS, return_counts=True)
         counts.update(dict(zip(serials.tolist(), numbers.tolist(), strict=True)))

@@ -61,9 +61,9 @@ class View:
         return Decisions(self.snapshot, dataset)
 
     def matches(self, dataset: Dataset) -> dict[str, int]:
-        """How many of a dataset's current removals have their match in each dataset."""
+        """How many of a dataset's removed units now have their match in each dataset."""
         dataset = self.current(dataset)
-        return matches_by_dataset(self.snapshot, dataset)
+        return matches_by_dataset(self.snapshot, dataset, each_unit=True)
 
     def places(self, names: Ints) -> tuple[Place, ...]:
         """Where a few live units are. A name is a serial and a unit, as in a match."""

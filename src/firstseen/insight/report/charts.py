@@ -53,7 +53,10 @@ def draw(contents: Contents, settings: Settings, shown: Callable[[str], str]) ->
     height = min(max(1.5 + 0.27 * len(labels), 2.5), 4.8)
     plans: dict[str, tuple[float, Callable[[Axes], None]]] = {}
     if labels:
-        plans["releases"] = height, lambda axes: _releases(axes, contents, labels)
+        # A method that cuts spans drops few documents, so it is text that tells what it did.
+        has_bytes = all(each.counts.text_bytes is not None for each in contents.datasets)
+        name = "text" if method_of(settings).has_spans and has_bytes else "releases"
+        plans[name] = height, lambda axes: _releases(axes, contents, labels, name == "text")
     if contents.similarities:
         plans["matches"] = height, lambda axes: _matches(axes, contents, labels)
         plans["sizes"] = 2.5, lambda axes: _sizes(axes, contents)
@@ -74,17 +77,23 @@ def _svg(name: str, height: float, plot: Callable[[Axes], None]) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def _releases(axes: Axes, contents: Contents, labels: list[str]) -> None:
+def _releases(axes: Axes, contents: Contents, labels: list[str], by_text: bool) -> None:
     counts = [dataset.counts for dataset in contents.datasets]
-    parts = np.array([(c.removed_within, c.removed_cross, c.kept) for c in counts])
+    if by_text:
+        sizes = np.array([(c.text_bytes, c.kept_text_bytes) for c in counts])
+        parts = np.column_stack([sizes[:, 0] - sizes[:, 1], sizes[:, 1]])
+        kinds = [("cut", _CROSS), ("kept", _KEPT)]
+    else:
+        parts = np.array([(c.removed_within, c.removed_cross, c.kept) for c in counts])
+        kinds = [("within", _WITHIN), ("cross", _CROSS), ("kept", _KEPT)]
     shares = parts / np.maximum(parts.sum(1, keepdims=True), 1)
     rows, is_few = np.arange(len(labels)), len(labels) <= _MOST_LABELS
-    kinds = ("within", _WITHIN), ("cross", _CROSS), ("kept", _KEPT)
     for share, end, (kind, colour) in zip(shares.T, shares.cumsum(1).T, kinds, strict=True):
         axes.barh(rows, share, 0.68 if is_few else 0.85, end - share, color=colour, label=kind)
-    for row, removed in enumerate(shares[:, :2].sum(1) if is_few else ()):
+    for row, removed in enumerate(shares[:, :-1].sum(1) if is_few else ()):
         axes.text(1.15, row, f"{removed:.1%}", ha="right", va="center", fontweight="bold")
-    axes.set(xlim=(0, 1), ylim=_limits(labels)[::-1], xlabel="share of documents")
+    axes.set(xlim=(0, 1), ylim=_limits(labels)[::-1])
+    axes.set(xlabel="share of text" if by_text else "share of documents")
     axes.set_yticks(*_ticks(labels))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderpad=0, handlelength=0.9)

@@ -1,5 +1,6 @@
 """Annotated files are the input files, with the clusters that the plain rule gives."""
 
+import csv
 import gzip
 import json
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -31,16 +33,19 @@ from firstseen.engine import tasks
 from firstseen.store import folder
 
 COLUMNS = "is_duplicate", "cluster_id", "cluster_size"
-SUFFIXES = ".parquet", ".jsonl", ".jsonl.gz", ".arrow"
+SUFFIXES = ".parquet", ".jsonl", ".jsonl.gz", ".arrow", ".csv", ".json"
 
 
 def write(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".gz":
-        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(gzip.compress("".join(f"{json.dumps(row)}\n" for row in rows).encode()))
     elif path.suffix == ".arrow":
-        path.parent.mkdir(parents=True, exist_ok=True)
         feather.write_feather(pa.Table.from_pylist(rows), path, chunksize=7)
+    elif path.suffix == ".csv":
+        pyarrow.csv.write_csv(pa.Table.from_pylist(rows), path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(rows, indent=1))
     else:
         kit.write(path, rows, row_group_size=7)
     return path
@@ -49,6 +54,12 @@ def write(path, rows):
 def read(path):
     if path.suffix == ".gz":
         return [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+    if path.suffix == ".csv":
+        with path.open(newline="") as file:
+            rows = list(csv.DictReader(file))
+        return [row | {name: json.loads(row[name]) for name in COLUMNS} for row in rows]
+    if path.suffix == ".json":
+        return json.loads(path.read_text())
     return feather.read_table(path).to_pylist() if path.suffix == ".arrow" else kit.rows_in(path)
 
 
@@ -95,10 +106,12 @@ def test_rows_are_the_plain_rules(seed, options, suffixes, change, backwards, ke
         for number, tag in enumerate("abca" if change == "replace" else "abc"):
             texts = kit.drifting(seed + number, 20) + kit.overlapping(seed + number, 10, pages=5)
             rows = [{"id": f"{number}-{n:02}", "text": text} for n, text in enumerate(texts)]
-            write(root / f"raw{number}/part0{suffixes[0]}", rows[:12])
-            write(root / f"raw{number}/part1{suffixes[1]}", rows[12:])
+            files = [
+                write(root / f"raw{number}/part0{suffixes[0]}", rows[:12]),
+                write(root / f"raw{number}/part1{suffixes[1]}", rows[12:]),
+            ]
             order = "id:desc" if backwards else None
-            index.ingest(root / f"raw{number}", tag, keep_by=order, replace=True)
+            index.ingest(files, tag, keep_by=order, replace=True)
             live[tag] = rows
         if change == "withdraw":
             index.withdraw("a")
@@ -116,6 +129,15 @@ def test_rows_are_the_plain_rules(seed, options, suffixes, change, backwards, ke
             assert report.stale == index.status().stale
             assert bool(report.warnings) == bool(report.stale)
         assert kit.tree(index.path) == before
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_dedup_annotates_every_format(tmp_path, suffix):
+    rows = [{"id": f"d{n:02}", "text": text} for n, text in enumerate(kit.drifting(2, 30))]
+    dedup(write(tmp_path / f"part{suffix}", rows), output=tmp_path / "out", annotate=True)
+    expected = plainly_annotated({"a": rows}, Settings(), backwards=False)["a"]
+    assert {row["is_duplicate"] for row in expected} == {True, False}
+    assert read_all(tmp_path / "out") == expected
 
 
 @pytest.mark.parametrize("rule", ["kept", "seen"])
@@ -173,7 +195,7 @@ def test_a_file_without_rows_gets_the_columns(tmp_path):
     assert pq.read_schema(tmp_path / "out/a.parquet").names == ["id", "text", *COLUMNS]
 
 
-@pytest.mark.parametrize(("suffix", "name"), list(zip(SUFFIXES, COLUMNS * 2, strict=False)))
+@pytest.mark.parametrize(("suffix", "name"), list(zip(SUFFIXES, COLUMNS * 2, strict=True)))
 def test_a_column_of_that_name_is_refused_and_nothing_is_published(tmp_path, suffix, name):
     write(tmp_path / f"raw/0{suffix}", [{"text": "one"}])
     write(tmp_path / f"raw/1{suffix}", [{"text": "two", name: 1}])

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from firstseen import corpus
 from firstseen.corpus import Edit, Reading
 from firstseen.corpus.compression import zstd
+from firstseen.engine import Task, open_engine
 
 #: By file name suffix, modules with `compress` and `decompress`.
 CODECS = {".gz": gzip, ".zst": zstd, ".zstd": zstd, ".bz2": bz2, ".xz": lzma}
@@ -79,10 +80,16 @@ def editor(drop=(), cuts=()):
     return edit
 
 
-def rewritten(path, drop=(), cuts=(), read_ahead=False, **options):
+def on_threads(workers, function, *arguments):
+    """Call a function as the only task of a stage, so that the other workers help with it."""
+    with open_engine({"workers": workers}) as engine:
+        return engine.run("write", [Task(function, *arguments)], in_bytes=True)[0]
+
+
+def rewritten(path, drop=(), cuts=(), workers=1, **options):
     sink = io.BytesIO()
     edit = editor(drop, cuts)
-    corpus.rewrite(source_of(path), sink, edit, Reading(**options), read_ahead=read_ahead)
+    on_threads(workers, corpus.rewrite, source_of(path), sink, edit, Reading(**options))
     return sink.getvalue()
 
 

@@ -62,7 +62,7 @@ def test_a_file_is_read_in_pieces_and_comes_back_as_it_was(tmp_path, kind, rows,
         assert outline.is_stream == (kind == "stream")
         assert outline.codec == (codec if len(kept) else None)
         assert texts(out) == kept["text"].to_pylist()
-    assert rewritten(path, [1], read_ahead=True) == rewritten(path, [1])
+    assert rewritten(path, [1], workers=3) == rewritten(path, [1])
 
 
 @pytest.mark.parametrize("deltas", [False, True])

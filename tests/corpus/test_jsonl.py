@@ -128,7 +128,7 @@ def test_many_blocks(tmp_path, suffix):
     assert sum(batch.stored_bytes for batch in found) == path.stat().st_size
     assert texts(path) == words
     output = rewritten(path, drop=range(0, 10_000, 2))
-    assert output == rewritten(path, drop=range(0, 10_000, 2), read_ahead=True)
+    assert output == rewritten(path, drop=range(0, 10_000, 2), workers=3)
     assert (CODECS[suffix].decompress(output) if suffix else output) == b"".join(lines[1::2])
 
 

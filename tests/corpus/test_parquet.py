@@ -262,11 +262,11 @@ def test_small_row_groups_are_joined_the_same_way_every_time(large):
     data = rewritten(large, drop=[5, 20_000])
     assert footer(data).num_rows == 23_998
     assert footer(data).num_row_groups <= 4
-    assert data == rewritten(large, drop=[5, 20_000], read_ahead=True)
+    assert data == rewritten(large, drop=[5, 20_000], workers=3)
 
 
-@pytest.mark.parametrize("read_ahead", [False, True])
-def test_a_failed_sink_is_the_error_and_gets_no_footer(large, read_ahead):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_failed_sink_is_the_error_and_gets_no_footer(large, workers):
     class Full(io.BytesIO):
         def write(self, data):
             if self.tell():
@@ -275,7 +275,7 @@ def test_a_failed_sink_is_the_error_and_gets_no_footer(large, read_ahead):
 
     sink = Full()
     with pytest.raises(OSError, match="No space left"):
-        corpus.rewrite(source_of(large), sink, editor(), Reading(), read_ahead=read_ahead)
+        on_threads(workers, corpus.rewrite, source_of(large), sink, editor(), Reading())
     assert not sink.closed
     assert not sink.getvalue()[4:].endswith(b"PAR1")
 

@@ -131,7 +131,7 @@ def test_a_wide_file_is_put_together_again(wide):
     data = rewritten(wide, [0], [(500, 0, 4)])
     assert pq.read_table(io.BytesIO(data)).to_pylist() == expected[1:]
     assert pq.read_schema(io.BytesIO(data)) == pq.read_schema(wide)
-    assert data == rewritten(wide, [0], [(500, 0, 4)], read_ahead=True)
+    assert data == rewritten(wide, [0], [(500, 0, 4)], workers=3)
 
 
 def test_a_wide_file_is_not_blamed_for_the_scratch_folder(wide, tmp_path):

@@ -1,7 +1,7 @@
 """Files to Arrow batches and back: discovery, Parquet, JSONL and file systems. No dedup."""
 
 from firstseen.corpus.discovery import discover
-from firstseen.corpus.files import load_kernels, plan, read, rewrite, rows_at
+from firstseen.corpus.files import load_kernels, plan, read, read_jobs, rewrite, rows_at
 from firstseen.corpus.locations import absolute, file_system, is_local, join, locate, place_of
 from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
@@ -31,6 +31,7 @@ __all__ = [
     "place_of",
     "plan",
     "read",
+    "read_jobs",
     "rewrite",
     "rows_at",
 ]

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from isal import igzip, isal_zlib
 
+from firstseen.corpus.model import Sink
 from firstseen.corpus.stored import StoredFile
 
 if sys.version_info >= (3, 14):
@@ -26,6 +27,7 @@ _OUTPUT_BYTES = 1 << 20
 _GZIP_FRAMING = 16 + 15
 #: The default preset, 6, needs 94 MB for each file that is being written; this one needs 32.
 _XZ_PRESET = 3
+_FRAMED = "zstd"
 
 
 class Reader(Protocol):
@@ -64,6 +66,45 @@ def compressor(codec: str) -> Compressor:
     if codec == "zstd":
         return zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
     return bz2.BZ2Compressor() if codec == "bzip2" else lzma.LZMACompressor(preset=_XZ_PRESET)
+
+
+class Packing:
+    """Writes consecutive parts of a file in a codec, or in none.
+
+    With zstd, each part is a frame of its own, so that several can be compressed at once. The
+    other codecs make one stream, as some of their readers silently stop at the end of the first.
+    """
+
+    def __init__(self, sink: Sink, codec: str | None) -> None:
+        self._sink = sink
+        self._has_frames = codec == _FRAMED
+        self._stream = compressor(codec) if codec and not self._has_frames else None
+        self._is_empty = True
+
+    def prepared(self, plain: Any) -> memoryview:
+        """What `write` takes for some plain bytes. Any thread may call this, in any order."""
+        part = memoryview(plain).cast("B")
+        return memoryview(_frame(part)) if self._has_frames and part else part
+
+    def write(self, part: Any) -> None:
+        """Write the next prepared part."""
+        if part:
+            self._sink.write(self._stream.compress(part) if self._stream else part)
+            self._is_empty = False
+
+    def finish(self) -> None:
+        """End the file."""
+        if self._stream:
+            self._sink.write(self._stream.flush())
+        elif self._has_frames and self._is_empty:
+            self._sink.write(_frame(b""))
+
+
+def _frame(plain: bytes | memoryview) -> bytes:
+    # Told no size, the frame states none. So a reader that takes just one frame, by its stated
+    # size, fails instead of losing the rest.
+    stream = compressor(_FRAMED)
+    return stream.compress(plain) + stream.flush()
 
 
 class _Streams(io.RawIOBase):

@@ -6,6 +6,7 @@ import importlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
 
@@ -22,7 +24,8 @@ class Handler(Protocol):
     """The functions of a format's module. Their arguments are those of the functions below."""
 
     plan: Callable[[Source, Reading, int], list[Piece]]
-    read: Callable[[Piece, Reading, int, Shelf | None], Iterator[Batch]]
+    #: In place of a batch, it may give a job that makes it.
+    read: Callable[[Piece, Reading, int, Shelf | None], Iterator[Batch | Job[Batch]]]
     #: The smallest pieces that hold some ascending rows, each with those that it holds.
     pieces_at: Callable[[Source, Sequence[int]], dict[Piece, list[int]]]
     #: Yields, as it goes, how many rows and how many stored bytes it has passed so far.
@@ -58,13 +61,26 @@ def read(
 
     With a `shelf`, a format may leave decoded rows on it for `rewrite`.
     """
+    return (job.work() for job in read_jobs(piece, reading, batch_bytes, shelf))
+
+
+def read_jobs(
+    piece: Piece, reading: Reading, batch_bytes: int | None = None, shelf: Shelf | None = None
+) -> Iterator[Job[Batch]]:
+    """A job for each batch of `read`, which does the parsing that need not be done in order."""
     from firstseen.corpus.tables.groups import in_folder
 
     batch_bytes = batch_bytes or reading.batch_bytes
     source, group_by = piece.source, reading.group_by
+
+    def finished(part: Batch | Job[Batch]) -> Batch:
+        batch = part.work() if isinstance(part, Job) else part
+        return in_folder(batch, source.url, group_by) if group_by else batch
+
     with _naming_pointers(source):
-        for batch in _handler(source).read(piece, reading, batch_bytes, shelf):
-            yield in_folder(batch, source.url, group_by) if group_by else batch
+        for part in _handler(source).read(piece, reading, batch_bytes, shelf):
+            size = part.size if isinstance(part, Job) else part.texts.get_total_buffer_size()
+            yield Job(size, partial(finished, part))
 
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
@@ -86,7 +102,6 @@ def rewrite(
     edit: Editor,
     reading: Reading,
     *,
-    read_ahead: bool = False,
     on_bytes: OnBytes = lambda _: None,
     shelf: Shelf | None = None,
     scratch: Path | None = None,
@@ -97,13 +112,13 @@ def rewrite(
     and `sink` pass through unchanged.
 
     Args:
-        edit: Called for consecutive ranges of rows. It must not keep a bad record.
-        read_ahead: Decode and edit on one more thread while this one encodes.
+        edit: Called for consecutive ranges of rows, by one thread at a time. It must not keep a
+            bad record.
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
         scratch: A folder for temporary files. By default, the system's.
     """
-    means = Means(read_ahead, shelf, scratch)
+    means = Means(shelf, scratch)
     seen = reported = 0
     with closing(_handler(source).rewrite(source, sink, edit, reading, means)) as steps:
         for rows, reached in steps:

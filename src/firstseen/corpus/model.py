@@ -103,6 +103,12 @@ class Edit(NamedTuple):
     cuts: Ints | None = None
     appended: pa.RecordBatch | None = None
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+        parts = self.keep, self.cuts, self.appended
+        return sum(part.nbytes for part in parts if part is not None)
+
 
 #: Given the first row and a count, says what becomes of those rows. A format with a schema first
 #: asks about no rows at all, to learn of appended columns.
@@ -112,7 +118,6 @@ Editor: TypeAlias = Callable[[int, int], Edit]
 class Means(NamedTuple):
     """What a rewrite may use, as `rewrite` describes. None of it changes the bytes written."""
 
-    read_ahead: bool
     shelf: Shelf | None
     scratch: Path | None
 

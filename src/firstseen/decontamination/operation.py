@@ -154,19 +154,16 @@ def _write_output(run: Run, step: Step, findings: Findings) -> list[FileRecord]:
 
 
 def _stage_cleaned(run: Run, output: Output, findings: Findings, reading: Reading) -> list[Staged]:
-    has_idle_workers = 2 * len(findings.sources) <= run.engine.workers
     tasks = []
     for number, pieces in groupby(findings.pieces, lambda piece: piece.source):
         source = findings.sources[number]
         own = findings._replace(sources={number: source}, pieces=list(pieces))
-        arguments = own, reading, run.copies.of(source), has_idle_workers, run.shelf
+        arguments = own, reading, run.copies.of(source), run.shelf
         tasks.append(output.task(source.path, _rewrite, *arguments, size=source.size))
     return run.engine.run("write", tasks, in_bytes=True)
 
 
-def _rewrite(
-    sink: Sink, findings: Findings, reading: Reading, copy: Copy, read_ahead: bool, shelf: Shelf
-) -> None:
+def _rewrite(sink: Sink, findings: Findings, reading: Reading, copy: Copy, shelf: Shelf) -> None:
     dropped = findings.dropped_rows()
 
     def edit(first_row: int, count: int) -> Edit:
@@ -177,9 +174,7 @@ def _rewrite(
         return Edit(keep)
 
     with copy.in_use():
-        seen = corpus.rewrite(
-            copy.source, sink, edit, reading, read_ahead=read_ahead, on_bytes=advance, shelf=shelf
-        )
+        seen = corpus.rewrite(copy.source, sink, edit, reading, on_bytes=advance, shelf=shelf)
     check_unchanged(copy.source)
     if seen != sum(piece.summary.rows for piece in findings.pieces):
         raise changed(copy.source)

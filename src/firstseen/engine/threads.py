@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
+from firstseen.crew import Crew
 from firstseen.engine.tasks import R, Task, listener
 from firstseen.progress import Display, Stage
 
@@ -31,8 +32,10 @@ class ThreadEngine:
         """Run all tasks. When this returns or raises, none of them is still running."""
         run = _Run(Stage(stage, sum(task.size for task in tasks), in_bytes), tasks)
         threads = []
+        # Only a task that passes through a file has jobs for threads without a task of their own.
+        wanted = self.workers if in_bytes and tasks else min(self.workers, len(tasks))
         try:
-            for _ in range(min(self.workers, len(tasks))):
+            for _ in range(wanted):
                 threads.append(self._pool.submit(run.work))
             while wait(threads, _REDRAW_SECONDS).not_done:
                 self._display(run.stage)
@@ -60,11 +63,14 @@ class _Run:
         # Largest first, so that no big task starts when the other threads are about to go idle.
         self._waiting = iter(sorted(enumerate(tasks), key=lambda entry: -entry[1].size))
         self._lock = threading.Lock()
+        self._crew = Crew()
 
     def work(self) -> None:
         try:
-            for number, task in self._waiting:
-                self.results[number] = self._perform(task)
+            with self._crew.on_tasks():
+                for number, task in self._waiting:
+                    self.results[number] = self._perform(task)
+            self._crew.help()
         except BaseException as failure:
             self.failures.append(failure)
             self.stopping = True

@@ -25,7 +25,7 @@ from firstseen.operations.upkeep import merge_after_ingest, set_priority
 from firstseen.output.guard import Guard
 from firstseen.output.logs import discard_log, is_log_of
 from firstseen.output.publishing import Output, output_of
-from firstseen.reports import IngestOutcome, IngestReport
+from firstseen.reports import FileRecord, IngestOutcome, IngestReport
 from firstseen.stages.checksum import Release, caching, checksum_release
 from firstseen.stages.run import Run, open_run
 from firstseen.stages.write import stage_cleaned
@@ -167,7 +167,7 @@ def _repeat(
             done = _still_there(run, plan, output, dataset)
         else:
             done = output.intact(run.engine, load_outputs(before, dataset))
-            output.check_free(request.overwrite, done)
+            output.check_free(request.overwrite, [each.path for each in release.listing.sources])
         sources = enumerate(release.listing.sources)
         missing = {number: source for number, source in sources if source.path not in done}
         # A retry leaves alone what people have added to the folder since.
@@ -175,7 +175,15 @@ def _repeat(
         has_others = keep is not None and output.foreign_files(done)
         if missing or has_others or not output.is_finished():
             with output.staging():
-                output.publish(stage_cleaned(run, before, dataset, output, missing), keep)
+                staged = stage_cleaned(run, before, dataset, output, missing)
+                # Another release, or another PyArrow, may have put the same rows in other bytes.
+                written = [file.record for file in staged]
+                if action is Action.RETRY:
+                    _record_outputs(run, locked, before, dataset, written)
+                else:
+                    same = output.intact(run.engine, written)
+                    output.check_free(request.overwrite, {*done, *same})
+                output.publish(staged, keep)
         output.finish()
     url = request.removals
     if url and not (url == dataset.removal_log and is_log_of(url, dataset.tag)):
@@ -183,6 +191,16 @@ def _repeat(
     if not request.dry_run:
         admission.commit(locked, locked.manifest, dataset.tag, plan.settings, request.protect)
     return before
+
+
+def _record_outputs(
+    run: Run, locked: LockedIndex, before: Snapshot, dataset: Dataset, written: list[FileRecord]
+) -> None:
+    """Commit the records of files that are about to be published. A crash leaves them missing."""
+    by_path, old = {file.path: file for file in written}, load_outputs(before, dataset)
+    if (new := [by_path.get(file.path, file) for file in old]) != old:
+        outputs_file = save_record(run.root, run.new_path("outputs"), new)
+        locked.commit(locked.manifest.updated(replace(dataset, outputs_file=outputs_file)))
 
 
 def _still_there(run: Run, plan: Plan, output: Output, dataset: Dataset) -> Collection[str]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from firstseen import corpus
 from firstseen.corpus import Batch, Copy, Listing, Piece, Reading, Shelf
+from firstseen.crew import Job, spread
 from firstseen.datasets.records import LISTED_PROBLEMS, Sources
 from firstseen.engine import Task, advance
 from firstseen.errors import InputError
@@ -19,7 +22,7 @@ from firstseen.stages import sketch_files
 from firstseen.stages.checksum import Release, cached_name, check_unchanged
 from firstseen.stages.run import Run
 from firstseen.stages.sketch_files import Summary
-from firstseen.stages.sketch_parts import check_fits, sketched_parts
+from firstseen.stages.sketch_parts import check_fits, most_part_bytes, sketched_parts
 
 
 class StoredSketches(Protocol):
@@ -113,18 +116,26 @@ def _sketch(
     if summary := sketch_files.reusable(path):
         advance(documents=summary.rows)
         return summary
+    take_stored = stored.open() if stored else lambda _: None
 
-    def batches() -> Iterator[tuple[Batch, Sketch]]:
-        take_stored = stored.open() if stored else lambda _: None
+    def parts_of(batch: Batch) -> Iterator[tuple[Batch, Sketch]]:
+        check_fits(batch, copy.source.url, settings, limit_bytes)
+        yield from sketched_parts(batch, settings, take_stored)
+        advance(batch.stored_bytes, len(batch.texts))
+
+    def begun(job: Job[Batch]) -> Iterator[tuple[Batch, Sketch]]:
+        """Most batches have one part. Others wait for their turn, and so do stored sketches."""
+        parts = parts_of(job.work())
+        return parts if stored else chain([next(parts)], parts)
+
+    def jobs() -> Generator[Job[Iterator[tuple[Batch, Sketch]]], None, None]:
         for piece in pieces:
-            for batch in corpus.read(piece, reading, shelf=shelf):
-                check_fits(batch, copy.source.url, settings, limit_bytes)
-                yield from sketched_parts(batch, settings, take_stored)
-                advance(batch.stored_bytes, len(batch.texts))
-        check_unchanged(pieces[0].source)
+            for job in corpus.read_jobs(piece, reading, shelf=shelf):
+                yield Job(job.size + most_part_bytes(settings), partial(begun, job))
+        check_unchanged(copy.source)
 
-    with copy.in_use():
-        return sketch_files.write(path, batches(), settings)
+    with copy.in_use(), spread(jobs()) as batches:
+        return sketch_files.write(path, chain.from_iterable(batches), settings)
 
 
 def check_columns(listing: Listing, reading: Reading, summaries: Sequence[Summary]) -> None:

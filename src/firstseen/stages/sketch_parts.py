@@ -40,6 +40,12 @@ def check_fits(batch: Batch, url: str, settings: Settings, limit_bytes: int | No
         )
 
 
+def most_part_bytes(settings: Settings) -> int:
+    """About the most memory that the sketch of a part takes."""
+    # A batch can have as many lines as a part has keys, each with a span and a fingerprint too.
+    return _KEYS_PER_PART * (24 if method_of(settings).has_spans else 8)
+
+
 def sketched_parts(
     batch: Batch, settings: Settings, take_stored: Callable[[Batch], Sketch | None]
 ) -> Iterator[tuple[Batch, Sketch]]:

@@ -27,7 +27,6 @@ def stage_cleaned(
     """
     sources = load_sources(snapshot, dataset)
     first_rows = sources.first_rows()
-    has_idle_workers = 2 * len(files) <= run.engine.workers
     tasks = [
         output.task(
             source.path,
@@ -37,7 +36,6 @@ def stage_cleaned(
             sources.reading,
             run.copies.of(source),
             range(first_rows[number], first_rows[number + 1]),
-            has_idle_workers,
             run.shelf,
             run.scratch,
             size=source.size,
@@ -54,7 +52,6 @@ def _rewrite(
     reading: Reading,
     copy: Copy,
     rows: range,
-    read_ahead: bool,
     shelf: Shelf,
     scratch: Path,
 ) -> None:
@@ -74,7 +71,6 @@ def _rewrite(
             sink,
             edit,
             reading,
-            read_ahead=read_ahead,
             on_bytes=advance,
             shelf=shelf,
             scratch=scratch,

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import io
 from collections.abc import Generator
+from functools import partial
 
 import pyarrow as pa
 
 from firstseen.corpus.arrow.outline import decoding, outline_of
 from firstseen.corpus.arrow.scanning import scan
-from firstseen.corpus.model import Editor, Means, Sink
-from firstseen.corpus.prefetch import prefetched
+from firstseen.corpus.model import Edit, Editor, Means, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 from firstseen.corpus.tables.editing import edited, edited_schema
-
-_TABLES_AHEAD = 2
+from firstseen.crew import Job, spread
 
 
 def rewrite(
@@ -28,20 +27,23 @@ def rewrite(
     with decoding(source.url):
         schema = edited_schema(outline.schema, no_rows)
 
-    def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
+    def apply(table: pa.Table, change: Edit, seen: int) -> tuple[pa.Table, int]:
+        with decoding(source.url):
+            table = edited(table, change, reading)
+            return table if table.schema == schema else table.cast(schema), seen
+
+    def jobs() -> Generator[Job[tuple[pa.Table, int]], None, None]:
         seen = 0
         for table in scan(source, range(total), [], reading.batch_bytes):
             change = edit(seen, len(table))
             seen += len(table)
-            with decoding(source.url):
-                table = edited(table, change, reading)
-                table = table if table.schema == schema else table.cast(schema)
-            yield table, seen
+            size = table.get_total_buffer_size() + change.nbytes
+            yield Job(size, partial(apply, table, change, seen))
 
     # Arrow writes each buffer by itself, so a table's are joined before they go to the sink.
     pending = io.BytesIO()
     writer = _writer(source, pending, schema)
-    with prefetched(edited_tables(), _TABLES_AHEAD if means.read_ahead else 0) as tables:
+    with spread(jobs()) as tables:
         for table, done in tables:
             for batch in filter(len, table.to_batches()):
                 writer.write_batch(batch)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from firstseen.corpus.tables.labels import NOTHING, combined_keys
 from firstseen.corpus.texts.columnar import join_fields
 from firstseen.corpus.texts.form import NotPlainError, utf8
 from firstseen.corpus.texts.values import ValueTexts
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
 #: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
@@ -44,12 +46,18 @@ def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
     return {Piece(source, source.size): list(rows)}
 
 
-def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:
-    """The batches of a file."""
+def read(
+    piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None
+) -> Iterator[Job[Batch]]:
+    """A job for each block of a file. They share what they learn of the records' types."""
     url, columnar = piece.source.url, ColumnarParser(reading)
+
+    def parse(block: Block) -> Batch:
+        return _BlockParser(url, block, reading, columnar).batch()
+
     with closing(blocks(url, batch_bytes, reading.skip_bad)) as found:
         for block in found:
-            yield _BlockParser(url, block, reading, columnar).batch()
+            yield Job(len(block.data), partial(parse, block))
 
 
 class _BlockParser:

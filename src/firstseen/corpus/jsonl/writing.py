@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import concatenated, gather, offsets_of
-from firstseen.corpus.compression import compressor
+from firstseen.corpus.compression import Packing
 from firstseen.corpus.formats import codec_of
 from firstseen.corpus.jsonl.kernels import (
     BODY,
@@ -23,12 +25,11 @@ from firstseen.corpus.jsonl.kernels import (
 )
 from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
-from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
+from firstseen.crew import Job, spread
 from firstseen.errors import InputError
 
-_BLOCKS_AHEAD = 2
 _QUOTE = ord('"')
 
 
@@ -36,24 +37,35 @@ def rewrite(
     source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the edited records to `sink`. Blank lines go."""
-    url, codec = source.url, codec_of(source.url)
-    packer = compressor(codec) if codec else None
+    url, packing = source.url, Packing(sink, codec_of(source.url))
+
+    def encode(block: Block, change: Edit) -> tuple[memoryview, int, int]:
+        kept = _edited(url, block, change, reading) if change.keep.any() else b""
+        return packing.prepared(kept), len(block.records), block.stored_bytes
+
+    def jobs() -> Generator[Job[tuple[memoryview, int, int]], None, None]:
+        first = 0
+        with closing(blocks(url, reading.batch_bytes, reading.skip_bad)) as found:
+            for block in found:
+                change = edit(first, len(block.records))
+                first += len(block.records)
+                yield Job(len(block.data) + change.nbytes, partial(encode, block, change))
+
     done = reached = 0
-    found = blocks(url, reading.batch_bytes, reading.skip_bad)
-    with prefetched(found, _BLOCKS_AHEAD if means.read_ahead else 0) as ready:
-        for block in ready:
-            change = edit(done, len(block.records))
-            if change.keep.any():
-                kept = _kept(url, block, change, reading.text_columns[0])
-                if change.appended is not None:
-                    _refuse_taken_names(url, block, change.appended.schema.names)
-                    kept = _with_members(kept, change.appended.filter(pa.array(change.keep)))
-                data = memoryview(kept).cast("B")
-                sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
-            done, reached = done + len(block.records), reached + block.stored_bytes
+    with spread(jobs()) as parts:
+        for part, rows, stored_bytes in parts:
+            packing.write(part)
+            done, reached = done + rows, reached + stored_bytes
             yield done, reached
-    if packer:
-        sink.write(packer.flush())
+    packing.finish()
+
+
+def _edited(url: str, block: Block, change: Edit, reading: Reading) -> pa.Buffer:
+    kept = _kept(url, block, change, reading.text_columns[0])
+    if change.appended is None:
+        return kept
+    _refuse_taken_names(url, block, change.appended.schema.names)
+    return _with_members(kept, change.appended.filter(pa.array(change.keep)))
 
 
 def _kept(url: str, block: Block, change: Edit, name: str) -> pa.Buffer:

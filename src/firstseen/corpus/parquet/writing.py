@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from firstseen.corpus.model import Editor, Means, Sink
+from firstseen.corpus.model import Edit, Editor, Means, Sink
 from firstseen.corpus.parquet.layout import (
     int96_unit,
     writer_options,
@@ -18,11 +19,11 @@ from firstseen.corpus.parquet.layout import (
     written_schema,
 )
 from firstseen.corpus.parquet.scanning import decoding, opened, scan
-from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.editing import edited, edited_schema
 from firstseen.corpus.texts.arrow_types import decoded_bytes, string_dictionaries, working_schema
+from firstseen.crew import Job, spread
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
@@ -51,20 +52,23 @@ def rewrite(
             options, metadata = writer_options(footer, schema), written_metadata(footer, no_rows)
         groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, metadata)))
 
-        def edited_tables() -> Generator[tuple[pa.Table, int], None, None]:
+        def apply(table: pa.Table, change: Edit, seen: int) -> tuple[pa.Table, int]:
+            with decoding(url):
+                table = edited(table, change, reading)
+            return table.cast(schema) if is_retyped else table, seen
+
+        def jobs() -> Generator[Job[tuple[pa.Table, int]], None, None]:
             seen, everything = 0, range(footer.num_row_groups)
             for table in scan(
                 url, file, everything, None, reading.batch_bytes, shelf, means.scratch
             ):
                 change = edit(seen, len(table))
                 seen += len(table)
-                with decoding(url):
-                    table = edited(table, change, reading)
-                yield table.cast(schema) if is_retyped else table, seen
+                size = table.get_total_buffer_size() + change.nbytes
+                yield Job(size, partial(apply, table, change, seen))
 
-        # A row group is encoded in one go, so the reader needs room for all of the next.
-        depth = _GROUP_BYTES // reading.batch_bytes if means.read_ahead else 0
-        for table, done in stack.enter_context(prefetched(edited_tables(), depth)):
+        # Row groups are encoded on this thread alone, as the footer needs their places in the file.
+        for table, done in stack.enter_context(spread(jobs())):
             groups.add(table)
             yield done, source.size * done // max(done, footer.num_rows)
         groups.flush()

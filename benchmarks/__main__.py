@@ -25,6 +25,7 @@ NAMES = {
     "agreement": "equal results with dupekit and with plain sets",
     "sketching": "text to keys, beside Daft, rensa, datasketch and dupekit",
     "ingest": "whole ingests beside a copy of the files; workers; the GIL",
+    "large_files": "one large file on two workers against one, in three formats",
     "index": "the index stage beside PUFFER's method, LSHBloom and an LSH table",
     "memory": "peak memory under a budget",
     "latency": "small operations on large indexes, and whole commands",

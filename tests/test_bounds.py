@@ -12,6 +12,7 @@ from pathlib import Path
 #: A file, and parts of the names of the tests to run.
 TESTS = {
     "corpus/test_jsonl.py": ["awkward_lines", "blank_lines", "bad_record", "cuts_", "ids_of"],
+    "corpus/test_utf8.py": ["test_"],
     "decontamination/test_matching.py": ["test_"],
     "sketch/test_exact.py": ["test_"],
     "sketch/test_fuzzy.py": ["several_chunks", "invalid", "largest", "presets"],

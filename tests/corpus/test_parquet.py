@@ -19,6 +19,7 @@ from .support import (
     editor,
     ids,
     noise,
+    on_threads,
     parquet,
     problems,
     rewritten,

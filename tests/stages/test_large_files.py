@@ -119,6 +119,7 @@ def test_an_output_in_other_bytes_is_refreshed_and_purged(older):
     index, _, file = older
     first = zstd.decompress(file.read_bytes())
     index.withdraw("a")
+    index.refresh()
     assert len(zstd.decompress(file.read_bytes())) > len(first)
     index.withdraw("b", purge_output=True)
     assert not file.exists()

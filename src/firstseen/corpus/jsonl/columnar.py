@@ -12,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from firstseen.corpus.buffers import binary_over
+from firstseen.arrays import Ints
+from firstseen.corpus.buffers import binary_over, joined
 from firstseen.corpus.jsonl.values import Record
 from firstseen.corpus.model import Batch, ColumnError
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import label_at, labelled
 from firstseen.corpus.texts.columnar import ColumnTexts, UnsureError, join_fields
 from firstseen.corpus.texts.form import EXTRA_KEYS, ROLE_KEYS, WORD_KEYS, heeds_roles
+from firstseen.corpus.texts.utf8 import check_utf8
 
 #: The wanted fields of an object, each with those wanted inside it.
 Wanted: TypeAlias = dict[str, "Wanted"]
@@ -29,6 +31,8 @@ _UNSEEN = "large_string"
 #: For a field that should be null: the smallest type, which no text or object passes for.
 _NOTHING = "bool"
 _ITEMS_SAMPLED = 8
+#: Arrow copies each part that it parses. At this size `malloc` reuses the memory for the next.
+_PART_BYTES = 2 << 20
 
 
 class ColumnarParser:
@@ -54,21 +58,22 @@ class ColumnarParser:
         """Expect records like this one."""
         self._shape = self._shape_of(record, self._wanted, self._shape)
 
-    def parse(self, lines: pa.Buffer, count: int) -> Batch | None:
-        """The batch of `count` ordinary records, or None if they need a closer look."""
+    def parse(self, lines: pa.Buffer, sizes: Ints) -> Batch | None:
+        """The batch of ordinary records of these sizes, or None if they need a closer look."""
         if self._overlaps:
             return None
         options = pyarrow.json.ParseOptions(
             explicit_schema=pa.schema(_type_of(self._shape)), unexpected_field_behavior="ignore"
         )
-        # In one block, no record straddles a boundary and no column comes in chunks.
-        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+        # Arrow refuses a record that reaches into three parts.
+        part_bytes = max(_PART_BYTES, int(sizes.max()) + 1)
+        parts = pyarrow.json.ReadOptions(use_threads=False, block_size=part_bytes)
         try:
             # Arrow's parser lets invalid UTF-8 through.
-            binary_over(lines, np.array([0, len(lines)])).cast(pa.large_string())
-            table = pyarrow.json.read_json(pa.BufferReader(lines), whole, options)
-            (rows,) = table.to_batches()
-            return self._batch(rows.to_struct_array()) if len(rows) == count else None
+            check_utf8(binary_over(lines, np.array([0, len(lines)])))
+            table = pyarrow.json.read_json(pa.BufferReader(lines), parts, options)
+            rows = joined([part.to_struct_array() for part in table.to_batches()])
+            return self._batch(rows) if len(rows) == len(sizes) else None
         except (pa.ArrowInvalid, ColumnError, UnsureError):
             return None
 

@@ -69,6 +69,7 @@ class _BlockParser:
         self._reading = reading
         self._columnar = columnar
         self._fields_seen: tuple[str, ...] = ()
+        self._sizes = block.records[:, END] - block.records[:, BODY]
         self._depths = np.zeros(len(block.records), np.int64)
         self._ordinary = np.zeros(len(block.records), np.bool_)
         if not block.oversized:
@@ -78,11 +79,10 @@ class _BlockParser:
     def batch(self) -> Batch:
         """The whole block."""
         # A small record shows the types. A large one would be parsed twice for that.
-        sizes = self._block.records[:, END] - self._block.records[:, BODY]
-        if len(small := np.flatnonzero(sizes <= _SMALL_RUN_BYTES)):
+        if len(small := np.flatnonzero(self._sizes <= _SMALL_RUN_BYTES)):
             with suppress(ColumnError):
                 self._columnar.learn(self._record(int(small[0])))
-        runs = list(self._runs(0, len(sizes)))
+        runs = list(self._runs(0, len(self._sizes)))
         return Batch(
             texts=joined([run.texts for run in runs]),
             ids=joined([run.ids for run in runs]),
@@ -109,11 +109,11 @@ class _BlockParser:
             yield from self._runs(middle, stop)
 
     def _ordinary_run(self, lines: pa.Buffer, first: int, stop: int) -> Batch | None:
-        records = self._block.records[first:stop]
-        if (records[:, END] - records[:, BODY]).max() <= _LONG_RECORD_BYTES:
-            return self._columnar.parse(lines, len(records))
+        sizes = self._sizes[first:stop]
+        if sizes.max() <= _LONG_RECORD_BYTES:
+            return self._columnar.parse(lines, sizes)
         # A very long record is found by halving, so that Arrow never makes copies of it.
-        return self._long_record(first) if len(records) == 1 else None
+        return self._long_record(first) if len(sizes) == 1 else None
 
     def _long_record(self, row: int) -> Batch | None:
         """The batch of a good record whose text is one plain string, or else None."""

@@ -15,6 +15,7 @@ from firstseen.corpus.reading import Mode, Reading
 from firstseen.corpus.texts import form
 from firstseen.corpus.texts.arrow_types import decoded, is_list, is_string, member, python_values
 from firstseen.corpus.texts.form import EXTRA_KEYS, NEXT_FIELD, WORD_KEYS, NotPlainError
+from firstseen.corpus.texts.utf8 import check_utf8
 from firstseen.corpus.texts.values import ValueTexts
 
 
@@ -93,7 +94,7 @@ class ColumnTexts:
         if is_list(values.type):
             return self._lists(values)
         data = values.cast(pa.large_binary())
-        data.view(pa.large_string()).validate(full=True)
+        check_utf8(data)
         return data
 
     def _lists(self, lists: pa.Array) -> pa.Array:

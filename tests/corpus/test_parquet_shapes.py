@@ -128,10 +128,10 @@ def wide(tmp_path, monkeypatch):
 def test_a_wide_file_is_put_together_again(wide):
     expected = pq.read_table(wide).to_pylist()
     expected[500]["text"] = "row 500"
-    data = rewritten(wide, [0], [(500, 0, 4)])
+    data = rewritten(wide, [0], [(500, 0, 5)])
     assert pq.read_table(io.BytesIO(data)).to_pylist() == expected[1:]
     assert pq.read_schema(io.BytesIO(data)) == pq.read_schema(wide)
-    assert data == rewritten(wide, [0], [(500, 0, 4)], workers=3)
+    assert data == rewritten(wide, [0], [(500, 0, 5)], workers=3)
 
 
 def test_a_wide_file_is_not_blamed_for_the_scratch_folder(wide, tmp_path):

@@ -9,9 +9,10 @@ import pytest
 
 import firstseen
 from firstseen import Index
-from firstseen.corpus import compression, reading
+from firstseen.corpus import reading
 from firstseen.corpus.compression import zstd
 from firstseen.corpus.parquet import writing
+from firstseen.corpus.text_files import writing as text_writing
 from firstseen.errors import InputError, OutputError
 from kit import overlapping, tree, write
 
@@ -36,6 +37,11 @@ def source_in(folder, ending, seed=0):
     path = folder / f"{seed}.{ending}"
     if ending in PACK:
         path.write_bytes(PACK[ending](b"".join(lines_of(seed))))
+    elif ending == "json":
+        path.write_text(json.dumps(list(map(json.loads, lines_of(seed))), indent=1))
+    elif ending == "csv.zst":
+        rows = [f'{n},"{text or ""}"\n' for n, text in enumerate(overlapping(seed, 600, pages=300))]
+        path.write_bytes(zstd.compress("".join(["id,text\n", *rows]).encode()))
     elif ending == "parquet":
         write(path, overlapping(seed, 600, pages=300))
     else:
@@ -46,7 +52,7 @@ def source_in(folder, ending, seed=0):
 
 
 @pytest.mark.parametrize("method", ["fuzzy", "paragraph"])
-@pytest.mark.parametrize("ending", [*PACK, "parquet", "arrow"])
+@pytest.mark.parametrize("ending", [*PACK, "json", "csv.zst", "parquet", "arrow"])
 def test_bytes_do_not_depend_on_the_workers(tmp_path, ending, method):
     source = source_in(tmp_path, ending)
 
@@ -96,7 +102,7 @@ def older(tmp_path, monkeypatch):
     index.ingest(source_in(tmp_path, "jsonl", seed=1), "a")
     source = source_in(tmp_path, "jsonl.zst")
     with monkeypatch.context() as patch:
-        patch.setattr(compression, "_FRAMED", None)
+        patch.setattr(text_writing, "_FRAMED", None)
         index.ingest(source, "b", output=output)
     return index, source, output / source.name
 

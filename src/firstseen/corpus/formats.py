@@ -13,6 +13,9 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 NOT_FETCHED = "a Git LFS pointer, not the data; fetch the data with git lfs pull"
 
 _CODEC_OF_SUFFIX = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
+_CODEC = rf"(\.({'|'.join(_CODEC_OF_SUFFIX)}))?"
+_SHARD = r"(-\d+-of-\d+)?"
+_FIRST_NAMES = re.compile(rf"\.(parquet|(jsonl|ndjson|json){_CODEC})\Z", re.IGNORECASE)
 
 
 class Format(NamedTuple):
@@ -21,34 +24,39 @@ class Format(NamedTuple):
     name: str
     #: A regular expression for the end of a file's name, in lower case.
     ending: str
-    description: str
 
 
-_TABLE = (
-    Format("parquet", r"\.parquet", "Parquet (.parquet)"),
-    Format(
-        "jsonl",
-        rf"\.(jsonl|ndjson|json)(\.({'|'.join(_CODEC_OF_SUFFIX)}))?",
-        "JSON Lines (.jsonl, .ndjson or .json, plain or with .gz, .zst, .zstd, .bz2 or .xz)",
-    ),
-    Format("arrow", r"\.(arrow|arrows|feather|ipc)", "Arrow (.arrow, .feather or .ipc)"),
+#: By the word that `--format` takes.
+TABLE = {
+    "parquet": Format("parquet", rf"\.(parquet|parq|pq){_SHARD}"),
+    "jsonl": Format("jsonl", rf"\.(jsonl|ndjson){_SHARD}{_CODEC}"),
+    "json": Format("jsonl", rf"\.json{_SHARD}{_CODEC}"),
+    "arrow": Format("arrow", rf"\.(arrows?|feather|ipc){_SHARD}"),
+    "csv": Format("csv", rf"\.csv{_SHARD}{_CODEC}"),
+    "tsv": Format("csv", rf"\.tsv{_SHARD}{_CODEC}"),
+}
+FOR_OTHER_NAMES = "for other names, give --format"
+FORMATS = (
+    "Parquet (.parquet), Arrow (.arrow or .feather), and JSON Lines, JSON arrays, CSV and TSV "
+    "(.jsonl, .ndjson, .json, .csv or .tsv, plain or with .gz, .zst, .zstd, .bz2 or .xz); "
+    + FOR_OTHER_NAMES
 )
 #: The file that stands for a table in memory during a run. No listing of files takes it.
 IN_MEMORY_SUFFIX = ".firstseen-table"
-_IN_MEMORY = Format("memory.pieces", re.escape(IN_MEMORY_SUFFIX), "a table in memory")
-FORMATS = ", ".join(known.description for known in _TABLE)
+_IN_MEMORY = Format("memory.pieces", re.escape(IN_MEMORY_SUFFIX))
 
 
 def format_named(name: str) -> Format | None:
     """The format that a file name stands for, or None if it is not one that can be read."""
-    return next((known for known in _TABLE if re.search(rf"{known.ending}\Z", name.lower())), None)
+    name = name.lower()
+    return next((each for each in TABLE.values() if re.search(rf"{each.ending}\Z", name)), None)
 
 
-def format_of(url: str) -> Format:
-    """The format of a file that has to be read."""
+def format_of(url: str, given: str | None = None) -> Format:
+    """The format of a file that has to be read: that of its name, or else the one `given`."""
     if url.endswith(IN_MEMORY_SUFFIX):
         return _IN_MEMORY
-    if found := format_named(without_query(url)):
+    if found := format_named(without_query(url)) or TABLE.get(given or ""):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
 
@@ -56,3 +64,19 @@ def format_of(url: str) -> Format:
 def codec_of(url: str) -> str | None:
     """The codec around the whole of a file, if there is one."""
     return _CODEC_OF_SUFFIX.get(without_query(url).lower().rpartition(".")[2])
+
+
+def has_extension(name: str) -> bool:
+    """Whether a name ends in something like `.txt`, apart from the suffix of a codec."""
+    stem = name.rpartition(".")[0] if codec_of(name) else name
+    return bool(re.search(r"\.[a-z][a-z0-9]*\Z", stem, re.IGNORECASE))
+
+
+def has_first_name(url: str) -> bool:
+    """Whether every release knows the file's format by its name, so that it needs no feature."""
+    return bool(_FIRST_NAMES.search(without_query(url)))
+
+
+def name_in(url: str) -> str:
+    """The last name in a url."""
+    return without_query(url).rpartition("/")[2]

@@ -12,8 +12,6 @@ import pyarrow as pa
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import concatenated, gather, offsets_of
-from firstseen.corpus.compression import Packing
-from firstseen.corpus.formats import codec_of
 from firstseen.corpus.jsonl.kernels import (
     BODY,
     END,
@@ -27,7 +25,8 @@ from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
-from firstseen.crew import Job, spread
+from firstseen.corpus.text_files.writing import Part, write_parts
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
 _QUOTE = ord('"')
@@ -37,35 +36,28 @@ def rewrite(
     source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the edited records to `sink`. Blank lines go."""
-    url, packing = source.url, Packing(sink, codec_of(source.url))
+    url = source.url
 
-    def encode(block: Block, change: Edit) -> tuple[memoryview, int, int]:
-        kept = _edited(url, block, change, reading) if change.keep.any() else b""
-        return packing.prepared(kept), len(block.records), block.stored_bytes
-
-    def jobs() -> Generator[Job[tuple[memoryview, int, int]], None, None]:
-        first = 0
+    def jobs() -> Generator[Job[Part], None, None]:
+        done = 0
         with closing(blocks(url, reading.batch_bytes, reading.skip_bad)) as found:
             for block in found:
-                change = edit(first, len(block.records))
-                first += len(block.records)
-                yield Job(len(block.data) + change.nbytes, partial(encode, block, change))
+                change = edit(done, len(block.records))
+                done += len(block.records)
+                size = len(block.data) + change.nbytes
+                yield Job(size, partial(_part, url, block, change, reading))
 
-    done = reached = 0
-    with spread(jobs()) as parts:
-        for part, rows, stored_bytes in parts:
-            packing.write(part)
-            done, reached = done + rows, reached + stored_bytes
-            yield done, reached
-    packing.finish()
+    return write_parts(url, sink, jobs())
 
 
-def _edited(url: str, block: Block, change: Edit, reading: Reading) -> pa.Buffer:
-    kept = _kept(url, block, change, reading.text_columns[0])
-    if change.appended is None:
-        return kept
-    _refuse_taken_names(url, block, change.appended.schema.names)
-    return _with_members(kept, change.appended.filter(pa.array(change.keep)))
+def _part(url: str, block: Block, change: Edit, reading: Reading) -> Part:
+    kept = b""
+    if change.keep.any():
+        kept = _kept(url, block, change, reading.text_columns[0])
+        if change.appended is not None:
+            _refuse_taken_names(url, block, change.appended.schema.names)
+            kept = _with_members(kept, change.appended.filter(pa.array(change.keep)))
+    return Part(kept, len(block.records), block.stored_bytes)
 
 
 def _kept(url: str, block: Block, change: Edit, name: str) -> pa.Buffer:

@@ -1,0 +1,1 @@
+"""What the formats of text share: going through plain bytes, and writing some of them."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from firstseen.corpus.model import MEND_OR_SKIP, Batch, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
 
@@ -28,19 +30,24 @@ def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
     return {ArrayPiece(source, source.size): list(rows)}
 
 
-def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) -> Iterator[Batch]:
-    """The batches of a file."""
+def read(
+    piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None
+) -> Iterator[Job[Batch]]:
+    """A job for each block of a file."""
     url, done = piece.source.url, 0
     columnar, lenient = ColumnarParser(reading), replace(reading, skip_bad=True)
+
+    def parse(part: Elements, first_row: int) -> Batch:
+        lines = part.block._replace(data=part.lines)
+        batch = _BlockParser(url, lines, lenient, columnar).batch()
+        # The whole array may be on one line.
+        problems = {row: f"row {first_row + row}, {why}" for row, why in batch.problems.items()}
+        if problems and not reading.skip_bad:
+            raise InputError(f"{url}: {problems[min(problems)]}; {MEND_OR_SKIP}")
+        return batch._replace(problems=problems)
+
     with closing(parts(url, batch_bytes)) as found:
         for part in found:
-            if not isinstance(part, Elements):
-                continue
-            lines = part.block._replace(data=part.lines)
-            batch = _BlockParser(url, lines, lenient, columnar).batch()
-            # The whole array may be on one line.
-            problems = {row: f"row {done + row}, {why}" for row, why in batch.problems.items()}
-            if problems and not reading.skip_bad:
-                raise InputError(f"{url}: {problems[min(problems)]}; {MEND_OR_SKIP}")
-            done += len(batch.texts)
-            yield batch._replace(problems=problems)
+            if isinstance(part, Elements):
+                yield Job(len(part.block.data) + len(part.lines), partial(parse, part, done))
+                done += len(part.block.records)

@@ -67,7 +67,7 @@ def test_fields_are_those_of_the_csv_module_and_kept_rows_keep_their_bytes(tmp_p
     assert found == expected
     drop = [row for row in range(len(rows)) if chance.random() < 0.4]
     kept = [line for row, line in enumerate(lines) if row not in drop]
-    assert rewritten(path, drop, read_ahead=seed % 3 == 0) == header + b"".join(kept)
+    assert rewritten(path, drop, workers=1 + seed % 3) == header + b"".join(kept)
 
 
 def test_more_rows_than_a_batch_holds(tmp_path):

@@ -34,7 +34,6 @@ def stage_cleaned(
     """
     sources = load_sources(snapshot, dataset)
     first_rows = sources.first_rows()
-    has_idle_workers = 2 * len(files) <= run.engine.workers
     tasks = [
         output.task(
             source.path,
@@ -45,7 +44,6 @@ def stage_cleaned(
             sources.reading,
             run.copies.of(source),
             range(first_rows[number], first_rows[number + 1]),
-            has_idle_workers,
             run.shelf,
             run.scratch,
             size=source.size,
@@ -63,7 +61,6 @@ def _rewrite(
     reading: Reading,
     copy: Copy,
     rows: range,
-    read_ahead: bool,
     shelf: Shelf,
     scratch: Path,
 ) -> None:
@@ -83,7 +80,6 @@ def _rewrite(
             sink,
             edit,
             reading,
-            read_ahead=read_ahead,
             on_bytes=advance,
             shelf=shelf,
             scratch=scratch,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +14,11 @@ from firstseen.corpus.buffers import concatenated, gather, lengths_of
 from firstseen.corpus.csv.kernels import END, FIRST, IS_QUOTED, PAST, START, STOP
 from firstseen.corpus.csv.rows import Block, Header, blocks, header_of, texts_of
 from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
-from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.editing import edited
-from firstseen.corpus.text_files.writing import Packer, bytes_of, spelt, stretches
+from firstseen.corpus.text_files.writing import Part, bytes_of, spelt, stretches, write_parts
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
 #: A cut can leave a text that would be read as something else without quotes.
@@ -28,19 +30,23 @@ def rewrite(
 ) -> Generator[tuple[int, int], None, None]:
     """Write the header and the edited rows to `sink`. Blank lines go."""
     url, name = source.url, reading.text_columns[0]
-    header, packer = header_of(url, reading), Packer(url, sink)
-    packer.write(_header_line(url, header, edit(0, 0)))
+    header = header_of(url, reading)
     columns = [header.names.index(name)] if name in header.names else []
-    done = reached = 0
-    found = blocks(url, header, columns, reading.batch_bytes)
-    with prefetched(found, int(means.read_ahead)) as ready:
-        for block in ready:
-            change = edit(done, len(block.rows))
-            if change.keep.any():
-                packer.write(_kept(block, header, change))
-            done, reached = done + len(block.rows), reached + block.stored_bytes
-            yield done, reached
-    packer.finish()
+
+    def part_of(block: Block, change: Edit) -> Part:
+        kept = _kept(block, header, change) if change.keep.any() else b""
+        return Part(kept, len(block.rows), block.stored_bytes)
+
+    def jobs() -> Generator[Job[Part], None, None]:
+        yield Job(0, partial(Part, _header_line(url, header, edit(0, 0))))
+        done = 0
+        with closing(blocks(url, header, columns, reading.batch_bytes)) as found:
+            for block in found:
+                change = edit(done, len(block.rows))
+                done += len(block.rows)
+                yield Job(len(block.data) + change.nbytes, partial(part_of, block, change))
+
+    return write_parts(url, sink, jobs())
 
 
 def _header_line(url: str, header: Header, change: Edit) -> bytes:

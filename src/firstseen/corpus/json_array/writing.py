@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,41 +14,46 @@ import pyarrow.compute as pc
 from firstseen.corpus.buffers import concatenated, lengths_of
 from firstseen.corpus.json_array.elements import Elements, parts
 from firstseen.corpus.json_array.kernels import find_elements
+from firstseen.corpus.jsonl.lines import Block
 from firstseen.corpus.jsonl.writing import _kept, _refuse_taken_names
-from firstseen.corpus.model import Editor, Means, Sink
-from firstseen.corpus.prefetch import prefetched
+from firstseen.corpus.model import Edit, Editor, Means, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
-from firstseen.corpus.text_files.writing import Packer, bytes_of, spelt, stretches
+from firstseen.corpus.text_files.writing import Part, bytes_of, spelt, stretches, write_parts
+from firstseen.crew import Job
 
 
 def rewrite(
     source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the array of the edited records to `sink`."""
-    url, packer = source.url, Packer(source.url, sink)
-    done = reached = 0
-    is_empty = True
-    with prefetched(parts(url, reading.batch_bytes), int(means.read_ahead)) as ready:
-        for part in ready:
-            if not isinstance(part, Elements):
-                packer.write(part)
-                continue
-            block = part.block
-            change = edit(done, len(block.records))
-            if change.keep.any():
-                kept = _kept(url, block, change, reading.text_columns[0])
-                if is_empty and (done or not change.keep[0]):
-                    kept = kept[kept.to_pybytes().index(b",") + 1 :]  # Now the first element.
-                if change.appended is not None:
-                    _refuse_taken_names(url, block, change.appended.schema.names)
-                    columns = change.appended.filter(pa.array(change.keep))
-                    kept = _with_members(kept, is_empty, columns)
-                packer.write(kept)
-                is_empty = False
-            done, reached = done + len(block.records), reached + block.stored_bytes
-            yield done, reached
-    packer.finish()
+    url = source.url
+
+    def part_of(block: Block, change: Edit, first_row: int, is_first: bool) -> Part:
+        """`is_first` says that no earlier element is kept."""
+        kept: pa.Buffer = b""
+        if change.keep.any():
+            kept = _kept(url, block, change, reading.text_columns[0])
+            if is_first and (first_row or not change.keep[0]):
+                kept = kept[kept.to_pybytes().index(b",") + 1 :]  # Now the first element.
+            if change.appended is not None:
+                _refuse_taken_names(url, block, change.appended.schema.names)
+                kept = _with_members(kept, is_first, change.appended.filter(pa.array(change.keep)))
+        return Part(kept, len(block.records), block.stored_bytes)
+
+    def jobs() -> Generator[Job[Part], None, None]:
+        done, is_first = 0, True
+        with closing(parts(url, reading.batch_bytes)) as found:
+            for part in found:
+                if not isinstance(part, Elements):
+                    yield Job(len(part), partial(Part, part))
+                    continue
+                block, change = part.block, edit(done, len(part.block.records))
+                size = len(block.data) + change.nbytes
+                yield Job(size, partial(part_of, block, change, done, is_first))
+                done, is_first = done + len(block.records), is_first and not change.keep.any()
+
+    return write_parts(url, sink, jobs())
 
 
 def _with_members(elements: pa.Buffer, is_first: bool, columns: pa.RecordBatch) -> pa.Buffer:

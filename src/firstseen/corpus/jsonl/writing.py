@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from firstseen.arrays import Ints
 from firstseen.corpus.buffers import concatenated, gather, offsets_of
-from firstseen.corpus.compression import compressor
-from firstseen.corpus.formats import codec_of
 from firstseen.corpus.jsonl.kernels import (
     BODY,
     END,
@@ -23,12 +23,12 @@ from firstseen.corpus.jsonl.kernels import (
 )
 from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
-from firstseen.corpus.prefetch import prefetched
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
+from firstseen.corpus.text_files.writing import Part, write_parts
+from firstseen.crew import Job
 from firstseen.errors import InputError
 
-_BLOCKS_AHEAD = 2
 _QUOTE = ord('"')
 
 
@@ -36,24 +36,28 @@ def rewrite(
     source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
 ) -> Generator[tuple[int, int], None, None]:
     """Write the edited records to `sink`. Blank lines go."""
-    url, codec = source.url, codec_of(source.url)
-    packer = compressor(codec) if codec else None
-    done = reached = 0
-    found = blocks(url, reading.batch_bytes, reading.skip_bad)
-    with prefetched(found, _BLOCKS_AHEAD if means.read_ahead else 0) as ready:
-        for block in ready:
-            change = edit(done, len(block.records))
-            if change.keep.any():
-                kept = _kept(url, block, change, reading.text_columns[0])
-                if change.appended is not None:
-                    _refuse_taken_names(url, block, change.appended.schema.names)
-                    kept = _with_members(kept, change.appended.filter(pa.array(change.keep)))
-                data = memoryview(kept).cast("B")
-                sink.write(packer.compress(data) if packer else data)  # type: ignore[arg-type]
-            done, reached = done + len(block.records), reached + block.stored_bytes
-            yield done, reached
-    if packer:
-        sink.write(packer.flush())
+    url = source.url
+
+    def jobs() -> Generator[Job[Part], None, None]:
+        done = 0
+        with closing(blocks(url, reading.batch_bytes, reading.skip_bad)) as found:
+            for block in found:
+                change = edit(done, len(block.records))
+                done += len(block.records)
+                size = len(block.data) + change.nbytes
+                yield Job(size, partial(_part, url, block, change, reading))
+
+    return write_parts(url, sink, jobs())
+
+
+def _part(url: str, block: Block, change: Edit, reading: Reading) -> Part:
+    kept = b""
+    if change.keep.any():
+        kept = _kept(url, block, change, reading.text_columns[0])
+        if change.appended is not None:
+            _refuse_taken_names(url, block, change.appended.schema.names)
+            kept = _with_members(kept, change.appended.filter(pa.array(change.keep)))
+    return Part(kept, len(block.records), block.stored_bytes)
 
 
 def _kept(url: str, block: Block, change: Edit, name: str) -> pa.Buffer:

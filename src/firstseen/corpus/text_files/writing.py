@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Generator
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,26 +15,57 @@ from firstseen.corpus.buffers import binary_over, offsets_of
 from firstseen.corpus.compression import compressor
 from firstseen.corpus.formats import codec_of
 from firstseen.corpus.model import Sink
+from firstseen.crew import Job, spread
+
+#: With this codec each part is a frame of its own, so that several can be compressed at once. The
+#: others make one stream, as some of their readers silently stop at the end of the first.
+_FRAMED = "zstd"
 
 
-class Packer:
-    """Writes to a sink in the codec of the file at `url`."""
+class Part(NamedTuple):
+    """Some bytes of a rewritten file, and how much of the input they stand for."""
 
-    def __init__(self, url: str, sink: Sink) -> None:
-        codec = codec_of(url)
-        self._compressor = compressor(codec) if codec else None
-        self._sink = sink
+    data: bytes | pa.Buffer
+    rows: int = 0
+    stored_bytes: int = 0
 
-    def write(self, plain: bytes | pa.Buffer) -> None:
-        """Take some plain bytes."""
-        if len(plain):
-            data: Any = memoryview(plain).cast("B")
-            self._sink.write(self._compressor.compress(data) if self._compressor else data)
 
-    def finish(self) -> None:
-        """End the stream."""
-        if self._compressor:
-            self._sink.write(self._compressor.flush())
+def write_parts(
+    url: str, sink: Sink, jobs: Generator[Job[Part], None, None]
+) -> Generator[tuple[int, int], None, None]:
+    """Write the jobs' parts in the codec of the file at `url`, and yield as a handler does."""
+    codec = codec_of(url)
+    stream = compressor(codec) if codec and codec != _FRAMED else None
+    done = reached = written = 0
+    with spread(_framing(jobs) if codec == _FRAMED else jobs) as parts:
+        for part in parts:
+            data: Any = memoryview(part.data).cast("B")
+            if data:
+                sink.write(stream.compress(data) if stream else data)
+            done, reached = done + part.rows, reached + part.stored_bytes
+            written += len(data)
+            yield done, reached
+    if stream:
+        sink.write(stream.flush())
+    elif codec and not written:
+        sink.write(_frame(b""))
+
+
+def _framing(jobs: Generator[Job[Part], None, None]) -> Generator[Job[Part], None, None]:
+    def framed(job: Job[Part]) -> Part:
+        part = job.work()
+        return part._replace(data=_frame(part.data)) if len(part.data) else part
+
+    with closing(jobs):
+        for job in jobs:
+            yield Job(job.size, partial(framed, job))
+
+
+def _frame(plain: bytes | pa.Buffer) -> bytes:
+    # Told no size, the frame states none. So a reader that takes just one frame, by its stated
+    # size, fails instead of losing the rest.
+    stream = compressor(_FRAMED)
+    return stream.compress(memoryview(plain).cast("B")) + stream.flush()
 
 
 def stretches(data: pa.Buffer, starts: Ints, ends: Ints) -> pa.Array:

@@ -121,7 +121,7 @@ def is_like(found, expected):
     return found in (expected, as_text(expected))
 
 
-@pytest.mark.parametrize(("seed", "method"), enumerate(RUNS))
+@pytest.mark.parametrize(("seed", "method"), list(enumerate(RUNS)))
 def test_decisions_and_kept_records_are_those_of_parquet(tmp_path, seed, method):
     records = records_of(seed)
 

@@ -64,7 +64,8 @@ def command(raw, work, address):
 @pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph", "passage"])
 def test_every_operation_gives_the_local_bytes(cluster, raw, work, method):
     def steps(**on):
-        settings = Settings.preset(method=method, fanout=2)
+        short_enough = {"min_chars": 100} if method == "passage" else {}
+        settings = Settings.preset(method=method, fanout=2, **short_enough)
         for tag in "abcd":
             report = ingest(raw, work, tag, settings, keep_by="id:desc", **on)
             yield report
@@ -76,7 +77,7 @@ def test_every_operation_gives_the_local_bytes(cluster, raw, work, method):
         assert index.verify(**on).ok
         yield firstseen.dedup(raw, output=work / "once", settings=settings, **on)
         kind = "minhash" if method == "fuzzy" else method
-        yield firstseen.attributes(kind, raw, output=work / "attributes", **on)
+        yield firstseen.attributes(kind, raw, output=work / "attributes", **short_enough, **on)
 
     expected, _ = locally(work, lambda: [(report, files(work)) for report in steps()])
     assert [(report, files(work)) for report in steps(ray="auto")] == expected

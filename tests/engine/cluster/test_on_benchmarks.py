@@ -6,7 +6,7 @@ from firstseen import decontaminate
 
 def test_decontamination_writes_the_files_of_a_local_run(small_cluster, tmp_path):
     items = [kit.page(n, lines=2) for n in range(6)]
-    texts = [f"{kit.page(-n - 1)} {items[n % 6] if n % 5 == 0 else ''}" for n in range(30)]
+    texts = [f"{kit.page(n + 100)} {items[n % 6] if n % 5 == 0 else ''}" for n in range(30)]
     kit.write(tmp_path / "in/a.jsonl", texts[:10])
     kit.write(tmp_path / "in/b.parquet", texts[10:])
     against = {"file": kit.write(tmp_path / "quiz.jsonl", items[:3]), "table": {"q": items[3:]}}

@@ -46,6 +46,10 @@ def _stripped(text: str, _: random.Random) -> str:
     return text.swapcase().translate(str.maketrans("", "", string.punctuation))
 
 
+def _spaced(text: str, _: random.Random) -> str:
+    return re.sub(r"[^\w\s]", " ", text.swapcase())
+
+
 def _changed(text: str, chance: random.Random) -> str:
     words = text.split()
     first = chance.randrange(25)
@@ -60,6 +64,7 @@ _FORMS: dict[str, tuple[tuple[str, ...], Callable[[str, random.Random], str]]] =
     "Rewrapped": (_BOTH, lambda text, _: textwrap.fill(text, 40, break_long_words=False)),
     "Other case, spaces for punctuation": (_BOTH, _plain),
     "Other case, punctuation deleted": (_BOTH, _squeezed),
+    "Other case, spaces for all signs": (_BOTH, _spaced),
     "Other case, all ASCII signs deleted": (_BOTH, _stripped),
     "One word in 25 changed": (_BOTH, _changed),
     "The question alone, one word in 25 changed": (("question",), _changed),

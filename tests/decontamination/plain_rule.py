@@ -1,9 +1,13 @@
 """The rule of docs/decontamination.md in plain Python: slow, obvious, and with no hashes."""
 
+import re
+import string
 from collections import Counter
 from typing import NamedTuple
 
 from sketch import twin
+
+SIGN = re.compile(f"[{re.escape(string.punctuation)}]")
 
 
 def words_of(text):
@@ -13,7 +17,7 @@ def words_of(text):
 class Part(NamedTuple):
     item: tuple  # Its benchmark and row.
     column: str
-    is_joined: bool
+    kind: str
     words: tuple
 
 
@@ -34,16 +38,15 @@ class PlainRule:
             for number, row in enumerate(rows)
             for part in self._parts_of((name, number), row)
         ]
-        distinct = {(part.is_joined, part.words) for part in self.parts}
+        distinct = {(part.kind, part.words) for part in self.parts}
         self.sharers = Counter(
-            (is_joined, ngram)
-            for is_joined, words in distinct
-            for ngram in set(self._ngrams(words))
+            (kind, ngram) for kind, words in distinct for ngram in set(self._ngrams(words))
         )
 
     def checked(self):
-        """The items that can be found."""
-        return {p.item for p in self.parts if self._covered(self._counted(p)) >= self.min_words}
+        """The items that can be found as they are written."""
+        parts = (part for part in self.parts if part.kind in ("lone", "joined"))
+        return {p.item for p in parts if self._covered(self._counted(p)) >= self.min_words}
 
     def matches(self, text):
         """The best match of each item that a text holds."""
@@ -59,10 +62,14 @@ class PlainRule:
         cells = {column: words_of(text) for column, text in row.items()}
         for column, words in cells.items():
             if len(words) >= shortest:
-                yield Part(item, column, False, words)
+                yield Part(item, column, "lone", words)
+            if len(words) >= shortest and len(SIGN.findall(row[column])) >= len(words) / 4:
+                for kind, replacement in {"signs deleted": "", "signs spaced": " "}.items():
+                    if len(bare := words_of(SIGN.sub(replacement, row[column]))) >= shortest:
+                        yield Part(item, column, kind, bare)
         together = sum(cells.values(), ())
         if any(0 < len(words) < shortest for words in cells.values()) and len(together) >= shortest:
-            yield Part(item, "+".join(row), True, together)
+            yield Part(item, "+".join(row), "joined", together)
 
     def _ngrams(self, words):
         return [words[at : at + self.ngram] for at in range(len(words) - self.ngram + 1)]
@@ -73,7 +80,7 @@ class PlainRule:
         return {
             ngram: ngrams.index(ngram)
             for ngram in ngrams
-            if self.sharers[False, ngram] <= 3 and self.sharers[part.is_joined, ngram] <= 3
+            if self.sharers["lone", ngram] <= 3 and self.sharers[part.kind, ngram] <= 3
         }
 
     def _covered(self, places):

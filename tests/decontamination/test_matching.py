@@ -7,13 +7,13 @@ from itertools import pairwise
 import pytest
 
 import kit
-from decontamination.plain_rule import PlainRule, words_of
+from decontamination.plain_rule import SIGN, PlainRule, words_of
 from firstseen import decontaminate
 from firstseen.corpus import reading
 from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
 
 WORDS = [*kit.VOCABULARY[:40], "Straße", "cafe\u0301", "caf\u00e9", "ΣΟΦΟΣ", "x+y", "\U0001f600"]
-WORDS += ["東京", "の", "ไทย", "a" * 40]
+WORDS += ["東京", "の", "ไทย", "a" * 40, "f(x)", "==", "$5", "a[i]+=1"]
 GAPS = [" "] * 8 + ["\n", ", ", " — ", "\u00a0", ".\r\n\t", "。"]
 
 
@@ -35,7 +35,7 @@ def random_items(chance):
 
 
 def random_document(chance, items):
-    """Filler, and items that are whole, in part, changed, or torn apart."""
+    """Filler, and items that are whole, in part, torn apart, or without their signs."""
     words = []
     for _ in range(chance.randint(0, 4)):
         item = chance.choice(items)
@@ -43,7 +43,8 @@ def random_document(chance, items):
         cut = chance.randint(0, len(planted))
         filler = ["filler"] * chance.choice([1, len(planted) + chance.randint(35, 55)])
         torn = planted[:cut] + filler + planted[cut:]
-        words += chance.choice([planted, planted[:cut], planted[cut:], torn, torn])
+        bare = SIGN.sub(chance.choice(["", " "]), " ".join(planted)).split()
+        words += chance.choice([planted, planted[:cut], planted[cut:], torn, torn, bare])
         words += chance.choices(WORDS, k=chance.randint(0, 30))
     # After a long word, the items lie across the end of the kernel's first chunk.
     padding = "z" * (CHUNK_BYTES - chance.randrange(200)) + " " if chance.random() < 0.15 else ""
@@ -160,3 +161,10 @@ def test_an_item_that_is_listed_many_times_is_no_template():
     report = decontaminate({"text": [item, kit.page(1)]}, {"quiz": {"q": [item, item.upper()] * 5}})
     assert report.keep.tolist() == [False, True]
     assert report.benchmarks[0].found == 10
+
+
+@pytest.mark.parametrize("replacement", ["", " "])
+def test_code_is_found_without_its_signs(replacement):
+    code = "\n".join(f"total[{n}] += weigh(items[{n}], limit={n}) * 2" for n in range(6))
+    texts = [f"{kit.page(1)} {SIGN.sub(replacement, code)}", kit.page(2)]
+    assert decontaminate({"text": texts}, {"code": [{"text": code}]}).keep.tolist() == [False, True]

@@ -13,13 +13,22 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from firstseen import corpus
+from firstseen.arrays import Array, Ints
 from firstseen.corpus import Copy, Listing, Reading, Source
 from firstseen.corpus.memory.listing import listed
 from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.decontamination import spools
 from firstseen.decontamination.columns import Columns, columns_of
 from firstseen.decontamination.job import Job
-from firstseen.decontamination.rule import MOST_WORDS, Rule
+from firstseen.decontamination.rule import (
+    JOINED,
+    LONE,
+    MOST_WORDS,
+    SIGNS_DELETED,
+    SIGNS_SPACED,
+    WORDS_PER_SIGN,
+    Rule,
+)
 from firstseen.decontamination.words import hashed
 from firstseen.engine import Task, advance
 from firstseen.errors import InputError
@@ -27,12 +36,14 @@ from firstseen.stages.checksum import check_unchanged
 from firstseen.stages.run import Run
 
 _TEXT = pa.large_string()
+_ASCII_SIGN = "[[:punct:]]"
 _CELLS = pa.schema({"id": _TEXT, "text": _TEXT, "words": pa.int64(), "digest": pa.uint64()})
-#: The parts of one batch have one `column`, which is an index into `Items.labels`.
+#: The parts of one batch have one `kind` and one `column`, which is an index into `Items.labels`.
 _PARTS = pa.schema(
     {
         "item": pa.int64(),
         "column": pa.int64(),
+        "kind": pa.int64(),
         "text": _TEXT,
         "words": pa.int64(),
         "digest": pa.uint64(),
@@ -53,7 +64,7 @@ class Items(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        """The names of the kinds of part: each column, and last all of them joined."""
+        """What parts are called: each column, and last all of them joined."""
         return [*self.columns, "+".join(self.columns)]
 
     def ids(self) -> pa.ChunkedArray:
@@ -199,17 +210,36 @@ def _parts(columns: list[pa.Table], rule: Rule) -> Iterator[pa.RecordBatch]:
         is_long = words >= rule.shortest_part
         for number, table in enumerate(cells):
             rows = np.flatnonzero(is_long[number])
-            values = batch.column(number).take(rows), words[number, rows]
-            digests = table["digest"].to_numpy()[rows]
-            yield pa.record_batch(
-                [first + rows, np.full(len(rows), number), *values, digests], _PARTS
+            texts, counts = batch.column(number).take(rows), words[number, rows]
+            yield _batch(
+                first + rows, number, LONE, texts, counts, table["digest"].to_numpy()[rows]
             )
+            yield from _without_signs(first + rows, number, texts, counts, rule)
         has_short = ((words > 0) & ~is_long).any(axis=0)
         rows = np.flatnonzero(has_short & (words.sum(axis=0) >= rule.shortest_part))
         texts = pc.binary_join_element_wise(
             *batch.take(rows).columns, pa.scalar("\n", _TEXT), null_handling="replace"
         )
-        found, joined = hashed(texts, rule.ngram), np.full(len(rows), len(columns))
-        yield pa.record_batch([first + rows, joined, texts, found.words, found.digests], _PARTS)
+        found = hashed(texts, rule.ngram)
+        yield _batch(first + rows, len(columns), JOINED, texts, found.words, found.digests)
         first += len(batch)
         advance()
+
+
+def _without_signs(
+    items: Ints, column: int, texts: pa.Array, words: Ints, rule: Rule
+) -> Iterator[pa.RecordBatch]:
+    """Code and sums have other words once their signs are gone, so those are looked for too."""
+    signs = pc.count_substring_regex(texts, _ASCII_SIGN).to_numpy()
+    is_dense = WORDS_PER_SIGN * signs >= words
+    for kind, replacement in (SIGNS_DELETED, ""), (SIGNS_SPACED, " "):
+        bare = pc.replace_substring_regex(texts.filter(is_dense), f"{_ASCII_SIGN}+", replacement)
+        found = hashed(bare, rule.ngram)
+        parts = _batch(items[is_dense], column, kind, bare, found.words, found.digests)
+        yield parts.filter(found.words >= rule.shortest_part)
+
+
+def _batch(items: Ints, column: int, kind: int, *rest: pa.Array | Array) -> pa.RecordBatch:
+    return pa.record_batch(
+        [items, *(np.full(len(items), n) for n in (column, kind)), *rest], _PARTS
+    )

@@ -13,6 +13,10 @@ MOST_SHARERS = 3
 SLACK_WORDS = 50
 #: In all the benchmarks of one run.
 MOST_WORDS = 50_000_000
+#: A column with an ASCII sign for every so many words is also looked for without its signs.
+WORDS_PER_SIGN = 4
+#: The kinds of part: a column, all columns joined, and a column whose signs are deleted or spaces.
+LONE, JOINED, SIGNS_DELETED, SIGNS_SPACED = range(4)
 _LONGEST_NGRAM = 100
 
 

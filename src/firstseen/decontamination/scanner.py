@@ -46,7 +46,7 @@ class Scanner:
         finds, parts = self._holders(patterns)
         shares = (covered / self._lookup.counted_words[patterns])[finds]
         rows, items = rows[finds], self._arrays["part_items"][parts]
-        order = np.lexsort((self._arrays["part_labels"][parts], -shares, items, rows))
+        order = np.lexsort((parts, self._arrays["part_labels"][parts], -shares, items, rows))
         is_best = (np.diff(rows[order], prepend=-1) > 0) | (np.diff(items[order], prepend=-1) != 0)
         best = order[is_best]
         words = np.concatenate([first_words[finds[best]], last_words[finds[best]]])

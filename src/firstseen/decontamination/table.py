@@ -19,7 +19,7 @@ from firstseen.arrays import Array, Ints
 from firstseen.corpus.buffers import offsets_from
 from firstseen.decontamination.items import Items
 from firstseen.decontamination.kernels.slots import add_patterns, finish_table
-from firstseen.decontamination.rule import Rule
+from firstseen.decontamination.rule import JOINED, LONE, Rule
 from firstseen.decontamination.words import hashed
 from firstseen.engine import advance
 from firstseen.errors import InputError
@@ -78,7 +78,7 @@ def build_table(run: Run, benchmarks: list[Items], rule: Rule) -> Table:
 def _build(table: Table, room: Room) -> tuple[list[int], str]:
     """Write the file. Gives how many items of each benchmark can be checked, and its digest."""
     rule, workspace = table.rule, Workspace(room)
-    items, labels, words, keys = _part_columns(table)
+    items, labels, kinds, words, keys = _part_columns(table)
     _, firsts, distinct = np.unique(keys, return_index=True, return_inverse=True)
     is_first = np.zeros(len(keys), np.bool_)
     is_first[firsts] = True
@@ -95,17 +95,18 @@ def _build(table: Table, room: Room) -> tuple[list[int], str]:
     is_counted = zeros(ngrams, np.bool_)
     slots = zeros(2 * (ngrams + ngrams // 2 + 1), np.int64).reshape(-1, 2)
     done = 0
-    for parts, is_joined in _batches_of_patterns(table, is_first):
+    for parts, kind in _batches_of_patterns(table, is_first):
         counts = np.diff(first_ngrams[done : done + len(parts) + 1])
         found = hashed(parts, rule.ngram, int(counts.sum()))
-        add_patterns(slots, found.ngrams, counts, done, is_joined)
+        add_patterns(slots, found.ngrams, counts, done, kind)
         done += len(parts)
         advance()
     counted_words = np.empty(len(firsts), np.int64)
     finish_table(slots, first_ngrams, rule.ngram, bit_filter, is_counted, counted_words)
 
     is_checked = np.zeros(table.first_items()[-1], np.bool_)
-    is_checked[items[counted_words[patterns] >= rule.min_words]] = True
+    is_as_written = np.isin(kinds, [LONE, JOINED])
+    is_checked[items[is_as_written & (counted_words[patterns] >= rule.min_words)]] = True
     arrays = {
         "bit_filter": bit_filter,
         "slots": slots,
@@ -131,24 +132,24 @@ def _build(table: Table, room: Room) -> tuple[list[int], str]:
 
 
 def _part_columns(table: Table) -> list[Array]:
-    """Each part's item, label and number of words, and a key that its pattern's parts share."""
+    """Each part's item, label, kind and words, and a key that its pattern's parts share."""
     rows, first_label = [], 0
     for items, first_item in zip(table.benchmarks, table.first_items(), strict=False):
         parts = items.parts()
-        item, column, words, digest = (
-            parts[name].to_numpy() for name in ("item", "column", "words", "digest")
+        item, column, kind, words, digest = (
+            parts[name].to_numpy() for name in ("item", "column", "kind", "words", "digest")
         )
-        key = digest + (column == len(items.columns))  # A joined part is never a lone one.
-        rows.append((first_item + item, first_label + column, words, key))
+        key = digest + kind.astype(np.uint64)  # Parts of two kinds are never one pattern.
+        rows.append((first_item + item, first_label + column, kind, words, key))
         first_label += len(items.labels)
     return [np.concatenate(arrays) for arrays in zip(*rows, strict=True)]
 
 
-def _batches_of_patterns(table: Table, is_first: Array) -> Iterator[tuple[pa.Array, bool]]:
-    """The patterns' texts in order, and whether those of a batch are joined columns."""
+def _batches_of_patterns(table: Table, is_first: Array) -> Iterator[tuple[pa.Array, int]]:
+    """The patterns' texts in order, and the kind of those in each batch."""
     first = 0
     for items in table.benchmarks:
         for batch in filter(len, items.parts().to_batches()):
-            is_joined = batch["column"][0].as_py() == len(items.columns)
-            yield batch["text"].filter(is_first[first : first + len(batch)]), is_joined
+            texts = batch["text"].filter(is_first[first : first + len(batch)])
+            yield texts, batch["kind"][0].as_py()
             first += len(batch)

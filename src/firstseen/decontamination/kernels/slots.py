@@ -5,9 +5,9 @@ An n-gram has a slot for each pattern that holds it, somewhere between its home 
 slot. The hashes are uniform, so their bits serve as they are.
 
     bits 32-63  one more than the pattern's number
-    bits  2-31  the number of the pattern's word at which the n-gram starts
-    bit      1  the n-gram is a template
-    bit      0  the pattern joins several columns
+    bits  3-31  the number of the pattern's word at which the n-gram starts
+    bit      2  the n-gram is a template
+    bits   0-1  the kind of the pattern's parts
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from __future__ import annotations
 from numba import boolean, int64, uint64
 
 from firstseen.arrays import Bools, Ints, Words
-from firstseen.decontamination.rule import MOST_SHARERS
+from firstseen.decontamination.rule import LONE, MOST_SHARERS
 from firstseen.jit import helper, kernel, reads, writes
 from firstseen.sketch.kernels.machine import signed, unsigned
 
 HASH, PLACE = 0, 1
-JOINED, TEMPLATE = 1, 2
+KIND, TEMPLATE = 3, 4
 #: So many slots are fetched from memory side by side.
 _LOOKAHEAD = 32
 
@@ -57,7 +57,7 @@ def pattern_of(place: int) -> int:
 @helper
 def offset_of(place: int) -> int:
     """The number of the word at which a place's n-gram starts."""
-    return (place & 0xFFFFFFFF) >> 2
+    return (place & 0xFFFFFFFF) >> 3
 
 
 @helper
@@ -67,17 +67,15 @@ def _insert(slots: Ints, ngram: int, place: int) -> None:
     while slots[slot, PLACE]:
         other = slots[slot, PLACE]
         if slots[slot, HASH] == ngram:
-            sharers += other & JOINED == place & JOINED
+            sharers += other & KIND == place & KIND
             if sharers > MOST_SHARERS or pattern_of(other) == pattern_of(place):
                 return
         slot = next_slot(slots, slot)
     slots[slot, HASH], slots[slot, PLACE] = ngram, place
 
 
-@kernel(writes(int64, 2), reads(uint64), reads(int64), int64, boolean)
-def add_patterns(
-    slots: Ints, ngrams: Words, counts: Ints, first_pattern: int, is_joined: bool
-) -> int:
+@kernel(writes(int64, 2), reads(uint64), reads(int64), int64, int64)
+def add_patterns(slots: Ints, ngrams: Words, counts: Ints, first_pattern: int, kind: int) -> int:
     """Add consecutive patterns, each with `counts[i]` of the n-grams. The result means nothing."""
     index, touched = 0, 0
     for number in range(counts.size):
@@ -86,23 +84,23 @@ def add_patterns(
                 # These loads do not wait for each other. Returning their sum keeps them in.
                 for coming in range(index, min(index + _LOOKAHEAD, ngrams.size)):
                     touched += slots[home_of(ngrams[coming], len(slots)), PLACE]
-            place = (first_pattern + number + 1) << 32 | offset << 2 | signed(is_joined)
+            place = (first_pattern + number + 1) << 32 | offset << 3 | kind
             _insert(slots, signed(ngrams[index]), place)
             index += 1
     return touched
 
 
 @helper
-def _is_template(slots: Ints, ngram: int, is_joined: int) -> bool:
-    """Joined patterns repeat the words of lone ones, so they make a template only of their own."""
-    slot, lone, joined = home_of(ngram, len(slots)), 0, 0
+def _is_template(slots: Ints, ngram: int, kind: int) -> bool:
+    """Other kinds repeat the words of lone parts, so each makes a template only of its own."""
+    slot, lone, alike = home_of(ngram, len(slots)), 0, 0
     while slots[slot, PLACE]:
         place = slots[slot, PLACE]
         if slots[slot, HASH] == ngram:
-            joined += place & JOINED
-            lone += 1 - (place & JOINED)
+            lone += place & KIND == LONE
+            alike += place & KIND == kind
         slot = next_slot(slots, slot)
-    return lone > MOST_SHARERS or joined * is_joined > MOST_SHARERS
+    return max(lone, alike) > MOST_SHARERS
 
 
 @kernel(writes(int64, 2), reads(int64), int64, writes(uint64), writes(boolean), writes(int64))
@@ -119,7 +117,7 @@ def finish_table(
         ngram, place = slots[slot, HASH], slots[slot, PLACE]
         if not place:
             continue
-        if _is_template(slots, ngram, place & JOINED):
+        if _is_template(slots, ngram, place & KIND):
             slots[slot, PLACE] = place | TEMPLATE
         else:
             bit_filter[home_of(ngram, bit_filter.size)] |= filter_bits(ngram)

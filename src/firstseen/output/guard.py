@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 from firstseen import corpus
@@ -38,7 +40,8 @@ class Guard:
         url, name = output.url, "the output folder"
         _check_writable(url)
         self._check_clear(url, name, self.own.output if self.own else None)
-        _check_outside(url, name, "the removal log", log)
+        if log:
+            _Places().check_outside(url, name, "the removal log", log)
         if overwrite and (foreign := output.foreign_files()):
             _check_holds_no_index(output, foreign)
             self._check_holds_no_source(url, name)
@@ -95,17 +98,19 @@ class Guard:
             if dataset.removal_log and dataset != self.own:
                 others.append((f"the removal log of dataset {dataset.tag!r}", dataset.removal_log))
         inputs = [("the input, where a retry would take it for more input", i) for i in self.inputs]
+        places = _Places()
         for what, place in [*inputs, *folders, *_indexes_around(url)]:
-            if lies_in(url, place):
+            if places.lies_in(url, place):
                 relation = "is the same as" if lies_in(place, url) else "is inside"
                 raise OutputError(f"{name} {url} {relation} {what}; choose another place")
         for what, place in [*others, *folders]:
-            _check_outside(url, name, what, place)
+            places.check_outside(url, name, what, place)
 
     def _check_holds_no_source(self, url: str, name: str) -> None:
         """This looks at every recorded source, so it is only for a place that is not empty."""
+        places = _Places()
         for tag, source in self._recorded_sources():
-            _check_outside(url, name, f"an input of dataset {tag!r}", source)
+            places.check_outside(url, name, f"an input of dataset {tag!r}", source)
 
     def _recorded_sources(self) -> Iterator[tuple[str, str]]:
         for dataset in self._datasets():
@@ -124,20 +129,33 @@ def taken(url: str) -> OutputError:
 
 def lies_in(url: str, folder: str) -> bool:
     """Whether `url` is `folder` or below it, as spelt or with links followed."""
-    pairs = (url, folder), (corpus.place_of(url), corpus.place_of(folder))
-    return any(f"{inner}/".startswith(f"{outer.rstrip('/')}/") for inner, outer in pairs)
+    return _Places().lies_in(url, folder)
 
 
-def _check_outside(url: str, name: str, what: str, place: str | None) -> None:
-    if place and any(lies_in(step, url) for step in (place, *_links_to(place))):
-        raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
+class _Places:
+    """Compares places. Thousands of them share a few folders, so each is looked at only once."""
 
+    def __init__(self) -> None:
+        self._is_link = cache(os.path.islink)
 
-def _links_to(place: str) -> Iterator[str]:
-    """The folders that hold a link on the way to a place. Emptying one would cut the place off."""
-    if corpus.is_local(place):
-        steps = (Path(place), *Path(place).parents)
-        yield from (str(step.parent) for step in steps if step.is_symlink())
+    def lies_in(self, url: str, folder: str) -> bool:
+        pairs = (url, folder), (self._place_of(url), self._place_of(folder))
+        return any(f"{inner}/".startswith(f"{outer.rstrip('/')}/") for inner, outer in pairs)
+
+    def check_outside(self, url: str, name: str, what: str, place: str) -> None:
+        """Refuse a destination that holds a place, or a link without which it would be cut off."""
+        holders = (os.path.dirname(link) for link in self._links_to(place))
+        if any(self.lies_in(step, url) for step in (place, *holders)):
+            raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
+
+    def _place_of(self, url: str) -> str:
+        is_tidy = os.path.isabs(url) and not url.startswith("//") and url == os.path.normpath(url)
+        return url if is_tidy and not self._links_to(url) else corpus.place_of(url)
+
+    def _links_to(self, place: str) -> list[str]:
+        """The links among a local place and the folders above it."""
+        steps = accumulate(place.split("/"), "{}/{}".format) if corpus.is_local(place) else ()
+        return list(filter(self._is_link, steps))
 
 
 def _indexes_around(url: str) -> Iterator[tuple[str, str]]:

@@ -55,7 +55,8 @@ def table_of(snapshot: Snapshot, datasets: Sequence[Dataset]) -> Ints:
     """A row for each of the first datasets, whose decisions are made."""
     rows = []
     for dataset in datasets:
-        key = Row, dataset.serial, dataset.removals_file, dataset.stale
+        removals = dataset.removals_file
+        key = Row, dataset.serial, removals and removals.name, dataset.stale
         if key not in snapshot.derived:
             snapshot.derived[key] = np.array(_decided_row(snapshot, dataset), np.int64).tobytes()
         rows.append(snapshot.derived[key])

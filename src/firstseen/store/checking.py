@@ -13,24 +13,27 @@ from firstseen.store.snapshot import Snapshot
 LEAST_ALLOWANCE = 32 << 20
 #: A checksum passes over this many bytes in about a tenth of the time that screening a key takes.
 _BYTES_PER_KEY = 24
-_WHOLE = "whole"
 
 
 def affordable(
     snapshot: Snapshot, datasets: Sequence[Dataset], keys: int = 0
 ) -> list[File | Segment]:
     """The files of some datasets to check when screening so many keys, the smallest first."""
-    serials = {dataset.serial for dataset in datasets}
+    # What has been checked before costs nothing.
     found: dict[File, File | Segment] = {
-        file: file for each in datasets for file in (each.units_file, each.removals_file) if file
+        file: file
+        for each in datasets
+        for file in (each.units_file, each.removals_file)
+        if file and file.name not in snapshot.whole
     }
+    serials = {dataset.serial for dataset in datasets}
     for segment in snapshot.manifest.segments:
-        if any(member.serial in serials for member in segment.members):
+        if segment.file.name not in snapshot.whole and any(
+            m.serial in serials for m in segment.members
+        ):
             found[segment.file] = segment
     chosen, left = [], LEAST_ALLOWANCE + _BYTES_PER_KEY * keys
-    # What has been checked before costs nothing.
-    unchecked = (file for file in found if (_WHOLE, file.name) not in snapshot.passed)
-    for file in sorted(unchecked, key=lambda file: file.size):
+    for file in sorted(found, key=lambda file: file.size):
         if (left := left - file.size) >= 0:
             chosen.append(found[file])
     return chosen
@@ -43,7 +46,7 @@ def check_whole(snapshot: Snapshot, files: Sequence[File | Segment]) -> None:
             SegmentReader(snapshot, file).check_blocks()
             file = file.file
         snapshot.checked(file)
-        snapshot.passed.add((_WHOLE, file.name))
+        snapshot.whole.add(file.name)
 
 
 def pinned_and_checked(root: Path) -> Snapshot:

@@ -21,6 +21,8 @@ class Snapshot:
         self._mapped: dict[str, Mapped] = {}
         #: The files and blocks that have passed their checksums.
         self.passed: set[object] = set()
+        #: The names of the files that have passed with all their blocks.
+        self.whole: set[str] = set()
         #: What has been worked out from mapped files, for callers that would do so again and again.
         self.derived: dict[object, Any] = {}
 
@@ -60,7 +62,8 @@ class Snapshot:
     def at(self, manifest: Manifest) -> Snapshot:
         """Another state of the same index. Files never change, so what is known of them holds."""
         other = Snapshot(self.root, manifest)
-        other._mapped, other.passed, other.derived = self._mapped, self.passed, self.derived
+        other._mapped, other.derived = self._mapped, self.derived
+        other.passed, other.whole = self.passed, self.whole
         return other
 
     def updated(self, dataset: Dataset) -> Snapshot:

@@ -56,6 +56,7 @@ def _fates_of_rows(decisions: Decisions) -> tuple[int, int, int]:
     for first, count in decisions.row_windows():
         dropped = decisions.dropped(first, count)
         removed += int(dropped.sum())
-        removed_within += int((dropped & decisions.dropped(first, count, alone=True)).sum())
+        if dropped.any():
+            removed_within += int((dropped & decisions.dropped(first, count, alone=True)).sum())
         cut += int(np.count_nonzero(np.diff(decisions.bounds(first, count)))) - int(dropped.sum())
     return removed, removed_within, cut

@@ -11,6 +11,7 @@ import numpy as np
 
 from firstseen.arrays import Array, Bools, Ints
 from firstseen.corpus import Edit
+from firstseen.corpus.buffers import offsets_from
 from firstseen.engine import windows
 from firstseen.engine.tasks import WINDOW_ITEMS
 from firstseen.methods import method_of
@@ -73,7 +74,7 @@ class Decisions:
 
     def edit(self, first_row: int, count: int) -> Edit:
         """What becomes of consecutive rows."""
-        keep, ranges = ~self.dropped(first_row, count), None
+        keep, ranges = self.kept(first_row, count), None
         if self._spans:
             # One text can have millions of cuts. Room that stays unused costs no memory.
             bounds = self.bounds(first_row, count)
@@ -83,9 +84,33 @@ class Decisions:
                 ranges[filled : filled + len(some)] = some
                 filled += len(some)
             ranges = ranges[:filled]
+        return Edit(keep, ranges)
+
+    def kept(self, first_row: int, count: int) -> Bools:
+        """Which of some rows are written, whole or in part."""
+        keep = ~self.dropped(first_row, count)
         first, last = self.skipped.searchsorted([first_row, first_row + count])
         keep[self.skipped[first:last] - first_row] = False
-        return Edit(keep, ranges)
+        return keep
+
+    def bytes_cut(self, first_row: int, sizes: Ints) -> Ints:
+        """What the cuts take from consecutive rows, whose texts have these sizes."""
+        lost = np.zeros(sizes.size, np.int64)
+        if self._method.spans_overlap:
+            cuts = self._merged(first_row, sizes.size)
+            np.add.at(lost, cuts.rows, cuts.ends - cuts.starts)
+        elif self._spans:
+            # Lines do not overlap, so their lengths add up, without the work of merging them.
+            bounds, spans = self.bounds(first_row, sizes.size), self._spans["spans"]
+            removed = self.removed[bounds[0] : bounds[-1]]
+            for window in windows(removed.size):
+                starts, ends = spans.take(removed[window], axis=0).T
+                totals = offsets_from(ends + 1 - starts)  # A line takes its line feed with it.
+                lost += np.diff(totals.take(bounds - bounds[0] - window.start, mode="clip"))
+            losing = np.flatnonzero(lost)
+            last_ends = spans[self.removed[bounds[losing + 1] - 1], 1]
+            lost[losing] -= last_ends == sizes[losing]  # A text's last line may have none.
+        return lost
 
     def dropped(self, first_row: int, count: int, *, alone: bool = False) -> Bools:
         """Which of some rows go whole; or with `alone`, would by their `within` removals."""

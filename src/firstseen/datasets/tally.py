@@ -42,11 +42,8 @@ def _sizes(decisions: Decisions) -> tuple[int | None, int | None]:
     total = kept = 0
     for first, count in decisions.row_windows():
         sizes = decisions.text_bytes[first : first + count].astype(np.int64)
-        edit = decisions.edit(first, count)
-        total, kept = total + int(sizes.sum()), kept + int(sizes[edit.keep].sum())
-        if edit.cuts is not None:
-            rows, starts, ends = edit.cuts.T
-            kept -= int((np.minimum(ends, sizes[rows]) - starts).sum())
+        left = sizes - decisions.bytes_cut(first, sizes)
+        total, kept = total + int(sizes.sum()), kept + int(left[decisions.kept(first, count)].sum())
     return total, kept
 
 

@@ -119,13 +119,15 @@ def flagged(bench: Bench, paths: dict[str, Path], files: dict[str, list[Path]]) 
     rows = []
     for name, given in inputs.items():
         place = bench.results_path(f"decontamination-{name}")
-        report = decontaminate(
-            given,
-            against,
-            text_column="text" if name in files else _BOTH,
-            report=place.with_suffix(".html"),
-            matches=place.with_suffix(".jsonl"),
-        )
+        with bench.scratch() as folder:  # Without an earlier run's record, nothing is skipped.
+            report = decontaminate(
+                given,
+                against,
+                text_column="text" if name in files else _BOTH,
+                report=place.with_suffix(".html"),
+                matches=place.with_suffix(".jsonl"),
+                scratch=folder,
+            )
         rows.append({"Corpus": name, "Documents": report.documents, "Flagged": report.removed})
     bench.report("flagged", f"Against all four benchmarks; the reports are in {place.parent}", rows)
     rows = [

@@ -23,6 +23,7 @@ import sys
 import tempfile
 import typing
 from contextlib import chdir, redirect_stdout
+from pathlib import Path
 
 import typer
 
@@ -54,6 +55,11 @@ clusters --index fuzzy
 report --index fuzzy --output report.html
 status --index fuzzy
 verify --index fuzzy
+annotate --index fuzzy --dataset a --output annotated
+decontaminate a --against b --output checked
+run recipe.toml
+warmup
+prioritize b 0 --index fuzzy
 protect a --index fuzzy
 unprotect a --index fuzzy
 withdraw a --index fuzzy --purge-output
@@ -202,6 +208,8 @@ def _printed_fields():
     text = page(1, lines=12)
     write("a/part.jsonl", [text, text, edited(text, 1), page(2), edited(page(2), 1, words=3)])
     write("b/part.jsonl", [{"id": "twice", "text": edited(text, seed)} for seed in (2, 3)])
+    recipe = 'output = "corpus"\n[[datasets]]\ntag = "a"\ninputs = "a"\n[[steps]]\nmethod = "exact"'
+    Path("recipe.toml").write_text(recipe)
     facts = {}
     for line in COMMANDS.strip().splitlines():
         words = [edited(text, 4) if word == "TEXT" else word for word in line.split()]

@@ -63,7 +63,7 @@ _FORMS: dict[str, tuple[tuple[str, ...], Callable[[str, random.Random], str]]] =
     "The answer alone": (("answer",), lambda text, _: text),
     "Rewrapped": (_BOTH, lambda text, _: textwrap.fill(text, 40, break_long_words=False)),
     "Other case, spaces for punctuation": (_BOTH, _plain),
-    "Other case, punctuation deleted": (_BOTH, _squeezed),
+    "Other case, punctuation deleted, symbols left": (_BOTH, _squeezed),
     "Other case, spaces for all signs": (_BOTH, _spaced),
     "Other case, all ASCII signs deleted": (_BOTH, _stripped),
     "One word in 25 changed": (_BOTH, _changed),

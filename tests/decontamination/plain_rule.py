@@ -96,6 +96,7 @@ class PlainRule:
             covered = self._covered({ngram: counted[ngram] for ngram in latest})
             if covered > best:
                 best, stretch = covered, words[min(latest.values()) : end]
-        if best >= self.min_words and best / self._covered(counted) >= self.min_share:
+        needed = (1 + self.min_share) / 2 if part.kind.startswith("signs") else self.min_share
+        if best >= self.min_words and best / self._covered(counted) >= needed:
             return Match(part.column, best / self._covered(counted), stretch)
         return None

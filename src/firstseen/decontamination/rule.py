@@ -39,6 +39,11 @@ class Rule:
         object.__setattr__(self, "min_share", float(self.min_share))
 
     @property
+    def min_share_without_signs(self) -> float:
+        """Halfway to 1. Such a part has lost words, so a chance match covers more of it."""
+        return (1 + self.min_share) / 2
+
+    @property
     def shortest_part(self) -> int:
         """The fewest words that can be looked for."""
         return max(self.min_words, self.ngram)

@@ -66,7 +66,7 @@ class Scanner:
         row, finds = 0, [space.finds[:0]]
         while row < len(texts):
             row, count, hits_needed = scan_texts(
-                slices, row, *shingling, self._lookup, space, rule.min_words, rule.min_share
+                slices, row, *shingling, self._lookup, space, rule.min_words
             )
             finds.append(space.finds[:count].copy())
             if hits_needed:

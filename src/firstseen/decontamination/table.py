@@ -113,6 +113,9 @@ def _build(table: Table, room: Room) -> tuple[list[int], str]:
         # For each pattern:
         "words": words[is_first],
         "counted_words": counted_words,
+        "min_shares": np.where(
+            is_as_written[is_first], rule.min_share, rule.min_share_without_signs
+        ),
         "first_ngrams": first_ngrams,
         "first_holders": offsets_from(np.bincount(patterns)),
         # For each n-gram of each pattern:

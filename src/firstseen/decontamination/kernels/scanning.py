@@ -43,12 +43,13 @@ FIND_COLUMNS = 5
 
 
 class Lookup(NamedTuple):
-    """What the scan needs of the table. The last two have an entry for each pattern."""
+    """What the scan needs of the table. The last three have an entry for each pattern."""
 
     bit_filter: Words
     slots: Ints
     words: Ints
     counted_words: Ints
+    min_shares: Array
 
 
 class ScanSpace(NamedTuple):
@@ -61,7 +62,9 @@ class ScanSpace(NamedTuple):
     word_counts: Array  # how many of those n-grams cover each of its words
 
 
-_LOOKUP = types.NamedTuple((reads(uint64), reads(int64, 2), reads(int64), reads(int64)), Lookup)
+_LOOKUP = types.NamedTuple(
+    (reads(uint64), reads(int64, 2), reads(int64), reads(int64), reads(float64)), Lookup
+)
 _SCAN_SPACE = types.NamedTuple(
     (writes(uint32, 2), writes(int64, 2), writes(uint32), writes(uint32), writes(uint32)), ScanSpace
 )
@@ -160,7 +163,7 @@ def _best_stretch(scan: ScanSpace, first_hit: int, size: int, longest: int) -> t
     return best
 
 
-@kernel(SLICES, int64, SHINGLING, RULES, SHINGLING_SPACE, _LOOKUP, _SCAN_SPACE, int64, float64)
+@kernel(SLICES, int64, SHINGLING, RULES, SHINGLING_SPACE, _LOOKUP, _SCAN_SPACE, int64)
 def scan_texts(
     texts: Slices,
     first_row: int,
@@ -170,7 +173,6 @@ def scan_texts(
     lookup: Lookup,
     scan: ScanSpace,
     min_words: int,
-    min_share: float,
 ) -> tuple[int, int, int]:
     """Scan texts from `first_row` on, until they end or a buffer is full.
 
@@ -193,7 +195,8 @@ def scan_texts(
             scan.last_hits[pattern] = 0
             longest = 2 * lookup.words[pattern] + SLACK_WORDS
             covered, first, last = _best_stretch(scan, hit, shingling.size, longest)
-            if covered >= min_words and covered / lookup.counted_words[pattern] >= min_share:
+            share = covered / lookup.counted_words[pattern]
+            if covered >= min_words and share >= lookup.min_shares[pattern]:
                 for column, value in enumerate((row, pattern, covered, first, last)):
                     finds[found, column] = value
                 found += 1

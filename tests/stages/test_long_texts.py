@@ -81,3 +81,10 @@ def test_a_text_beyond_the_budget_is_refused_with_a_budget_that_does(tmp_path):
         firstseen.dedup(source, memory="64MiB", **options)
     needed = re.search(r"--memory (\S+)", str(refusal.value))[1]
     assert firstseen.dedup(source, memory=needed, **options).kept == 1
+
+
+@pytest.mark.parametrize("method", ["paragraph", "passage"])
+def test_a_budget_can_be_checked_where_the_name_tells_no_format(tmp_path, method):
+    source = write(tmp_path / "a.jsonl", [page(1, lines=12)] * 2).rename(tmp_path / "000000_0")
+    options = {"format": "jsonl", "method": method, "memory": "256MiB"}
+    assert firstseen.dedup(source, output=tmp_path / "out", **options).kept == 1

@@ -119,7 +119,7 @@ def _sketch(
     take_stored = stored.open() if stored else lambda _: None
 
     def parts_of(batch: Batch) -> Iterator[tuple[Batch, Sketch]]:
-        check_fits(batch, copy.source.url, settings, limit_bytes)
+        check_fits(batch, copy.source.url, reading, settings, limit_bytes)
         yield from sketched_parts(batch, settings, take_stored)
         advance(batch.stored_bytes, len(batch.texts))
 

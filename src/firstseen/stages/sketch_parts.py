@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from firstseen.corpus import Batch
+from firstseen.corpus import Batch, Reading
 from firstseen.corpus.buffers import lengths_of
 from firstseen.corpus.formats import format_of
 from firstseen.engine.budget import PROCESS_BYTES
@@ -27,12 +27,16 @@ _COPIES_IN_JSONL, _COPIES_IN_TABLE = 3, 9
 _SPARE_BYTES = PROCESS_BYTES - 120_000_000
 
 
-def check_fits(batch: Batch, url: str, settings: Settings, limit_bytes: int | None) -> None:
+def check_fits(
+    batch: Batch, url: str, reading: Reading, settings: Settings, limit_bytes: int | None
+) -> None:
     """Refuse a text that could not be cut within a budget that the user has set."""
     if limit_bytes is None or not method_of(settings).has_spans:
         return
     longest = int(lengths_of(batch.texts).max(initial=0))
-    copies = _COPIES_IN_JSONL if format_of(url).name == "jsonl" else _COPIES_IN_TABLE
+    copies = (
+        _COPIES_IN_JSONL if format_of(url, reading.format).name == "jsonl" else _COPIES_IN_TABLE
+    )
     if (needed := copies * longest - _SPARE_BYTES) > limit_bytes:
         raise SettingsError(
             f"{url} has a text of {longest / 1e6:.0f} MB, which is too long for the memory budget; "

@@ -22,8 +22,8 @@ _DESCRIPTION_KEYS = {STATE: "_data_files", INFO: "features", SPLITS: "splits"}
 _MAX_DESCRIPTION_BYTES = 64 << 20
 
 #: An array on the first line is a mere bad record of JSON Lines if an object follows it.
-_ARRAY_START = re.compile(rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]')
-_INDENTED_START = re.compile(rb'\s*\{\s*\n\s*"')
+ARRAY_START = re.compile(rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]')
+INDENTED_START = re.compile(rb'\s*\{\s*\n\s*"')
 _HEAD_BYTES = 4096
 
 
@@ -56,12 +56,12 @@ def features_of(pieces: Iterable[Piece], reading: Reading) -> set[str]:
 
 def is_array(head: bytes) -> bool:
     """Whether a file that starts like this holds one JSON array."""
-    return bool(_ARRAY_START.match(head[:_HEAD_BYTES]))
+    return bool(ARRAY_START.match(head[:_HEAD_BYTES]))
 
 
 def is_indented(head: bytes) -> bool:
     """Whether a file starts with a JSON object that is spread over several lines."""
-    return bool(_INDENTED_START.match(head))
+    return bool(INDENTED_START.match(head))
 
 
 def description_at(url: str) -> dict[str, Any] | None:

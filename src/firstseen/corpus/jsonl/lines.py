@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from firstseen.arrays import Bytes, Ints
 from firstseen.corpus.compression import DAMAGE, Reader, decompressed
+from firstseen.corpus.contents import ARRAY_START, INDENTED_START
 from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, codec_of
 from firstseen.corpus.jsonl.kernels import LINE, find_records
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES, MEND_OR_SKIP
@@ -31,11 +32,10 @@ _NOT_LINES = {
         "compressed or Parquet data, not text; give the name the ending of its format"
     ),
     rb".*\}\r\{": "text whose lines end in CR alone; convert it, for example with tr '\\r' '\\n'",
-    # An array on the first line is a mere bad record if an object follows it.
-    rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]': (
+    ARRAY_START.pattern: (
         "a JSON array, not JSON Lines; name the file .json, or write one object per line"
     ),
-    rb'\s*\{\s*\n\s*"': (
+    INDENTED_START.pattern: (
         "JSON spread over several lines; write one object per line, for example with jq -c ."
     ),
 }

@@ -25,7 +25,7 @@ from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
-from firstseen.corpus.text_files.writing import Part, write_parts
+from firstseen.corpus.text_files.writing import Part, spelt, write_parts
 from firstseen.crew import Job
 from firstseen.errors import InputError
 
@@ -109,9 +109,7 @@ def _with_members(lines: pa.Buffer, columns: pa.RecordBatch) -> pa.Buffer:
     """Records, each with its row of `columns` before its closing brace."""
     parts: list[pa.Array | bytes] = []
     for name, values in zip(columns.schema.names, columns.columns, strict=True):
-        # Arrow spells booleans and integers as JSON does.
-        spelt = values.cast(pa.large_string()).fill_null("null").cast(pa.large_binary())
-        parts += [f",{json.dumps(name)}:".encode(), spelt]
+        parts += [f",{json.dumps(name)}:".encode(), spelt(values, null="null")]
     members = concatenated(*parts)
     offsets, added = offsets_of(members), np.frombuffer(members.buffers()[2], np.uint8)
     longer = pa.allocate_buffer(len(lines) + offsets[-1])

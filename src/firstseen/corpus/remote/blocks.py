@@ -89,6 +89,7 @@ class Blocks:
     def close(self) -> None:
         """Let go of the blocks now, and not at a garbage collection."""
         self._held.clear()
+        self._last = 0, memoryview(b"")
 
     def _fetch(self, start: int, end: int) -> memoryview:
         data = self._remote.fetch(self._entry, start, end)

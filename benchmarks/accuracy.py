@@ -22,8 +22,8 @@ from benchmarks import corpora
 from benchmarks.harness import Bench, Row, require
 from benchmarks.jaccard import best_earlier
 from firstseen import Settings
-from firstseen.arrays import Bools
-from firstseen.sketch import shingle_hashes
+from firstseen.methods.sketch import shingle_hashes
+from firstseen.runtime.arrays import Bools
 
 FLOOR = 0.6
 RANGES = {"J ≥ 0.9": (0.9, np.inf), "0.8 to 0.9": (0.8, 0.9), "0.7 to 0.8": (0.7, 0.8)}

@@ -20,8 +20,8 @@ from benchmarks import lsh, stream
 from benchmarks.harness import Bench, Row, require, timed
 from benchmarks.puffer import NumpyIndex
 from firstseen import Index, Settings
-from firstseen.arrays import Bools, Words
-from firstseen.cores import usable_cpus
+from firstseen.runtime.arrays import Bools, Words
+from firstseen.runtime.cores import usable_cpus
 
 BANDS = 16
 OURS = "`ingest_keys`"

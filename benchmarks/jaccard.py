@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from firstseen.arrays import Bools, Ints, Words
+from firstseen.runtime.arrays import Bools, Ints, Words
 
 _BUCKET_BITS = 25
 

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 from benchmarks import corpora
 from benchmarks.harness import Bench, Row, require, sync
 from firstseen import Index
-from firstseen.datasets.records import load_outputs
-from firstseen.reports import FileRecord
+from firstseen.commands.reports import FileRecord
+from firstseen.store.datasets.records import load_outputs
 from firstseen.store.folder import read_manifest
 from firstseen.store.snapshot import Snapshot
 

@@ -21,7 +21,7 @@ from datasketch import LeanMinHash, MinHashLSH, MinHashLSHBloom
 from benchmarks import stream
 from benchmarks.harness import Bench, Row, log, require, timed
 from firstseen import Index, Settings
-from firstseen.arrays import Bools, Words
+from firstseen.runtime.arrays import Bools, Words
 
 SLOTS, BANDS, RELEASES = 128, 16, 4
 WORDS = SLOTS // 2  # A slot has 32 bits.

@@ -19,8 +19,8 @@ from benchmarks import corpora, ingest
 from benchmarks.corpora import Releases
 from benchmarks.harness import Bench, Row, timed
 from firstseen import Index, Settings
-from firstseen.arrays import Array, Bools, Ints
-from firstseen.cores import usable_cpus
+from firstseen.runtime.arrays import Array, Bools, Ints
+from firstseen.runtime.cores import usable_cpus
 
 REPEAT_BYTES = 500
 SETTINGS = Settings.preset(method="passage")

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import sync
-from firstseen.arrays import Bools, Words
+from firstseen.runtime.arrays import Bools, Words
 
 FANOUT = 4
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen import Index, Settings
-from firstseen.arrays import Bools, Words
+from firstseen.runtime.arrays import Bools, Words
 
 PERIOD = 5
 _WORDS_PER_TEXT = 12

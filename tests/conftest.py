@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from firstseen import cli
-from firstseen.operations.warmup import warmup
+from firstseen.commands.warmup import warmup
 
 #: Files that `make check` leaves out. They start first, longest first, so the workers end together.
 SLOW = [

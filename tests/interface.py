@@ -33,7 +33,7 @@ from kit import edited, page, write
 
 PUBLIC_MODULES = ["firstseen", "firstseen.transforms"]
 #: Their classes are only given back, so their constructors are not public.
-RESULT_MODULES = ["firstseen.reports", "firstseen.insight.results"]
+RESULT_MODULES = ["firstseen.commands.reports", "firstseen.commands.insight.results"]
 
 #: Each is run with --json. Together they fill every list that a command can print.
 COMMANDS = """

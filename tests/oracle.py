@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from firstseen.methods import sketch_texts
-from firstseen.sketch.signs import sign_hashes
-from firstseen.sketch.texts import slices_of
+from firstseen.methods.sketch.signs import sign_hashes
+from firstseen.methods.sketch.texts import slices_of
 from sketch.twin_passages import passages
 
 

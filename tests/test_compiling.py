@@ -7,12 +7,12 @@ import sys
 
 import pytest
 
-from firstseen.cores import usable_cpus
-from firstseen.jit import cache
+from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.jit import cache
 
 TOY = """
 from numba import int64
-from firstseen.jit import kernel
+from firstseen.runtime.jit import kernel
 
 @kernel(int64)
 def double(number):
@@ -127,7 +127,7 @@ def test_an_edit_to_an_imported_module_changes_the_digest(tmp_path, monkeypatch)
 def test_warmup_finds_every_kernel_in_the_source():
     declared = sum(path.read_text().count("\n@kernel(") for path in cache.PACKAGE.rglob("*.py"))
     script = """
-from firstseen.operations.warmup import warmup
+from firstseen.commands.warmup import warmup
 print(warmup().kernels, warmup().compiled)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)

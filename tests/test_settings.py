@@ -1,8 +1,8 @@
 import pytest
 
 from firstseen import Settings, SettingsError
-from firstseen.engine.resources import parse_size, share_out
-from firstseen.settings import Choice, slots_to_agree
+from firstseen.methods.settings import Choice, slots_to_agree
+from firstseen.runtime.engine.resources import parse_size, share_out
 
 
 def test_presets():

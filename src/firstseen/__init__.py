@@ -3,7 +3,9 @@
 Importing this package is quick: NumPy, Arrow and the kernels load when they are first needed.
 """
 
-from firstseen.decontamination.api import decontaminate
+from firstseen.commands.decontamination.api import decontaminate
+from firstseen.commands.recipes.api import run
+from firstseen.commands.warmup import warmup
 from firstseen.errors import (
     DatasetError,
     FirstseenError,
@@ -15,9 +17,7 @@ from firstseen.errors import (
 )
 from firstseen.functions import attributes, band_keys, dedup, find_duplicates
 from firstseen.index import Index
-from firstseen.operations.warmup import warmup
-from firstseen.recipes.api import run
-from firstseen.settings import Settings
+from firstseen.methods.settings import Settings
 from firstseen.version import __version__
 
 __all__ = [

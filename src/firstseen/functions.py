@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from firstseen.commands.reports import AttributesReport, IngestReport
 from firstseen.corpus import Reading
 from firstseen.errors import SettingsError
 from firstseen.methods import ATTRIBUTE_KINDS, method_of
-from firstseen.operations.common.request import (
+from firstseen.methods.settings import Choice, Settings
+from firstseen.pipeline.request import (
     Location,
     Options,
     location,
     request_for,
     split_options,
 )
-from firstseen.reports import AttributesReport, IngestReport
-from firstseen.settings import Choice, Settings
 from firstseen.store.folder import local_path
 
 if TYPE_CHECKING:
-    from firstseen.arrays import Words
-    from firstseen.frames.duplicates import Duplicates
-    from firstseen.sketch.texts import Texts
+    from firstseen.commands.frames.duplicates import Duplicates
+    from firstseen.methods.sketch.texts import Texts
+    from firstseen.runtime.arrays import Words
 
 
 def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
@@ -37,7 +37,7 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
     """
     import numpy as np
 
-    from firstseen.sketch.texts import text_chunks
+    from firstseen.methods.sketch.texts import text_chunks
 
     settings = Choice(settings, None, {}).for_new_index()
     method = method_of(settings)
@@ -69,7 +69,7 @@ def find_duplicates(
 
     The other arguments are those of `Index.ingest`.
     """
-    from firstseen.frames.finding import find_duplicates
+    from firstseen.commands.frames.finding import find_duplicates
 
     choice, resources = split_options(settings, options)
     reading = Reading.parse(text_column, None, keep_by, on_error)
@@ -109,8 +109,8 @@ def dedup(
 
     The other arguments are those of `Index.ingest`.
     """
+    from firstseen.commands.dedup import dedup
     from firstseen.corpus import Reading
-    from firstseen.operations.dedup import dedup
 
     if order not in ("paths", "arguments"):
         raise SettingsError(f"order must be paths or arguments, not {order!r}")
@@ -130,7 +130,7 @@ def dedup(
     )
     if report is None:
         return dedup(request)
-    from firstseen.insight.report.of_dedup import dedup_with_report
+    from firstseen.commands.insight.report.of_dedup import dedup_with_report
 
     return dedup_with_report(request, location(report))
 
@@ -160,7 +160,7 @@ def attributes(
 
     The other arguments are those of `dedup`.
     """
-    from firstseen.operations.attributes import attributes
+    from firstseen.commands.attributes import attributes
 
     if kind not in ATTRIBUTE_KINDS:
         raise SettingsError(f"unknown kind {kind!r}; choose from {', '.join(ATTRIBUTE_KINDS)}")

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from firstseen.corpus import Reading
-from firstseen.engine import Resources
-from firstseen.operations.common.request import Location, Options, location, locations, request_for
-from firstseen.reports import (
+from firstseen.commands.reports import (
     CompactReport,
     IngestReport,
     KeysReport,
@@ -19,14 +16,17 @@ from firstseen.reports import (
     VerifyReport,
     WithdrawReport,
 )
-from firstseen.settings import Settings
+from firstseen.corpus import Reading
+from firstseen.methods.settings import Settings
+from firstseen.pipeline.request import Location, Options, location, locations, request_for
+from firstseen.runtime.engine import Resources
 from firstseen.store import folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.insight.annotate import AnnotateReport
-    from firstseen.insight.results import Explanation
+    from firstseen.commands.insight.annotate import AnnotateReport
+    from firstseen.commands.insight.results import Explanation
     from firstseen.store.snapshot import Snapshot
 
 
@@ -113,7 +113,7 @@ class Index:
             settings: Those of a new index. An index that exists must have them already.
             options: Also `preset` and single settings, such as `threshold=0.8`, in the same way.
         """
-        from firstseen.operations.ingest import ingest
+        from firstseen.commands.ingest import ingest
 
         request = request_for(
             inputs,
@@ -151,7 +151,7 @@ class Index:
             keys: Integers of shape (documents, bands). Every 64-bit value is a key, zero too.
             keyed: One bool per document. Those that are False have no keys, and are kept.
         """
-        from firstseen.operations.keys import ingest_keys
+        from firstseen.commands.keys import ingest_keys
 
         return ingest_keys(
             self.path,
@@ -181,7 +181,7 @@ class Index:
             purge_output: Delete its output files, if they are still the ones that it wrote.
             outputs: Folders to which datasets' outputs have moved, or the parents of those.
         """
-        from firstseen.operations.withdraw import withdraw
+        from firstseen.commands.withdraw import withdraw
 
         return withdraw(self.path, dataset, lazy, purge_output, locations(outputs), resources)
 
@@ -207,7 +207,7 @@ class Index:
             listed: How many changes to list for each dataset. All are counted.
             rule: Move the index to this rule first, which makes every dataset stale.
         """
-        from firstseen.operations.refresh import RefreshRequest, refresh
+        from firstseen.commands.refresh import RefreshRequest, refresh
 
         request = RefreshRequest(dry_run, locations(sources), locations(outputs), listed, rule)
         return refresh(self.path, request, resources)
@@ -216,19 +216,19 @@ class Index:
         self, dataset: str, priority: int, **resources: Unpack[Resources]
     ) -> PrioritizeReport:
         """Move a dataset in the order: higher priorities come first. Then call `refresh`."""
-        from firstseen.operations.upkeep import prioritize
+        from firstseen.commands.upkeep import prioritize
 
         return prioritize(self.path, dataset, priority, resources)
 
     def protect(self, dataset: str, **resources: Unpack[Resources]) -> None:
         """Keep a dataset in a segment of its own, so that withdrawing it rewrites nothing."""
-        from firstseen.operations.upkeep import set_protected
+        from firstseen.commands.upkeep import set_protected
 
         set_protected(self.path, dataset, True, resources)
 
     def unprotect(self, dataset: str) -> None:
         """Let later merges take a dataset in."""
-        from firstseen.operations.upkeep import set_protected
+        from firstseen.commands.upkeep import set_protected
 
         set_protected(self.path, dataset, False, {})
 
@@ -241,19 +241,19 @@ class Index:
             full: Merge everything that is not protected into one segment.
             fanout: From now on, merge this many segments at a time.
         """
-        from firstseen.operations.upkeep import compact
+        from firstseen.commands.upkeep import compact
 
         return compact(self.path, full, fanout, resources)
 
     def verify(self, **resources: Unpack[Resources]) -> VerifyReport:
         """Read the whole index. Damage is named in the report, not raised."""
-        from firstseen.operations.verify import verify
+        from firstseen.commands.verify import verify
 
         return verify(self.path, resources)
 
     def status(self) -> Status:
         """The datasets, segments and history."""
-        from firstseen.operations.status import status
+        from firstseen.commands.status import status
 
         return status(self.path)
 
@@ -270,7 +270,7 @@ class Index:
             A row per text, or per line for the `paragraph` method: `row` (the text's number),
             `seen`, and the removal log's `match_...` and `similarity`, null where it is not seen.
         """
-        from firstseen.insight.lookup import lookup
+        from firstseen.commands.insight.lookup import lookup
 
         return lookup(self._snapshot(), texts, groups, text_column)
 
@@ -287,13 +287,13 @@ class Index:
 
         Of several documents with one id, the first is explained and the others are listed.
         """
-        from firstseen.insight.explain import explain
+        from firstseen.commands.insight.explain import explain
 
         return explain(self.path, dataset, id, file, row, resources)
 
     def removals(self, dataset: str | None = None) -> pa.RecordBatchReader:
         """The recorded removal log of one dataset or of all, with one more column, `stale`."""
-        from firstseen.insight.removals import removals
+        from firstseen.commands.insight.removals import removals
         from firstseen.store.snapshot import Snapshot
 
         return removals(Snapshot.pinned(self.path), dataset)
@@ -305,8 +305,8 @@ class Index:
 
         The kept document counts as one. Stale datasets count as they will after `refresh`.
         """
-        from firstseen.insight.clusters import Clusters
-        from firstseen.insight.view import open_view
+        from firstseen.commands.insight.clusters import Clusters
+        from firstseen.commands.insight.view import open_view
 
         with open_view(self.path, resources) as view:
             return Clusters(view).copies(dataset)
@@ -331,7 +331,7 @@ class Index:
             sources: Folders to which the dataset's sources have moved, or the parents of those.
             overwrite: Delete whatever else is in `output`.
         """
-        from firstseen.insight.annotate import annotate
+        from firstseen.commands.insight.annotate import annotate
 
         return annotate(
             self.path,
@@ -345,7 +345,7 @@ class Index:
 
     def _snapshot(self) -> Snapshot:
         """The last commit, opened again only if there has been another."""
-        from firstseen.insight.view import open_view
+        from firstseen.commands.insight.view import open_view
 
         commit, opened = folder.manifest_bytes(self.path), self._opened
         if opened is None or opened[0] != commit:

@@ -11,9 +11,9 @@ from typing import ClassVar, TypeVar
 import pyarrow as pa
 
 from firstseen.errors import InputError, SettingsError
-from firstseen.settings import MAX_SHINGLE_SIZE, MAX_SLOTS, Settings, check_whole
-from firstseen.sketch import columns
-from firstseen.sketch.stages import clean_texts
+from firstseen.methods.settings import MAX_SHINGLE_SIZE, MAX_SLOTS, Settings, check_whole
+from firstseen.methods.sketch import columns
+from firstseen.methods.sketch.stages import clean_texts
 
 __all__ = [
     "CleanText",

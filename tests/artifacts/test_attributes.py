@@ -8,8 +8,8 @@ import pytest
 
 import firstseen
 from firstseen import Index, InputError, OutputError, Settings, SettingsError
-from firstseen.output.publishing import Output
-from firstseen.stages import sketch_parts
+from firstseen.pipeline.indexing import sketch_parts
+from firstseen.pipeline.output.publishing import Output
 from kit import overlapping, page, rows_in, tree, write
 
 

@@ -10,8 +10,9 @@ import sys
 import pytest
 import typer.main
 
-from firstseen import Index, Settings, progress
+from firstseen import Index, Settings
 from firstseen.cli import app
+from firstseen.runtime import progress
 from kit import COMMAND, cli, page, rows_in, texts_in, tree, write
 
 INGEST = ["ingest", "--index", "index", "--dataset"]

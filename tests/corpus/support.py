@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from firstseen import corpus
 from firstseen.corpus import Edit, Reading
 from firstseen.corpus.compression import zstd
-from firstseen.engine import Task, open_engine
+from firstseen.runtime.engine import Task, open_engine
 
 #: By file name suffix, modules with `compress` and `decompress`.
 CODECS = {".gz": gzip, ".zst": zstd, ".zstd": zstd, ".bz2": bz2, ".xz": lzma}

@@ -11,7 +11,7 @@ import pytest
 import firstseen
 from firstseen import Index, OutputError
 from firstseen.corpus.remote.schemes import remote_at
-from firstseen.output.folders import folder_at
+from firstseen.pipeline.output.folders import folder_at
 
 from .support import command, jsonl, noise, parquet, save, snapshot
 

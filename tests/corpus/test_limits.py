@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from firstseen.commands.warmup import warmup
 from firstseen.corpus.compression import zstd
 from firstseen.corpus.model import MAX_RECORD_BYTES
 from firstseen.errors import InputError
-from firstseen.operations.warmup import warmup
 
 from .support import parquet, problems, rewritten, save, texts
 
@@ -24,7 +24,7 @@ import json, os, re, sys
 import numpy as np
 from firstseen import corpus
 from firstseen.errors import InputError
-from firstseen.jit.kernels import DECLARED
+from firstseen.runtime.jit.kernels import DECLARED
 
 def status(name):
     return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])

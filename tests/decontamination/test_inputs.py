@@ -12,7 +12,7 @@ import pytest
 
 import kit
 from firstseen import InputError, SettingsError, decontaminate
-from firstseen.decontamination import items
+from firstseen.commands.decontamination import items
 from s3_server import s3, s3_server  # noqa: F401
 
 

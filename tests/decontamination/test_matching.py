@@ -10,7 +10,7 @@ import kit
 from decontamination.plain_rule import SIGN, PlainRule, words_of
 from firstseen import decontaminate
 from firstseen.corpus import reading
-from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
+from firstseen.methods.sketch.kernels.cleaning import CHUNK_BYTES
 
 WORDS = [*kit.VOCABULARY[:40], "Straße", "cafe\u0301", "caf\u00e9", "ΣΟΦΟΣ", "x+y", "\U0001f600"]
 WORDS += ["東京", "の", "ไทย", "a" * 40, "f(x)", "==", "$5", "a[i]+=1"]

@@ -8,7 +8,7 @@ import pytest
 
 import kit
 from firstseen import InputError, OutputError, decontaminate
-from firstseen.decontamination.step import record_in
+from firstseen.commands.decontamination.step import record_in
 from operations.faulty_disk import Crash, FaultyDisk, image_of, restore
 
 PLACES = {"output": "out", "matches": "m.jsonl", "items": "i.parquet", "report": "r.html"}

@@ -8,9 +8,9 @@ from functools import partial
 
 import pytest
 
-from firstseen import crew
-from firstseen.crew import Job, spread
-from firstseen.engine import Task, open_engine
+from firstseen.runtime import crew
+from firstseen.runtime.crew import Job, spread
+from firstseen.runtime.engine import Task, open_engine
 
 PATIENCE_SECONDS = 60
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kit
-from firstseen.insight import diffs
-from firstseen.insight.diffs import excerpt, word_diff
+from firstseen.commands.insight import diffs
+from firstseen.commands.insight.diffs import excerpt, word_diff
 
 
 def changes(old, new):

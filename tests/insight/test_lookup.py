@@ -6,7 +6,7 @@ import pytest
 import kit
 import oracle
 from firstseen import Index, InputError, Settings, SettingsError
-from firstseen.insight import lookup
+from firstseen.commands.insight import lookup
 
 SETTINGS = {
     "verified": Settings(),

@@ -1,6 +1,6 @@
 import pytest
 
-from firstseen.stages import sketch_parts
+from firstseen.pipeline.indexing import sketch_parts
 from operations.support import Site
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for `firstseen.disk` that fails on request and knows what has been synced.
+"""A stand-in for `firstseen.runtime.disk` that fails on request and knows what has been synced.
 
 An image is a folder's contents: a dictionary from relative paths to bytes, or to None for a folder.
 """
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from firstseen import disk
+from firstseen.runtime import disk
 
 
 class Crash(BaseException):

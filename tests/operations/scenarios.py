@@ -4,9 +4,9 @@ import pytest
 import xxhash
 from msgspec import structs
 
-from firstseen.datasets.records import load_outputs
 from firstseen.errors import DatasetError
 from firstseen.store import folder
+from firstseen.store.datasets.records import load_outputs
 from firstseen.store.snapshot import Snapshot
 from kit import page, texts_in, tree, write
 from operations.faulty_disk import FaultyDisk, image_of, restore

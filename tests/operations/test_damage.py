@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from firstseen import Index
 from firstseen.errors import FirstseenError, IndexDamagedError
-from firstseen.store import arrayfile, folder, manifest_file, segment
-from firstseen.store.arrayfile import Mapped
+from firstseen.runtime import arrayfile
+from firstseen.runtime.arrayfile import Mapped
+from firstseen.store import folder, manifest_file, segment
 from firstseen.store.snapshot import seal
 from kit import tree
 from operations.support import Site

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from firstseen import FirstseenError, Index, IndexDamagedError
+from firstseen.runtime.arrayfile import Mapped
 from firstseen.store import checking
-from firstseen.store.arrayfile import Mapped
 from kit import drifting, overlapping, page, tree, write
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import firstseen
 import oracle
 from firstseen import Index, Settings, corpus
-from firstseen.stages import run
+from firstseen.pipeline import run
 from kit import VOCABULARY, drifting, edited, overlapping, page, rows_in, texts_in, write
 
 VARIETIES = [

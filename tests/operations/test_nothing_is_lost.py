@@ -11,9 +11,10 @@ from contextlib import suppress
 import pytest
 
 import firstseen
-from firstseen import FirstseenError, Index, OutputError, disk
+from firstseen import FirstseenError, Index, OutputError
+from firstseen.commands import upkeep
 from firstseen.corpus.stored import StoredFile
-from firstseen.operations import upkeep
+from firstseen.runtime import disk
 from kit import page, rows_in, texts_in, tree, write
 from operations.support import pages
 

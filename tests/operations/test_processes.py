@@ -16,8 +16,9 @@ from operations.support import pages
 #: Runs the command line, and dawdles for good at the first rename to a path that matches.
 PAUSING = """
 import re, sys, time
-from firstseen import cli, disk
-from firstseen.engine import advance
+from firstseen import cli
+from firstseen.runtime import disk
+from firstseen.runtime.engine import advance
 
 pattern, rename = sys.argv.pop(1), disk.rename
 

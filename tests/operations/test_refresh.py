@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from firstseen.commands import refresh
 from firstseen.errors import DatasetError
-from firstseen.operations import refresh
-from firstseen.output.publishing import Output
+from firstseen.pipeline.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
 from operations.support import Site, identities, interrupted, pages
 

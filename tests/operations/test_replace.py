@@ -2,9 +2,9 @@
 
 import pytest
 
+from firstseen.commands.common import admission
 from firstseen.errors import DatasetError, InputError, OutputError
-from firstseen.operations.common import admission
-from firstseen.output.publishing import Output
+from firstseen.pipeline.output.publishing import Output
 from kit import rows_in, texts_in, tree, write
 from operations.support import figures, interrupted, pages
 

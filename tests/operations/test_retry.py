@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from firstseen import Index, dedup
+from firstseen.commands import ingest
 from firstseen.errors import IndexBusyError, InputError, OutputError
-from firstseen.operations import ingest
-from firstseen.output.publishing import Output
-from firstseen.stages import sketch_files
+from firstseen.pipeline.indexing import sketch_files
+from firstseen.pipeline.output.publishing import Output
 from kit import page, rows_in, texts_in, tree, write
 from operations.support import figures, identities, interrupted, pages
 

@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 
-from firstseen import OutputError, disk
+from firstseen import OutputError
 from firstseen.errors import DatasetError
-from firstseen.output.publishing import Output
-from firstseen.stages import merge
+from firstseen.pipeline.indexing import merge
+from firstseen.pipeline.output.publishing import Output
+from firstseen.runtime import disk
 from firstseen.store import folder
 from kit import texts_in, tree, write
 from operations.support import Site, identities, interrupted, pages

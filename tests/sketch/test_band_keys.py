@@ -8,7 +8,7 @@ import pytest
 
 from firstseen import band_keys
 from firstseen.errors import InputError, SettingsError
-from firstseen.settings import Settings
+from firstseen.methods.settings import Settings
 from sketch import twin
 
 TEXTS = ["red kite", None, "blue heron", "", "???", "red kite"]

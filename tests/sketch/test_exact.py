@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from firstseen.methods import sketch_texts
-from firstseen.settings import Settings
-from firstseen.sketch import digests
+from firstseen.methods.settings import Settings
+from firstseen.methods.sketch import digests
 from sketch import twin
 from sketch.samples import mixed_texts, with_a_null_over_bytes
 

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pytest
 
 from firstseen.methods import sketch_texts
-from firstseen.settings import MAX_SHINGLE_SIZE, Settings, fingerprint_words
-from firstseen.sketch import (
+from firstseen.methods.settings import MAX_SHINGLE_SIZE, Settings, fingerprint_words
+from firstseen.methods.sketch import (
     clean_texts,
     exact_similarity,
     shingle_hashes,
     signature_keys,
 )
-from firstseen.sketch.kernels.cleaning import CHUNK_BYTES
-from firstseen.sketch.kernels.shingling import LONGEST_SHINGLE
+from firstseen.methods.sketch.kernels.cleaning import CHUNK_BYTES
+from firstseen.methods.sketch.kernels.shingling import LONGEST_SHINGLE
 from sketch import twin
 from sketch.samples import ALPHABETS, PRESETS, mixed_texts, with_a_null_over_bytes
 

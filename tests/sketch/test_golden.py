@@ -12,9 +12,9 @@ import pyarrow as pa
 import pytest
 
 from firstseen.methods import sketch_texts
-from firstseen.settings import KEY_SCHEME, Settings
-from firstseen.sketch import shingle_hashes, signature_keys
-from firstseen.sketch.rules import unicode_tables
+from firstseen.methods.settings import KEY_SCHEME, Settings
+from firstseen.methods.sketch import shingle_hashes, signature_keys
+from firstseen.methods.sketch.rules import unicode_tables
 
 GOLDEN = Path(__file__).with_name("golden_keys.jsonl").read_bytes()
 VECTORS = [json.loads(line) for line in GOLDEN.splitlines()]

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from firstseen.sketch.digests import xxh3
-from firstseen.sketch.lines import line_windows, split_lines
-from firstseen.sketch.passages import find_passages, passage_windows
-from firstseen.sketch.texts import slices_of
+from firstseen.methods.sketch.digests import xxh3
+from firstseen.methods.sketch.lines import line_windows, split_lines
+from firstseen.methods.sketch.passages import find_passages, passage_windows
+from firstseen.methods.sketch.texts import slices_of
 from sketch import twin_passages
 from sketch.samples import mixed_texts, with_a_null_over_bytes
 

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pytest
 
 from firstseen.methods import sketch_texts
-from firstseen.settings import Settings
-from firstseen.sketch.replacements import rewriting_tables
-from firstseen.sketch.signatures import Shingling, sign
-from firstseen.sketch.signs import folded, sign_hashes
-from firstseen.sketch.stages import clean_texts, exact_similarity, shingle_hashes
-from firstseen.sketch.texts import slices_of
+from firstseen.methods.settings import Settings
+from firstseen.methods.sketch.replacements import rewriting_tables
+from firstseen.methods.sketch.signatures import Shingling, sign
+from firstseen.methods.sketch.signs import folded, sign_hashes
+from firstseen.methods.sketch.stages import clean_texts, exact_similarity, shingle_hashes
+from firstseen.methods.sketch.texts import slices_of
 
 GOLDEN = Path(__file__).with_name("golden_presets.jsonl").read_bytes().splitlines()
 WEB, CODE = Settings.preset("web"), Settings.preset("code")

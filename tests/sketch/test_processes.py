@@ -14,5 +14,7 @@ def run_python(*arguments, **environment):
 
 
 def test_importing_does_not_import_numba():
-    script = "import sys, firstseen.sketch, firstseen.transforms; print('numba' in sys.modules)"
+    script = (
+        "import sys, firstseen.methods.sketch, firstseen.transforms; print('numba' in sys.modules)"
+    )
     assert run_python("-c", script) == "False\n"

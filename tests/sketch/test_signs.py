@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from firstseen.settings import Settings
-from firstseen.sketch.fingerprints import agreeing_slots
-from firstseen.sketch.signs import folded, sign_hashes
-from firstseen.sketch.stages import clean_texts
-from firstseen.sketch.texts import slices_of
+from firstseen.methods.settings import Settings
+from firstseen.methods.sketch.fingerprints import agreeing_slots
+from firstseen.methods.sketch.signs import folded, sign_hashes
+from firstseen.methods.sketch.stages import clean_texts
+from firstseen.methods.sketch.texts import slices_of
 from sketch import twin_signs
 from sketch.samples import PRESETS, mixed_texts
 

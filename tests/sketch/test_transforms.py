@@ -13,7 +13,7 @@ from blake3 import blake3
 
 from firstseen import band_keys, transforms
 from firstseen.errors import InputError, SettingsError
-from firstseen.settings import Settings
+from firstseen.methods.settings import Settings
 from firstseen.transforms import (
     CleanText,
     Hash,

@@ -11,7 +11,7 @@ from firstseen import corpus
 from firstseen.corpus.jsonl import long_texts, reading
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import paragraph, passage
-from firstseen.stages import sketch_parts
+from firstseen.pipeline.indexing import sketch_parts
 from kit import page, rows_in, write
 
 

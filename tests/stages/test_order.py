@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import firstseen
 from firstseen import Index, Settings
-from firstseen.stages.order import order_units
-from firstseen.store import arrayfile
-from firstseen.store.workspace import Room
+from firstseen.pipeline.indexing.order import order_units
+from firstseen.runtime import arrayfile
+from firstseen.runtime.workspace import Room
 from kit import page, rows_in, write
 
 KEY_BODIES = st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"1234567"]), max_size=4).map(b"".join)

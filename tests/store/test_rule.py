@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import oracle
 from firstseen import Index, InputError, Settings, SettingsError
-from firstseen.stages import run
+from firstseen.pipeline import run
 from firstseen.store import segment
 from kit import tree
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from firstseen import Index, Settings
-from firstseen.tune.fanout import lambert_estimate, tune_fanout
+from firstseen.commands.tune.fanout import lambert_estimate, tune_fanout
 
 WORKLOAD = "tune", "fanout", "--releases", 96, "--documents", 25_000_000, "--novel", 0.6
 COSTS = "--read-ns", 2, "--write-ns", 60

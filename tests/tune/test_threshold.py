@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 
 from firstseen import Settings, dedup
+from firstseen.commands.tune import sample as tune_sample
+from firstseen.commands.tune.sample import draw_sample
+from firstseen.commands.tune.threshold import verified_chance
 from firstseen.corpus import Reading
-from firstseen.tune import sample as tune_sample
-from firstseen.tune.sample import draw_sample
-from firstseen.tune.threshold import verified_chance
 from kit import edited, overlapping, page, write
 
 

@@ -14,7 +14,7 @@ from firstseen.cli.printing import note, remark, say, say_json
 from firstseen.cli.summary import summarise
 from firstseen.index import Index
 from firstseen.methods import ATTRIBUTE_KINDS
-from firstseen.phrases import counted
+from firstseen.runtime.phrases import counted
 
 app = Typer()
 

@@ -10,9 +10,9 @@ from typer import Option, Typer
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
-from firstseen.decontamination import api
-from firstseen.decontamination.results import DecontaminationReport
-from firstseen.phrases import counted, size
+from firstseen.commands.decontamination import api
+from firstseen.commands.decontamination.results import DecontaminationReport
+from firstseen.runtime.phrases import counted, size
 
 app = Typer()
 _SKIPPED_SHOWN = 20

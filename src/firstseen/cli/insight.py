@@ -12,11 +12,11 @@ from firstseen.cli import insight_printing as printing
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
-from firstseen.engine import Resources
 from firstseen.errors import InputError
 from firstseen.index import Index
-from firstseen.operations.common.request import location
-from firstseen.phrases import counted, size
+from firstseen.pipeline.request import location
+from firstseen.runtime.engine import Resources
+from firstseen.runtime.phrases import counted, size
 
 app = Typer()
 _ROWS_SHOWN = 20
@@ -58,7 +58,7 @@ def explain(
     Example: firstseen explain --index corpus.index --dataset may --id page-17
     """
     if (dataset, label, file, row) == (None, None, None, None):
-        from firstseen.insight.explain import explain_text
+        from firstseen.commands.insight.explain import explain_text
 
         if text is None and sys.stdin.isatty():
             raise BadParameter("name a document with --dataset and --id, or give --text")
@@ -90,9 +90,9 @@ def removals(
     as_json: options.Json = False,
 ) -> None:
     """List what was removed, and what each removal matched."""
-    from firstseen.insight import removals as log
-    from firstseen.output import saving
-    from firstseen.output.guard import Guard
+    from firstseen.commands.insight import removals as log
+    from firstseen.pipeline.output import saving
+    from firstseen.pipeline.output.guard import Guard
     from firstseen.store.snapshot import Snapshot
 
     if output is not None and limit is not None:
@@ -138,11 +138,11 @@ def clusters(
     as_json: options.Json = False,
 ) -> None:
     """Show the largest clusters, or count each document's copies."""
-    from firstseen.insight.clusters import Clusters
-    from firstseen.insight.removals import chosen
-    from firstseen.insight.view import open_view
-    from firstseen.output import saving
-    from firstseen.output.guard import Guard
+    from firstseen.commands.insight.clusters import Clusters
+    from firstseen.commands.insight.removals import chosen
+    from firstseen.commands.insight.view import open_view
+    from firstseen.pipeline.output import saving
+    from firstseen.pipeline.output.guard import Guard
 
     with open_view(Index(index).path, _local(resources)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
@@ -219,7 +219,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write one offline page of charts, clusters and sample matches."""
-    from firstseen.insight.report.page import write_report
+    from firstseen.commands.insight.report.page import write_report
 
     written = write_report(Index(index).path, output, top, pairs, overwrite, _local(resources))
     if as_json:

@@ -8,15 +8,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from firstseen.cli.printing import say, say_table
-from firstseen.insight.diffs import Excerpt, excerpt, shortened
-from firstseen.insight.results import (
+from firstseen.commands.insight.diffs import Excerpt, excerpt, shortened
+from firstseen.commands.insight.results import (
     ClustersReport,
     Evidence,
     Explanation,
     Passage,
     Sighting,
 )
-from firstseen.phrases import abridged, counted, plain
+from firstseen.runtime.phrases import abridged, counted, plain
 
 _DIFF_CHARS = 3000
 _LINE_CHARS = 60

@@ -9,11 +9,11 @@ from typer import Argument, Option, Typer
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
+from firstseen.commands.reports import Refreshed, Status
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
-from firstseen.phrases import counted, size
-from firstseen.reports import Refreshed, Status
-from firstseen.settings import Settings, describe
+from firstseen.methods.settings import Settings, describe
+from firstseen.runtime.phrases import counted, size
 
 app = Typer()
 _EVENTS_SHOWN = 10

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from firstseen.cli import printing
 from firstseen.methods import TEXT_METHODS
-from firstseen.settings import PRESETS
+from firstseen.methods.settings import PRESETS
 
 Inputs = Annotated[
     list[str],

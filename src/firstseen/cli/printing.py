@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from firstseen.phrases import plain
+from firstseen.runtime.phrases import plain
 
 _is_quiet = False
 

@@ -9,9 +9,9 @@ from typer import Argument, Option, Typer
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
-from firstseen.phrases import size
-from firstseen.recipes.api import run
-from firstseen.recipes.results import RunReport, total
+from firstseen.commands.recipes.api import run
+from firstseen.commands.recipes.results import RunReport, total
+from firstseen.runtime.phrases import size
 
 app = Typer()
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 
 from firstseen.cli.printing import note, remark, say, say_json
+from firstseen.commands.reports import IngestReport
 from firstseen.methods import METHODS
-from firstseen.phrases import counted, size
-from firstseen.reports import IngestReport
+from firstseen.runtime.phrases import counted, size
 
 _SKIPPED_SHOWN = 20
 _PASSED_OVER_SHOWN = _DATASETS_SHOWN = 5

@@ -9,12 +9,12 @@ from typer import Argument, Option, Typer
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import say, say_json, say_table
-from firstseen.phrases import counted
-from firstseen.settings import Settings
+from firstseen.methods.settings import Settings
+from firstseen.runtime.phrases import counted
 
 if TYPE_CHECKING:
-    from firstseen.tune.fanout import FanoutReport
-    from firstseen.tune.threshold import SampleReport, ThresholdReport
+    from firstseen.commands.tune.fanout import FanoutReport
+    from firstseen.commands.tune.threshold import SampleReport, ThresholdReport
 
 app = Typer(
     name="tune", help="Choose a threshold or a fanout, with evidence.", no_args_is_help=True
@@ -45,8 +45,8 @@ def threshold_command(
     It prints the detection curve and, given input, the shares removed from a sample and the pairs
     near the line. The settings are those of ingest: a threshold also picks the bands.
     """
+    from firstseen.commands.tune.threshold import tune_threshold
     from firstseen.corpus import Reading
-    from firstseen.tune.threshold import tune_threshold
 
     preset = given.pop("preset", "default")
     settings = Settings.preset(preset, verify=False if no_verify else None, rule=rule, **given)  # type: ignore[misc]
@@ -82,7 +82,7 @@ def fanout_command(
     as_json: options.Json = False,
 ) -> None:
     """Find the cheapest fanout for a run of equal releases."""
-    from firstseen.tune.fanout import tune_fanout
+    from firstseen.commands.tune.fanout import tune_fanout
 
     report = tune_fanout(releases, documents, novel, read_ns, write_ns)
     if as_json:

@@ -6,8 +6,8 @@ import typer
 
 from firstseen.cli import options
 from firstseen.cli.printing import say, say_json
-from firstseen.operations.warmup import warmup
-from firstseen.phrases import counted
+from firstseen.commands.warmup import warmup
+from firstseen.runtime.phrases import counted
 
 app = typer.Typer()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from firstseen.arrays import Array, Ints
+from firstseen.runtime.arrays import Array, Ints
 
 
 def binary_over(data: pa.Buffer, offsets: Ints) -> pa.Array:

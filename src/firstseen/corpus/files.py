@@ -17,8 +17,8 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
-from firstseen.crew import Job
 from firstseen.errors import InputError
+from firstseen.runtime.crew import Job
 
 
 class Handler(Protocol):

@@ -14,7 +14,7 @@ from firstseen.corpus.sources import Source
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.arrays import Bools, Ints
+    from firstseen.runtime.arrays import Bools, Ints
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_DEPTH = 200

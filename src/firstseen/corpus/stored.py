@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from firstseen import disk
 from firstseen.corpus.locations import entry_at, is_local, reaching, readable
 from firstseen.corpus.model import OnBytes
 from firstseen.corpus.remote.blocks import Blocks, ended_early
 from firstseen.corpus.remote.schemes import remote_at
 from firstseen.corpus.sources import Entry, Source
+from firstseen.runtime import disk
 
 _READ_BYTES = 1 << 20
 #: Copies may take one part in this many of the space that is free when the first is asked for.

@@ -9,7 +9,7 @@ from datatrove.pipeline.filters.base_filter import BaseFilter
 
 from firstseen.index import Index
 from firstseen.integrations.seen import index_of_documents
-from firstseen.operations.common.request import Location
+from firstseen.pipeline.request import Location
 
 __all__ = ["SeenFilter"]
 

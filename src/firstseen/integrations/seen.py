@@ -5,7 +5,7 @@ from __future__ import annotations
 from firstseen.errors import SettingsError
 from firstseen.index import Index
 from firstseen.methods import method_of
-from firstseen.operations.common.request import Location
+from firstseen.pipeline.request import Location
 
 
 def index_of_documents(index: Index | Location) -> Index:

@@ -17,8 +17,8 @@ from firstseen.methods.record import Method
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch import Sketch
 
 __all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of", "sketch_texts"]
 

@@ -9,8 +9,8 @@ from firstseen.methods.record import Method, Tally
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 
 class Exact(Method):
@@ -19,8 +19,8 @@ class Exact(Method):
     mode = "exact"
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_hashed_documents
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_documents
 
         return of_hashed_documents(slices_of(texts))
 

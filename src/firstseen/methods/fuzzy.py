@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from firstseen.methods.record import Method
-from firstseen.phrases import counted
+from firstseen.runtime.phrases import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 
 class Fuzzy(Method):
@@ -35,9 +35,9 @@ class Fuzzy(Method):
     labels: ClassVar[dict[str, str]] = {"minhash/text_truncated": "compared by their start only"}
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
-        from firstseen.sketch.signatures import Shingling, sign
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_documents
+        from firstseen.methods.sketch.signatures import Shingling, sign
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_documents
 
         shingling, slots = Shingling.of(settings), settings.num_perms
         signed = sign(slices_of(texts), shingling, slots, settings.seed, settings.bands)
@@ -50,7 +50,7 @@ class Fuzzy(Method):
         return settings.num_perms
 
     def similarity(self, text: str, other: str, settings: Settings) -> float:
-        from firstseen.sketch import exact_similarity
+        from firstseen.methods.sketch import exact_similarity
 
         return round(exact_similarity(text, other, settings), 6)
 

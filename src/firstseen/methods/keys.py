@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from firstseen.errors import SettingsError
 from firstseen.methods.record import Method
-from firstseen.phrases import counted
+from firstseen.runtime.phrases import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 
 class Keys(Method):

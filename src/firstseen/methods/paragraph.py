@@ -10,8 +10,8 @@ from firstseen.methods.record import WINDOW_BYTES, Method, Tally
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 
 class Paragraph(Method):
@@ -26,16 +26,16 @@ class Paragraph(Method):
     }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
-        from firstseen.sketch.lines import split_lines
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_hashed_spans
+        from firstseen.methods.sketch.lines import split_lines
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_spans
 
         return of_hashed_spans(split_lines(slices_of(texts), min_chars=settings.min_chars))
 
     def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
-        from firstseen.sketch.lines import line_windows
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_hashed_spans
+        from firstseen.methods.sketch.lines import line_windows
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_spans
 
         # Lines can be as short as two bytes, so these windows are smaller than those of passages.
         return map(

@@ -10,8 +10,8 @@ from firstseen.methods.record import WINDOW_BYTES, Method, Tally
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 
 class Passage(Method):
@@ -27,9 +27,9 @@ class Passage(Method):
     }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
-        from firstseen.sketch.passages import CharacterCounter, find_passages
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_hashed_spans
+        from firstseen.methods.sketch.passages import CharacterCounter, find_passages
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_spans
 
         slices = slices_of(texts)
         passages = find_passages(slices, settings.min_chars)
@@ -37,9 +37,9 @@ class Passage(Method):
         return of_hashed_spans(passages, char_spans)
 
     def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
-        from firstseen.sketch.passages import CharacterCounter, passage_windows
-        from firstseen.sketch.texts import slices_of
-        from firstseen.sketch.units import of_hashed_spans
+        from firstseen.methods.sketch.passages import CharacterCounter, passage_windows
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_spans
 
         slices = slices_of(text)
         counter = CharacterCounter(slices)

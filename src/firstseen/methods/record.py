@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from firstseen.corpus.reading import Mode
-    from firstseen.settings import Settings
-    from firstseen.sketch.units import Sketch
+    from firstseen.methods.settings import Settings
+    from firstseen.methods.sketch.units import Sketch
 
 #: A text larger than this is sketched in parts, as it may have millions of units.
 WINDOW_BYTES = 4 << 20

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.arrays import Array, Ints, Words
-from firstseen.engine import advance
-from firstseen.store import arrayfile
-from firstseen.store.arrayfile import Mapped
+from firstseen.runtime import arrayfile
+from firstseen.runtime.arrayfile import Mapped
+from firstseen.runtime.arrays import Array, Ints, Words
+from firstseen.runtime.engine import advance
+from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.kernels import screen as screen_kernels
 from firstseen.store.manifest import Member, Segment, damaged
 from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
 from firstseen.store.snapshot import Snapshot
-from firstseen.store.workspace import Room, Workspace
 
 #: Keys come a row per unit. Taking several bands at a time uses more of each cache line.
 BANDS_PER_PASS = 4

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstseen import corpus, disk
+from firstseen import corpus
 from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
-from firstseen.settings import Settings
+from firstseen.methods.settings import Settings
+from firstseen.runtime import disk
 from firstseen.store import history, manifest_file
 from firstseen.store.header import check_cheaply
 from firstseen.store.history import HISTORY

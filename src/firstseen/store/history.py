@@ -13,8 +13,8 @@ from typing import TypeVar
 
 import msgspec
 
-from firstseen import disk
-from firstseen.reports import Event
+from firstseen.commands.reports import Event
+from firstseen.runtime import disk
 
 HISTORY = "HISTORY"
 _TAIL_BYTES = 1 << 14

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstseen.errors import DatasetError, IndexDamagedError
-from firstseen.settings import KEY_SCHEME, Settings, follows_matches
+from firstseen.methods.settings import KEY_SCHEME, Settings, follows_matches
 
 #: A unit is named by one integer: its dataset's serial above these bits, its number below.
 UNIT_BITS = 40

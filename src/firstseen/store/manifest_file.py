@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from firstseen.errors import SettingsError
 from firstseen.methods import METHODS, Method, method_of
-from firstseen.settings import KEY_SCHEME, Settings
+from firstseen.methods.settings import KEY_SCHEME, Settings
 from firstseen.store.manifest import Dataset, Manifest, Segment, Stored, damaged, too_new
 
 

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from firstseen.arrays import Array, Ints, Words
-from firstseen.engine import advance
-from firstseen.store.arrayfile import Blank
+from firstseen.runtime.arrayfile import Blank
+from firstseen.runtime.arrays import Array, Ints, Words
+from firstseen.runtime.engine import advance
+from firstseen.runtime.workspace import Workspace
 from firstseen.store.kernels import blocks as block_kernels
 from firstseen.store.kernels import probe as probe_kernel
 from firstseen.store.kernels.blocks import BROKEN, DROPPED, SAMPLE_STEP
 from firstseen.store.manifest import File, Member, Segment, damaged
 from firstseen.store.snapshot import Snapshot, seal
-from firstseen.store.workspace import Workspace
 
 #: A block has at most 2**18 buckets and about as many postings, so it is sorted within the cache.
 #: Readers take the number of blocks from the table.

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.errors import IndexDamagedError
+from firstseen.runtime.arrayfile import Mapped
 from firstseen.store import folder
-from firstseen.store.arrayfile import Mapped
 from firstseen.store.manifest import Dataset, File, Manifest, damaged
 
 

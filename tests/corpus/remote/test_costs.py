@@ -10,7 +10,7 @@ import pytest
 import firstseen
 from firstseen import Index, InputError, OutputError, corpus
 from firstseen.corpus.stored import StoredFile
-from firstseen.output.folders import folder_at
+from firstseen.pipeline.output.folders import folder_at
 
 from ..support import jsonl, noise, parquet, save, snapshot, texts
 

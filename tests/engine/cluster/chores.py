@@ -3,8 +3,8 @@
 import os
 import time
 
-from firstseen import disk
-from firstseen.engine import advance
+from firstseen.runtime import disk
+from firstseen.runtime.engine import advance
 
 
 def count(shared, number):

@@ -15,7 +15,7 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 from firstseen.corpus.tables.editing import edited, edited_schema
-from firstseen.crew import Job, spread
+from firstseen.runtime.crew import Job, spread
 
 
 def rewrite(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numba import types
 
-from firstseen.arrays import Bytes, Ints
-from firstseen.jit import helper, kernel, reads, trailing_zeros, word_at, writes
+from firstseen.runtime.arrays import Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, reads, trailing_zeros, word_at, writes
 
 #: The columns of a table of rows. STOP is past the last field, and END past the line's end.
 #: MISQUOTED is 1 if a field starts with a quote but does not end with the one that closes it.

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from firstseen.arrays import Bools
 from firstseen.corpus.buffers import lengths_of
 from firstseen.corpus.csv.kernels import FIELDS, MISQUOTED, START
 from firstseen.corpus.csv.numbers import sort_keys
@@ -25,7 +24,8 @@ from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.batches import batch_of, check_schema
 from firstseen.corpus.tables.labels import combined_keys
 from firstseen.errors import InputError
-from firstseen.phrases import counted
+from firstseen.runtime.arrays import Bools
+from firstseen.runtime.phrases import counted
 
 _PLANNING_BYTES = 1 << 20
 _MISQUOTED = "a quoted field is not closed, or has a quote inside that is not doubled"

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Bools, Ints
 from firstseen.corpus.buffers import binary_over
 from firstseen.corpus.csv.kernels import FIELDS, FIRST, MISQUOTED, PAST, STOP, find_rows, unquote
 from firstseen.corpus.formats import TABLE, format_of
 from firstseen.corpus.model import MAX_BATCH_ROWS
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.text_files.window import Window, window_on
+from firstseen.runtime.arrays import Bools, Ints
 
 _LF, _CR, _TAB = b"\n\r\t"
 #: The header has to end within this many bytes.

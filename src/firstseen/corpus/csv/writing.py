@@ -18,8 +18,8 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.editing import edited
 from firstseen.corpus.text_files.writing import Part, bytes_of, spelt, stretches, write_parts
-from firstseen.crew import Job
 from firstseen.errors import InputError
+from firstseen.runtime.crew import Job
 
 #: A cut can leave a text that would be read as something else without quotes.
 _NEEDS_QUOTES = r'^"|\r$|^$'

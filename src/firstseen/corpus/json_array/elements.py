@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Ints
 from firstseen.corpus.json_array.kernels import BROKEN, CLOSED, find_elements
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START
 from firstseen.corpus.jsonl.lines import Block
 from firstseen.corpus.model import MAX_BATCH_ROWS
 from firstseen.corpus.text_files.window import Window, window_on
+from firstseen.runtime.arrays import Ints
 
 
 class Elements(NamedTuple):

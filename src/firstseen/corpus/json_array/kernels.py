@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from numba import types
 
-from firstseen.arrays import Bytes, Ints
-from firstseen.jit import helper, kernel, reads, writes
+from firstseen.runtime.arrays import Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, reads, writes
 
 #: Why a search ended: it needs more data or more room, or met the closing bracket, or a fault.
 MORE, CLOSED, BROKEN = range(3)

@@ -16,8 +16,8 @@ from firstseen.corpus.model import MEND_OR_SKIP, Batch, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
-from firstseen.crew import Job
 from firstseen.errors import InputError
+from firstseen.runtime.crew import Job
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:

@@ -20,7 +20,7 @@ from firstseen.corpus.model import Edit, Editor, Means, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.text_files.writing import Part, bytes_of, spelt, stretches, write_parts
-from firstseen.crew import Job
+from firstseen.runtime.crew import Job
 
 
 def rewrite(

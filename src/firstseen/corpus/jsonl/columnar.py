@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from firstseen.arrays import Ints
 from firstseen.corpus.buffers import binary_over, joined
 from firstseen.corpus.jsonl.values import Record
 from firstseen.corpus.model import Batch, ColumnError
@@ -21,6 +20,7 @@ from firstseen.corpus.tables.batches import label_at, labelled
 from firstseen.corpus.texts.columnar import ColumnTexts, UnsureError, join_fields
 from firstseen.corpus.texts.form import EXTRA_KEYS, ROLE_KEYS, WORD_KEYS, heeds_roles
 from firstseen.corpus.texts.utf8 import check_utf8
+from firstseen.runtime.arrays import Ints
 
 #: The wanted fields of an object, each with those wanted inside it.
 Wanted: TypeAlias = dict[str, "Wanted"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numba import types
 
-from firstseen.arrays import Bools, Bytes, Ints
-from firstseen.jit import helper, kernel, reads, trailing_zeros, word_at, writes
+from firstseen.runtime.arrays import Bools, Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, reads, trailing_zeros, word_at, writes
 
 #: The columns of a table of records. BODY is the first byte that is not blank, END is past the LF.
 START, BODY, END, LINE = range(4)

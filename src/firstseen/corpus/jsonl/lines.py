@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Bytes, Ints
 from firstseen.corpus.compression import DAMAGE, Reader, decompressed
 from firstseen.corpus.contents import ARRAY_START, INDENTED_START
 from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED, codec_of
@@ -18,6 +17,7 @@ from firstseen.corpus.jsonl.kernels import LINE, find_records
 from firstseen.corpus.model import MAX_BATCH_ROWS, MAX_RECORD_BYTES, MEND_OR_SKIP
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
+from firstseen.runtime.arrays import Bytes, Ints
 
 _LF = 10
 _HEAD_BYTES = 4096

@@ -25,8 +25,8 @@ from firstseen.corpus.tables.labels import NOTHING, combined_keys
 from firstseen.corpus.texts.columnar import join_fields
 from firstseen.corpus.texts.form import NotPlainError, utf8
 from firstseen.corpus.texts.values import ValueTexts
-from firstseen.crew import Job
 from firstseen.errors import InputError
+from firstseen.runtime.crew import Job
 
 #: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
 _SMALL_RUN_BYTES = 128 << 10

@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Ints
 from firstseen.corpus.buffers import concatenated, gather, offsets_of
 from firstseen.corpus.jsonl.kernels import (
     BODY,
@@ -26,8 +25,9 @@ from firstseen.corpus.model import Edit, Editor, Means, Sink, name_taken
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.text_files.writing import Part, spelt, write_parts
-from firstseen.crew import Job
 from firstseen.errors import InputError
+from firstseen.runtime.arrays import Ints
+from firstseen.runtime.crew import Job
 
 _QUOTE = ord('"')
 

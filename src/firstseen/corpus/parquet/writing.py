@@ -23,7 +23,7 @@ from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.editing import edited, edited_schema
 from firstseen.corpus.texts.arrow_types import decoded_bytes, string_dictionaries, working_schema
-from firstseen.crew import Job, spread
+from firstseen.runtime.crew import Job, spread
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20

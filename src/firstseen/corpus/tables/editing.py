@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Ints
 from firstseen.corpus.buffers import gather, offsets_from, offsets_of
 from firstseen.corpus.model import ColumnError, Edit, name_taken
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.batches import steps_of
 from firstseen.corpus.texts.arrow_types import decoded
+from firstseen.runtime.arrays import Ints
 
 #: One text can have millions of cuts, and each takes many times its size in working arrays.
 _CUTS_AT_ONCE = 1 << 16

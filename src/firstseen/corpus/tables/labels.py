@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from firstseen.arrays import Array
 from firstseen.corpus.buffers import binary_over, concatenated, offsets_of
 from firstseen.corpus.model import ColumnError
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.texts.arrow_types import is_string
+from firstseen.runtime.arrays import Array
 
 NUMBER, STRING, NOTHING = b"\0", b"\1", b"\2"
 

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Bytes
 from firstseen.corpus.compression import DAMAGE, decompressed
 from firstseen.corpus.formats import codec_of
 from firstseen.corpus.model import MAX_RECORD_BYTES
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
+from firstseen.runtime.arrays import Bytes
 
 _READ_BYTES = 1 << 20
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen.arrays import Ints
 from firstseen.corpus.buffers import binary_over, offsets_of
 from firstseen.corpus.compression import compressor
 from firstseen.corpus.formats import codec_of
 from firstseen.corpus.model import Sink
-from firstseen.crew import Job, spread
+from firstseen.runtime.arrays import Ints
+from firstseen.runtime.crew import Job, spread
 
 #: With this codec each part is a frame of its own, so that several can be compressed at once. The
 #: others make one stream, as some of their readers silently stop at the end of the first.

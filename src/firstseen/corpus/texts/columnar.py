@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from firstseen.arrays import Bools, Ints
 from firstseen.corpus.buffers import concatenated, lengths_of, offsets_from
 from firstseen.corpus.model import ColumnError
 from firstseen.corpus.reading import Mode, Reading
@@ -17,6 +16,7 @@ from firstseen.corpus.texts.arrow_types import decoded, is_list, is_string, memb
 from firstseen.corpus.texts.form import EXTRA_KEYS, NEXT_FIELD, WORD_KEYS, NotPlainError
 from firstseen.corpus.texts.utf8 import check_utf8
 from firstseen.corpus.texts.values import ValueTexts
+from firstseen.runtime.arrays import Bools, Ints
 
 
 class UnsureError(Exception):

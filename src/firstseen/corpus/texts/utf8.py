@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numba import types
 
-from firstseen.arrays import Bytes, Ints
 from firstseen.corpus.buffers import offsets_of
-from firstseen.jit import helper, kernel, reads
+from firstseen.runtime.arrays import Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, reads
 
 
 def check_utf8(values: pa.Array) -> None:

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 from numba import int8, int64, uint64
 
-from firstseen.arrays import Array, Ints, Words
-from firstseen.jit import (
+from firstseen.runtime.arrays import Array, Ints, Words
+from firstseen.runtime.jit import (
     helper,
     kernel,
     reads,

@@ -8,8 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba import int64, types, uint64
 
-from firstseen.arrays import Ints, Words
-from firstseen.jit import (
+from firstseen.runtime.arrays import Ints, Words
+from firstseen.runtime.jit import (
     count_ones,
     has_quick_bit_deposit,
     helper,

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numba import boolean, int64, uint32, uint64
 
-from firstseen.arrays import Array, Bools, Ints, Words
-from firstseen.jit import helper, kernel, reads, writes
+from firstseen.runtime.arrays import Array, Bools, Ints, Words
+from firstseen.runtime.jit import helper, kernel, reads, writes
 from firstseen.store.manifest import UNIT_BITS
 
 NOBODY = np.iinfo(np.int64).max

@@ -1,0 +1,253 @@
+"""What a threshold catches: in theory, and in a sample of a corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from firstseen.commands.tune.sample import draw_sample
+from firstseen.corpus import Reading
+from firstseen.errors import InputError, SettingsError
+from firstseen.methods import method_of, sketch_texts
+from firstseen.methods.settings import (
+    Settings,
+    bands_for,
+    candidate_chance,
+    check_whole,
+    slots_to_agree,
+)
+from firstseen.methods.sketch import exact_similarity
+from firstseen.methods.sketch.fingerprints import agreeing_slots, estimated_similarity
+from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.runtime.arrays import Ints, Words
+from firstseen.store.datasets.records import reading_under
+from firstseen.store.rule.kernels import LARGEST_CHUNK
+from firstseen.store.rule.weighing import candidates_in_memory, removals_in_memory
+
+SIMILARITIES = (0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
+THRESHOLDS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
+#: Bounds the sample's keys, of which a document has at most one per slot.
+_MAX_SAMPLE_SLOTS = 1 << 25
+_EXCERPT_CHARS, _CHARS_BEFORE_DIFFERENCE = 160, 40
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The chance that the later of two documents of this Jaccard similarity is removed."""
+
+    similarity: float
+    unverified: float
+    verified: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What `dedup` would remove from the sample. A threshold of None is no verification."""
+
+    threshold: float | None
+    bands: int
+    removed: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """A document, and its text from a little before it first differs from the other one's."""
+
+    file: str
+    id: str | None
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Borderline:
+    """A document and its closest candidate, whose estimated similarity is near the threshold."""
+
+    passes: bool
+    estimated: float
+    exact: float
+    earlier: Snippet
+    later: Snippet
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleReport:
+    """Duplication within a sample, which understates that of the input unless it is `whole`."""
+
+    documents: int
+    documents_read: int
+    share_read: float
+    whole: bool
+    outcomes: tuple[Trial, ...]
+    pairs: tuple[Borderline, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdReport:
+    """The result of `tune threshold`."""
+
+    settings: Settings
+    #: That of the verified curve and of the pairs: the settings' own, or else the default one.
+    threshold: float
+    curve: tuple[CurvePoint, ...]
+    sample: SampleReport | None
+
+
+class _Screened(NamedTuple):
+    """A sample's fingerprints, and its pairs of a document and a candidate."""
+
+    fingerprints: Words
+    pairs: Ints
+
+
+def tune_threshold(
+    settings: Settings,
+    inputs: Sequence[str] = (),
+    reading: Reading | None = None,
+    *,
+    fixed_bands: bool = False,
+    sample: int = 20_000,
+    pairs: int = 3,
+) -> ThresholdReport:
+    """The detection curve of `fuzzy` settings and, given inputs, their effect on a sample.
+
+    Args:
+        fixed_bands: Try other thresholds with the same bands, not with those that they would pick.
+        sample: The most documents to sample.
+        pairs: How many pairs to list on each side of the threshold.
+    """
+    if not method_of(settings).is_graded:
+        raise SettingsError(f"the {settings.method} method has no threshold; use the fuzzy one")
+    check_whole("sample", sample, 2)
+    check_whole("pairs", pairs, 0, 1000)
+    threshold = settings.threshold or Settings().threshold
+    assert threshold is not None
+    verified = settings if settings.verify else replace(settings, threshold=threshold, rule=None)
+    curve = tuple(
+        CurvePoint(
+            similarity,
+            candidate_chance(similarity, settings.num_perms, settings.bands),
+            verified_chance(similarity, verified),
+        )
+        for similarity in sorted({*SIMILARITIES, threshold})
+    )
+    found = None
+    if inputs:
+        documents = min(sample, _MAX_SAMPLE_SLOTS // settings.num_perms, LARGEST_CHUNK)
+        variants = [replace(settings, threshold=None)]
+        for other in sorted({*THRESHOLDS, threshold}):
+            keeps_bands = fixed_bands or other == settings.threshold
+            bands = settings.bands if keeps_bands else bands_for(other, settings.num_perms)
+            variants.append(replace(verified, threshold=other, bands=bands))
+        reading = reading_under(settings, reading or Reading())
+        found = _sampled(inputs, reading, documents, variants, verified, pairs)
+    return ThresholdReport(settings=settings, threshold=threshold, curve=curve, sample=found)
+
+
+def verified_chance(similarity: float, settings: Settings) -> float:
+    """The chance that a pair shares a band key and also passes, if its slots are independent.
+
+    The two events are not independent, as a shared band is a run of agreeing slots. So this takes
+    the chance of passing, less that of passing with no shared band.
+    """
+    rows, agrees = settings.num_perms // settings.bands, 0.25 + 0.75 * similarity
+    band = _summed(np.array([1 - agrees, agrees]), rows)
+    unshared_band = band.copy()
+    unshared_band[rows] -= similarity**rows
+    shared = _summed(band, settings.bands) - _summed(unshared_band, settings.bands)
+    return min(max(float(shared[slots_to_agree(settings) :].sum()), 0.0), 1.0)
+
+
+def _summed(chances: NDArray[np.float64], count: int) -> NDArray[np.float64]:
+    """The chance of each total of `count` independent draws, where n is drawn with `chances[n]`."""
+    total = np.ones(1)
+    for _ in range(count):
+        total = np.convolve(total, chances)
+    return total
+
+
+def _sampled(
+    inputs: Sequence[str],
+    reading: Reading,
+    documents: int,
+    variants: Sequence[Settings],
+    verified: Settings,
+    pairs: int,
+) -> SampleReport:
+    table, documents_read, share_read = draw_sample(inputs, reading, documents)
+    if table["text"].null_count == len(table):
+        raise InputError(
+            f"the input has no text in {', '.join(reading.text_columns)}; "
+            "check the files, or name the column with --text-column"
+        )
+    # The threshold plays no part in screening, but for whether there is one.
+    alike = {(settings.bands, settings.verify): settings for settings in (*variants, verified)}
+    screened = {kind: _screen(table, settings) for kind, settings in alike.items()}
+    outcomes = []
+    for variant in variants:
+        fingerprints, candidates = screened[variant.bands, variant.verify]
+        removed = removals_in_memory(variant, fingerprints, candidates)["unit"].size
+        outcomes.append(Trial(variant.threshold, variant.bands, removed, removed / len(table)))
+    return SampleReport(
+        documents=len(table),
+        documents_read=documents_read,
+        share_read=share_read,
+        whole=share_read == 1 and documents_read == len(table),
+        outcomes=tuple(outcomes),
+        pairs=_near_the_line(table, screened[verified.bands, True], verified, pairs),
+    )
+
+
+def _screen(table: pa.Table, settings: Settings) -> _Screened:
+    sketches = [
+        for_index(
+            sketch_texts(texts, settings), texts, groups if settings.group_by else None, settings
+        )
+        for texts, groups in (
+            batch.columns for batch in table.select(["text", "group"]).to_batches()
+        )
+    ]
+    keys = np.concatenate([sketch.keys for sketch in sketches])
+    pairs = candidates_in_memory(keys, np.concatenate([sketch.keyed for sketch in sketches]))
+    return _Screened(np.concatenate([sketch.fingerprints for sketch in sketches]), pairs)
+
+
+def _near_the_line(
+    table: pa.Table, screened: _Screened, settings: Settings, count: int
+) -> tuple[Borderline, ...]:
+    """Of each document's closest candidate, the weakest that pass and the strongest that fail."""
+    (rows, candidates), slots = screened.pairs.T, settings.num_perms
+    agreements = agreeing_slots(
+        screened.fingerprints[rows], screened.fingerprints[candidates], slots
+    )
+    by_row = np.lexsort((-agreements, rows))
+    closest = by_row[np.diff(rows[by_row], prepend=-1) > 0]
+    ranked = closest[np.argsort(agreements[closest], kind="stable")]
+    line = int(np.searchsorted(agreements[ranked], slots_to_agree(settings)))
+    pairs = []
+    for pair in ranked[max(line - count, 0) : line + count][::-1].tolist():
+        earlier, later = table.take([candidates[pair], rows[pair]]).to_pylist()
+        texts = earlier["text"], later["text"]
+        differences = (at for at, (a, b) in enumerate(zip_longest(*texts)) if a != b)
+        start = max(next(differences, 0) - _CHARS_BEFORE_DIFFERENCE, 0)
+        pairs.append(
+            Borderline(
+                passes=bool(agreements[pair] >= slots_to_agree(settings)),
+                estimated=float(estimated_similarity(agreements[pair], slots)),
+                exact=exact_similarity(*texts, settings),
+                earlier=Snippet(earlier["file"], earlier["id"], _cut(earlier["text"], start)),
+                later=Snippet(later["file"], later["id"], _cut(later["text"], start)),
+            )
+        )
+    return tuple(pairs)
+
+
+def _cut(text: str, start: int) -> str:
+    end = start + _EXCERPT_CHARS
+    return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))

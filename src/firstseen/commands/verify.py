@@ -1,0 +1,126 @@
+"""Verify: read every byte of an index, and name what is damaged. It takes no lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from firstseen.commands.reports import VerifyReport
+from firstseen.errors import IndexDamagedError
+from firstseen.methods.settings import stored_bands
+from firstseen.pipeline.run import Run
+from firstseen.runtime.engine import Engine, Resources, Task, open_engine, windows
+from firstseen.runtime.workspace import Room, Workspace
+from firstseen.store import folder
+from firstseen.store.datasets.decisions import Decisions
+from firstseen.store.datasets.records import load_outputs, load_sources
+from firstseen.store.datasets.tally import tally
+from firstseen.store.header import check_cheaply
+from firstseen.store.manifest import UNIT_BITS, Dataset, File, Manifest, Segment, damaged
+from firstseen.store.segment import Geometry, KeySpan, Renumbering, SegmentReader
+from firstseen.store.snapshot import Snapshot
+
+
+def verify(root: Path, resources: Resources) -> VerifyReport:
+    """Check the checksums, order and counts of every file."""
+    with open_engine(resources) as engine:
+        while True:
+            try:
+                manifest = folder.read_manifest(root)
+            except IndexDamagedError as error:
+                return VerifyReport(ok=False, files=0, bytes=0, problems=(str(error),))
+            problems = _problems(engine, root, manifest)
+            # A file may also be missing because a writer has committed since.
+            if not problems or folder.read_manifest(root) == manifest:
+                files = len(set(manifest.files()))
+                return VerifyReport(
+                    ok=not problems, files=files, bytes=manifest.size, problems=problems
+                )
+
+
+def _problems(engine: Engine, root: Path, manifest: Manifest) -> tuple[str, ...]:
+    run, snapshot = Run(engine, root, root), Snapshot(root, manifest)
+    run.prepare()
+    files = list(dict.fromkeys(manifest.files()))
+    tasks = [Task(_attempt, _check_file, snapshot, file, size=file.size) for file in files]
+    found = dict(zip(files, engine.run("checksum", tasks, in_bytes=True), strict=True))
+
+    owners, tasks = [], []
+    for segment in manifest.segments:
+        range_bits = Geometry.for_units(segment.units).range_bits
+        spans = run.spans(segment.units, stored_bands(manifest.settings), range_bits)
+        for span in [] if found[segment.file] else spans:
+            owners.append(segment.file)
+            size = segment.file.size // len(spans)
+            tasks.append(Task(_attempt, _check_span, run.room, snapshot, segment, *span, size=size))
+    for dataset in manifest.datasets:
+        if dataset.removals_file and not any(found[file] for file in dataset.files()):
+            owners.append(dataset.removals_file)
+            tasks.append(Task(_attempt, _check_dataset, snapshot, dataset))
+    for file, problem in zip(owners, engine.run("verify", tasks, in_bytes=True), strict=True):
+        found[file] = found[file] or problem
+    return tuple(filter(None, found.values()))
+
+
+def _attempt(check: Callable[..., None], *arguments: Any) -> str | None:
+    try:
+        check(*arguments)
+    except IndexDamagedError as error:
+        return str(error)
+    return None
+
+
+def _check_file(snapshot: Snapshot, file: File) -> None:
+    try:
+        check_cheaply(snapshot.root, file)
+        snapshot.checked(file)
+    except OSError as error:
+        path = snapshot.root / file.name
+        raise IndexDamagedError(f"{path} cannot be read: {error.strerror or error}") from None
+
+
+def _check_span(room: Room, snapshot: Snapshot, segment: Segment, band: int, span: KeySpan) -> None:
+    reader, workspace = SegmentReader(snapshot, segment), Workspace(room)
+    members = [[member.serial, member.rank, member.units] for member in segment.members]
+    if snapshot.map(segment.file)["members"].tolist() != members:
+        raise damaged(reader.path, "it holds other datasets than the manifest says")
+    totals = {reader.postings(each) for each in range(reader.bands)}
+    if reader.bands != stored_bands(snapshot.settings) or totals != {min(*totals, segment.units)}:
+        raise damaged(reader.path, "its bands do not each have one posting for each unit with keys")
+    everyone = Renumbering.whole(segment.units)
+    for key_range in span.ranges(reader.geometry.range_bits):
+        block = KeySpan(key_range, reader.geometry.range_bits)
+        count = reader.count(band, block, everyone)
+        with workspace.borrowing() as borrow:
+            keys, numbers = borrow(count, np.uint64), borrow(count, np.int64)
+            if reader.read(band, block, everyone, keys, numbers) != count:
+                raise damaged(reader.path, f"block {key_range} of band {band} has a wrong count")
+            for window in windows(count - 1):
+                key, next_key = keys[window], keys[1:][window]
+                is_repeat = (next_key == key) & (numbers[1:][window] <= numbers[window])
+                if np.any((next_key < key) | is_repeat):
+                    raise damaged(reader.path, f"block {key_range} of band {band} is out of order")
+
+
+def _check_dataset(snapshot: Snapshot, dataset: Dataset) -> None:
+    decisions, sources = Decisions(snapshot, dataset), load_sources(snapshot, dataset)
+    path = decisions.removals.path
+    live = list(snapshot.manifest.live_serials())
+    for window in windows(decisions.removed.size):
+        units = decisions.removed[window.start : window.stop + 1]
+        matches = decisions.removals["match"][window]
+        if np.any(units[1:] <= units[:-1]) or units[0] < 0 or units[-1] >= dataset.units:
+            raise damaged(path, "its removals are out of order")
+        if not dataset.stale and not np.isin(matches >> UNIT_BITS, live).all():
+            raise damaged(path, "it names a match in a dataset that is gone")
+    has_rows = not dataset.sources_file or sum(sources.rows) == decisions.rows
+    has_outputs = len(load_outputs(snapshot, dataset)) in (0, len(sources.files))
+    counts = tally(snapshot, dataset)
+    if dataset.counts.text_bytes is None:
+        counts = replace(counts, text_bytes=None, kept_text_bytes=None)
+    if not has_rows or not has_outputs or counts != dataset.counts:
+        raise damaged(path, f"it disagrees with the counts of dataset {dataset.tag!r}")

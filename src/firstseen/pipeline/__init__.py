@@ -1,0 +1,1 @@
+"""Scan, decide and deliver: the steps of every command that writes a corpus."""

@@ -1,1 +1,0 @@
-"""The steps that operations are made of. Each runs a list of tasks on an engine."""

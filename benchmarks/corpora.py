@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Bench, log
 from benchmarks.packages import CORPORA, Doc
 from firstseen import Index, Settings
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 
 NAMES = ("prose", "code")
 FILES_PER_RELEASE = 4

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from benchmarks import corpora
 from benchmarks.harness import Bench, Row, require, sync
 from firstseen import Index
-from firstseen.commands.reports import FileRecord
+from firstseen.corpus.sources import FileRecord
 from firstseen.store.datasets.records import load_outputs
 from firstseen.store.folder import read_manifest
 from firstseen.store.snapshot import Snapshot

@@ -24,7 +24,7 @@ from benchmarks.harness import COMMAND, Bench, require, require_linux
 from benchmarks.watch import peak_anonymous_bytes
 from firstseen import Index
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine.resources import parse_size
+from firstseen.runtime.budget import parse_size
 
 LEAST, SMALL, LARGE = "128MiB", "256MiB", "4GiB"
 #: What a process may take beyond its budget.

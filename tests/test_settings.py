@@ -2,7 +2,7 @@ import pytest
 
 from firstseen import Settings, SettingsError
 from firstseen.methods.settings import Choice, slots_to_agree
-from firstseen.runtime.engine.resources import parse_size, share_out
+from firstseen.runtime.budget import parse_size, share_out
 
 
 def test_presets():

@@ -27,3 +27,20 @@ class IndexBusyError(FirstseenError):
 
 class IndexDamagedError(FirstseenError):
     """A file of the index is missing, damaged, or of a format that this version cannot read."""
+
+
+def damaged(name: object, cause: str) -> IndexDamagedError:
+    """The error for a file of the index that is not what it should be."""
+    return IndexDamagedError(f"{name} is damaged: {cause}; restore it from a backup")
+
+
+def too_new(name: object, cause: str) -> IndexDamagedError:
+    """The error for a file of the index that a later release wrote."""
+    return IndexDamagedError(f"{name} needs a newer firstseen: {cause}; upgrade firstseen")
+
+
+def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None:
+    """Refuse anything but an integer in the given range."""
+    if type(value) is not int or not least <= value <= most:
+        limits = f"at least {least}" if most == 2**62 else f"from {least} to {most}"
+        raise SettingsError(f"{name} must be a whole number {limits}, not {value!r}")

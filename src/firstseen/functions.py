@@ -41,9 +41,9 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
 
     settings = Choice(settings, None, {}).for_new_index()
     method = method_of(settings)
-    if method.has_spans:
+    if method.units.are_spans:
         raise SettingsError(
-            f"the {method.name} method keys {method.unit}s, not texts; use fuzzy or exact"
+            f"the {method.name} method keys {method.units.noun}s, not texts; use fuzzy or exact"
         )
     return np.concatenate([method.sketch(chunk, settings).keys for chunk in text_chunks(texts)])
 
@@ -125,7 +125,7 @@ def dedup(
         signatures=signatures,
         scratch=scratch,
         overwrite=overwrite,
-        in_argument_order=order == "arguments",
+        order=order,
         annotate=annotate,
     )
     if report is None:

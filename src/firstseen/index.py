@@ -19,7 +19,7 @@ from firstseen.commands.reports import (
 from firstseen.corpus import Reading
 from firstseen.methods.settings import Settings
 from firstseen.pipeline.request import Location, Options, location, locations, request_for
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store import folder
 
 if TYPE_CHECKING:

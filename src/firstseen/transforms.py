@@ -10,8 +10,8 @@ from typing import ClassVar, TypeVar
 
 import pyarrow as pa
 
-from firstseen.errors import InputError, SettingsError
-from firstseen.methods.settings import MAX_SHINGLE_SIZE, MAX_SLOTS, Settings, check_whole
+from firstseen.errors import InputError, SettingsError, check_whole
+from firstseen.methods.settings import MAX_SHINGLE_SIZE, MAX_SLOTS, Settings
 from firstseen.methods.sketch import columns
 from firstseen.methods.sketch.stages import clean_texts
 

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 from firstseen import corpus
 from firstseen.corpus import Edit, Reading
 from firstseen.corpus.compression import zstd
-from firstseen.runtime.engine import Task, open_engine
+from firstseen.runtime.resources import open_engine
+from firstseen.runtime.tasks import Task
 
 #: By file name suffix, modules with `compress` and `decompress`.
 CODECS = {".gz": gzip, ".zst": zstd, ".zstd": zstd, ".bz2": bz2, ".xz": lzma}

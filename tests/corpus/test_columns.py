@@ -96,12 +96,12 @@ def test_a_missing_column(tmp_path, options, flag):
         texts(path, **options)
     (batch,) = batches(save(tmp_path / "a.jsonl", jsonl(records)), **options)
     assert (batch.unfilled, batch.fields_seen) == ({"x"}, ("text", "meta"))
-    assert batch.has_text_field == ("text_columns" not in options)
+    assert batch.absent == set(options.get("text_columns", ()))
 
 
 def test_a_null_text_field_is_still_a_field(write):
     (batch,) = batches(write([{"text": None}]))
-    assert batch.has_text_field
+    assert not batch.absent
     assert batch.texts.to_pylist() == [None]
 
 

@@ -102,7 +102,7 @@ def test_a_glob_stays_out_of_excluded_places(tmp_path):
 def test_in_argument_order(tree):
     (tree / "link.parquet").symlink_to("a.parquet")
     arguments = [tree / "link.parquet", tree / "a", tree / "a/y.parquet", tree]
-    ordered = [s.path for s in corpus.discover(arguments, in_argument_order=True).sources]
+    ordered = [s.path for s in corpus.discover(arguments, order="arguments").sources]
     assert ordered == ["a.parquet", "a/deep/x.ndjson", "a/y.parquet", *DATA[:2]]
     assert paths(*arguments) == DATA
 

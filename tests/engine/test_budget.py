@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from firstseen.runtime import resources
+from firstseen.runtime.budget import PROCESS_BYTES, usable_memory
 from firstseen.runtime.cluster.nodes import Node, fit
-from firstseen.runtime.engine import open_engine, resources
-from firstseen.runtime.engine.budget import PROCESS_BYTES, usable_memory
+from firstseen.runtime.resources import open_engine
 
 MIB, GIB = 1 << 20, 1 << 30
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -10,7 +10,8 @@ import pytest
 
 from firstseen.runtime import crew
 from firstseen.runtime.crew import Job, spread
-from firstseen.runtime.engine import Task, open_engine
+from firstseen.runtime.resources import open_engine
+from firstseen.runtime.tasks import Task
 
 PATIENCE_SECONDS = 60
 

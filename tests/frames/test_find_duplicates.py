@@ -22,6 +22,7 @@ import kit
 from firstseen import Index, InputError, SettingsError, find_duplicates
 from firstseen.corpus.memory import spooling
 from firstseen.methods import METHODS
+from firstseen.methods.kinds import Units
 
 
 class Kind(NamedTuple):
@@ -75,7 +76,9 @@ COLUMNS = {
     "chunks": Kind(lambda t: pa.chunked_array([t[:9], t[9:]]), pa.ChunkedArray.to_pylist),
 }
 CASES = {
-    **{name: {"method": name} for name, method in METHODS.items() if method.takes_text},
+    **{
+        name: {"method": name} for name, method in METHODS.items() if method.units is not Units.KEYS
+    },
     "passage": {"method": "passage", "min_chars": 60},
     "ordered": {"keep_by": ["score:desc", "id"], "group_by": "lang", "threshold": 0.6},
     "chats": {"text_column": "chat", "roles": ["user"], "rule": "seen"},

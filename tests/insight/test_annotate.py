@@ -29,7 +29,7 @@ from firstseen import (
     dedup,
     find_duplicates,
 )
-from firstseen.runtime.engine import tasks
+from firstseen.runtime import tasks
 from firstseen.store import folder
 
 COLUMNS = "is_duplicate", "cluster_id", "cluster_size"

@@ -9,7 +9,7 @@ import pytest
 import kit
 import oracle
 from firstseen import Index, Settings
-from firstseen.runtime.engine import tasks
+from firstseen.runtime import tasks
 
 
 def copies(index, dataset=None, **resources):

@@ -18,7 +18,7 @@ PAUSING = """
 import re, sys, time
 from firstseen import cli
 from firstseen.runtime import disk
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 
 pattern, rename = sys.argv.pop(1), disk.rename
 

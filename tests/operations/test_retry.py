@@ -8,7 +8,7 @@ import pytest
 from firstseen import Index, dedup
 from firstseen.commands import ingest
 from firstseen.errors import IndexBusyError, InputError, OutputError
-from firstseen.pipeline.indexing import sketch_files
+from firstseen.pipeline import scan
 from firstseen.pipeline.output.publishing import Output
 from kit import page, rows_in, texts_in, tree, write
 from operations.support import figures, identities, interrupted, pages
@@ -16,7 +16,7 @@ from operations.support import figures, identities, interrupted, pages
 
 def test_a_retry_hashes_only_the_files_that_were_not_done(site, hashed):
     site.release("a", [1, 2], [3, 4])
-    with interrupted(sketch_files, "write", number=2):
+    with interrupted(scan, "save_findings", number=2):
         site.ingest("a")
     assert len(hashed) == 2
     assert site.ingest("a").kept == 4

@@ -6,7 +6,7 @@ import pytest
 import xxhash
 
 from firstseen import Index, IndexDamagedError
-from firstseen.store import header
+from firstseen.runtime import header
 from kit import page, tree, write
 
 LATER = {
@@ -14,7 +14,6 @@ LATER = {
     "a setting": lambda body: body["settings"].update(novelty=1),
     "a method": lambda body: body["settings"].update(method="novelty"),
     "a preset": lambda body: body["settings"].update(cleaning="novelty"),
-    "a feature": lambda body: body.update(features=["novelty"]),
     "a dataset's field": lambda body: body["datasets"][0].update(novelty=1),
     "a dataset's state": lambda body: body["datasets"][0].update(unfinished="novelty"),
     "a member's field": lambda body: body["segments"][0]["members"][0].update(novelty=1),

@@ -15,8 +15,8 @@ from firstseen.cli.printing import note, say, say_json
 from firstseen.errors import InputError
 from firstseen.index import Index
 from firstseen.pipeline.request import location
-from firstseen.runtime.engine import Resources
 from firstseen.runtime.phrases import counted, size
+from firstseen.runtime.resources import Resources
 
 app = Typer()
 _ROWS_SHOWN = 20

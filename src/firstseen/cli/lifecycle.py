@@ -12,7 +12,8 @@ from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.commands.reports import Refreshed, Status
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
-from firstseen.methods.settings import Settings, describe
+from firstseen.methods import describe
+from firstseen.methods.settings import Settings
 from firstseen.runtime.phrases import counted, size
 
 app = Typer()

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypedDict
 from typer import Argument, Option
 
 from firstseen.cli import printing
-from firstseen.methods import TEXT_METHODS
+from firstseen.methods.kinds import TEXT_METHODS
 from firstseen.methods.settings import PRESETS
 
 Inputs = Annotated[

@@ -16,8 +16,8 @@ from firstseen.commands.reports import Artifact, AttributesReport
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
 from firstseen.methods.settings import KEY_SCHEME, Settings
-from firstseen.pipeline.checksum import Release, checksum_release
-from firstseen.pipeline.indexing.sketch import counters_of, sketch_release
+from firstseen.pipeline.checksum import Release
+from firstseen.pipeline.indexing.sketch import counters_of, release_to_sketch, sketch_release
 from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run
@@ -32,8 +32,6 @@ class _Contents(NamedTuple):
 
     files: list[tuple[pa.Schema, side_files.Rows]]
     counters: dict[str, int]
-    #: Parameters that only reading the sources shows.
-    parameters: dict[str, bool]
 
 
 def attributes(request: Request, settings: Settings) -> AttributesReport:
@@ -51,7 +49,7 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
     output.check_free(request.overwrite, {file.path for file in output.own_files()})
 
     with throwaway(request) as (run, cache):
-        release = checksum_release(run, listing, request.reading, settings, cache)
+        release = release_to_sketch(run, listing, request.reading, settings, cache)
         identity: dict[str, Any] = {
             "schema_version": record.SCHEMA_VERSION,
             "key_scheme": KEY_SCHEME,
@@ -62,13 +60,13 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
         }
         if (
             old
-            and _is_made_from(old, identity)
+            and identity.items() <= vars(old).items()
             and len(output.intact(run.engine, old.outputs)) == len(names)
         ):
             artifact = old
         else:
-            files, counters, parameters = (_signatures if method.is_graded else _duplicates)(
-                run, release
+            files, counters = (_signatures if method.is_graded else _duplicates)(
+                run, release, settings
             )
             with output.staging():
                 tasks = [
@@ -80,7 +78,6 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
                 staged = run.engine.run("write", tasks)
                 output.publish(staged)
             outputs = tuple(file.record for file in staged)
-            identity["parameters"] |= parameters
             artifact = Artifact(
                 **identity, firstseen_version=__version__, outputs=outputs, counters=counters
             )
@@ -94,33 +91,25 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
     )
 
 
-def _is_made_from(old: Artifact, identity: dict[str, Any]) -> bool:
-    """An artifact keeps the reading of chats that it was made with, as an index does."""
-    parameters = {
-        name: value for name, value in old.parameters.items() if name != record.WHOLE_MESSAGES
-    }
-    return identity.items() <= (vars(old) | {"parameters": parameters}).items()
-
-
-def _signatures(run: Run, release: Release) -> _Contents:
-    sketches, settings = sketch_release(run, release), release.settings
+def _signatures(run: Run, release: Release, settings: Settings) -> _Contents:
+    sketched = sketch_release(run, release, settings)
     schema, files = side_files.schema_of(method_of(settings)), []
-    for _, group in groupby(sketches, lambda file: file.source):
+    for _, group in groupby(sketched.pieces, lambda file: file.source):
         own = list(group)
-        truncated = {signatures.TRUNCATED: str(sum(file.summary.truncated for file in own))}
-        rows = partial(signatures.attribute_batches, [file.path for file in own], settings.bands)
+        truncated = {
+            signatures.TRUNCATED: str(sum(file.summary.totals.get("truncated", 0) for file in own))
+        }
+        rows = partial(signatures.attribute_batches, own, settings.bands)
         files.append((schema.with_metadata(schema.metadata | truncated), rows))
-    has_chats = not all(file.summary.is_plain for file in sketches)
-    parameters = {record.WHOLE_MESSAGES: True} if has_chats else {}
-    return _Contents(list(files), counters_of(settings, sketches), parameters)
+    return _Contents(list(files), counters_of(settings, sketched))
 
 
-def _duplicates(run: Run, release: Release) -> _Contents:
-    snapshot = screen_release(run, Manifest(settings=release.settings), "attributes", release)
+def _duplicates(run: Run, release: Release, settings: Settings) -> _Contents:
+    snapshot = screen_release(run, Manifest(settings=settings), "attributes", release)
     (dataset,) = snapshot.manifest.datasets
-    schema = side_files.schema_of(method_of(release.settings))
+    schema = side_files.schema_of(method_of(settings))
     files: list[tuple[pa.Schema, side_files.Rows]] = [
         (schema, partial(side_files.duplicate_batches, snapshot, dataset, first, end))
         for first, end in pairwise(load_sources(snapshot, dataset).first_rows())
     ]
-    return _Contents(files, dataset.counts.counters, {})
+    return _Contents(files, dataset.counts.counters)

@@ -9,13 +9,14 @@ from firstseen.commands.common import admission
 from firstseen.commands.common.logs import publish_log, stage_requested_log
 from firstseen.commands.common.reporting import report_on
 from firstseen.commands.common.screening import check_destinations, list_inputs, screen_release
+from firstseen.commands.common.tables import with_rows
 from firstseen.commands.reports import IngestReport
-from firstseen.pipeline.checksum import checksum_release
 from firstseen.pipeline.indexing.annotate import annotations_of, check_method, check_names_free
+from firstseen.pipeline.indexing.sketch import release_to_sketch
 from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run
-from firstseen.pipeline.tables import sources_in, with_rows
+from firstseen.pipeline.tables import sources_in
 from firstseen.pipeline.throwaway import throwaway
 from firstseen.pipeline.write import stage_cleaned
 from firstseen.store.manifest import Manifest
@@ -39,7 +40,7 @@ def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = No
     artifact = open_artifact(request.signatures, settings, request.reading)
 
     with throwaway(request) as (run, cache), sources_in(run, request, listing, settings) as listing:
-        release = checksum_release(run, listing, request.reading, settings, cache)
+        release = release_to_sketch(run, listing, request.reading, settings, cache)
         if request.annotate:
             check_names_free(run, listing.sources[0], release.reading)
         empty = Manifest(settings=settings)

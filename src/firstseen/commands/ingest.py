@@ -15,18 +15,21 @@ from firstseen.commands.common import admission
 from firstseen.commands.common.logs import publish_log, release_log, stage_requested_log
 from firstseen.commands.common.reporting import report_on
 from firstseen.commands.common.screening import screen_release
+from firstseen.commands.common.tables import with_rows
 from firstseen.commands.dedup import dedup
 from firstseen.commands.ingest_plan import Action, Plan, plan_ingest
-from firstseen.commands.reports import FileRecord, IngestOutcome, IngestReport
+from firstseen.commands.reports import IngestOutcome, IngestReport
 from firstseen.commands.upkeep import merge_after_ingest, set_priority
+from firstseen.corpus.sources import FileRecord
 from firstseen.errors import FirstseenError, IndexBusyError, OutputError
-from firstseen.pipeline.checksum import Release, caching, checksum_release
+from firstseen.pipeline.checksum import Release, caching
+from firstseen.pipeline.indexing.sketch import release_to_sketch
 from firstseen.pipeline.output.guard import Guard
 from firstseen.pipeline.output.logs import discard_log, is_log_of
 from firstseen.pipeline.output.publishing import Output, output_of
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run, open_run
-from firstseen.pipeline.tables import sources_in, with_rows
+from firstseen.pipeline.tables import sources_in
 from firstseen.pipeline.write import stage_cleaned
 from firstseen.runtime import disk
 from firstseen.store import folder
@@ -64,7 +67,7 @@ def _ingest(root: Path, request: Request) -> IngestReport:
                 caching(run.scratch if request.dry_run else root, request.tag) as cache,
                 sources_in(run, request, plan.listing, plan.settings) as listing,
             ):
-                release = checksum_release(run, listing, request.reading, plan.settings, cache)
+                release = release_to_sketch(run, listing, request.reading, plan.settings, cache)
                 action = plan.action(release.content)
                 if action in (Action.NEW, Action.REPLACE):
                     after = _add(run, locked, plan, release, artifact)

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from firstseen import corpus
 from firstseen.commands.common import admission
 from firstseen.commands.common.screening import check_destinations, list_inputs
+from firstseen.commands.common.tables import check_replacement
 from firstseen.corpus import Listing
-from firstseen.corpus.discovery import with_first_names
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
+from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
 from firstseen.pipeline.output.publishing import Output, gone, output_of, owner_of
 from firstseen.pipeline.request import Request
-from firstseen.pipeline.tables import check_replacement
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
@@ -64,7 +64,7 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
     """Hold a request to an index's settings and state, and to the guard."""
     settings = request.choice.for_index(before.settings, is_empty=not before.manifest.datasets)
     old = before.manifest.find(request.tag)
-    if not method_of(settings).takes_text:
+    if method_of(settings).units is Units.KEYS:
         raise SettingsError(f"the index at {before.root} holds bare keys; use Index.ingest_keys")
     admission.check_finished(before.manifest, request.tag if request.replace else None)
     # A dry run has no right to a dataset's files, and a replacement goes to the same places.
@@ -89,8 +89,6 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
     if old and not request.replace:
         request = _read_as_before(request, before, old)
     listing = list_inputs(request)
-    if old and not (request.replace or old.features):
-        listing = with_first_names(listing, request.inputs)
     check_destinations(request, listing, output, before, own)
     if output and not old:
         output.check_free(request.overwrite)
@@ -99,8 +97,6 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
 
 def _read_as_before(request: Request, before: Snapshot, old: Dataset) -> Request:
     """A retry need not repeat the format and the delimiter."""
-    if not old.features:
-        return request
     given, stored = request.reading, load_sources(before, old).reading
     reading = replace(
         given, format=given.format or stored.format, delimiter=given.delimiter or stored.delimiter

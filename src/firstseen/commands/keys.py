@@ -14,12 +14,13 @@ from firstseen.commands.reports import IngestOutcome, KeysReport
 from firstseen.commands.upkeep import merge_after_ingest, set_priority
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
+from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
 from firstseen.pipeline.indexing.decide import decided
 from firstseen.pipeline.indexing.sort import build_segment
 from firstseen.pipeline.run import open_run
 from firstseen.runtime.arrays import Array
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store import folder
 from firstseen.store.datasets.decisions import Decisions, matches_by_dataset
 from firstseen.store.snapshot import Snapshot
@@ -83,7 +84,7 @@ def ingest_keys(
 
 
 def _checked(keys: Any, keyed: Any, settings: Settings) -> dict[str, Array]:
-    if method_of(settings).takes_text:
+    if method_of(settings).units is not Units.KEYS:
         raise SettingsError(
             "this index is for text; create one with Settings.for_keys for bare keys"
         )

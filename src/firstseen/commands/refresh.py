@@ -17,8 +17,8 @@ from firstseen.commands.common.logs import stage_log
 from firstseen.commands.common.relocating import find_sources, with_moved_outputs
 from firstseen.commands.reports import Refreshed, RefreshReport
 from firstseen.corpus.locations import entry_at
-from firstseen.errors import InputError, OutputError
-from firstseen.methods.settings import Choice, check_whole, follows_matches
+from firstseen.errors import InputError, OutputError, check_whole
+from firstseen.methods.settings import Choice, follows_matches
 from firstseen.pipeline.checksum import prepare
 from firstseen.pipeline.indexing.decide import decided
 from firstseen.pipeline.output.guard import Guard
@@ -27,7 +27,7 @@ from firstseen.pipeline.output.publishing import Output, Staged, gone, output_of
 from firstseen.pipeline.output.saving import publish_file
 from firstseen.pipeline.run import Run, open_run
 from firstseen.pipeline.write import stage_cleaned
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store import checking, folder, history
 from firstseen.store.datasets.changes import compare
 from firstseen.store.datasets.records import load_outputs, load_sources, save_record

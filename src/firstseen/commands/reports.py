@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from firstseen.corpus import PassedOver
+from firstseen.corpus.sources import FileRecord
 from firstseen.methods.settings import Settings
+from firstseen.store.datasets.places import Change
+from firstseen.store.history import Event
 
 #: `unchanged` if the index already had this content; `screened` if nothing is remembered.
 IngestOutcome = Literal["ingested", "replaced", "unchanged", "screened"]
@@ -99,18 +102,6 @@ class CompactReport:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    """A document, or one line of it, whose fate a refresh changes."""
-
-    change: Literal["returns", "goes"]
-    file: str | None
-    row: int
-    id: str | None
-    start: int | None = None
-    end: int | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Refreshed(Figures):
     """One dataset under its new decisions. The `paragraph` method's changes count lines."""
 
@@ -170,16 +161,6 @@ class SegmentStatus:
     bytes: int
 
 
-@dataclass(frozen=True)
-class Event:
-    """One line of an index's history."""
-
-    time: str
-    operation: str
-    dataset: str | None
-    figures: dict[str, int]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Status:
     """The state of an index."""
@@ -197,15 +178,6 @@ class Status:
     datasets: tuple[DatasetStatus, ...]
     segments: tuple[SegmentStatus, ...]
     history: tuple[Event, ...]
-
-
-@dataclass(frozen=True)
-class FileRecord:
-    """A file's path below its folder, its size, and the XXH3-128 of its bytes."""
-
-    path: str
-    size: int
-    digest: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,22 +204,3 @@ class AttributesReport(Artifact):
     outcome: Literal["written", "unchanged"]
     output: str
     warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Place:
-    """Where a document is, or one line of it. Bare keys have no file."""
-
-    dataset: str
-    file: str | None
-    row: int
-    id: str | None
-    #: A line's span, in bytes of its document's UTF-8.
-    start: int | None = None
-    end: int | None = None
-
-    def __str__(self) -> str:
-        parts = [self.dataset, self.file, f"row {self.row}"]
-        parts.append(None if self.start is None else f"bytes {self.start} to {self.end}")
-        parts.append(None if self.id is None else f"id {self.id}")
-        return ", ".join(filter(None, parts))

@@ -7,7 +7,7 @@ from pathlib import Path
 from firstseen.commands.common.admission import figures
 from firstseen.commands.reports import DatasetStatus, SegmentStatus, Status
 from firstseen.store import folder, history
-from firstseen.store.manifest_file import version_of
+from firstseen.store.manifest_file import version_in
 
 
 def status(root: Path) -> Status:
@@ -42,7 +42,7 @@ def status(root: Path) -> Status:
     )
     return Status(
         index=str(root),
-        format_version=version_of(manifest),
+        format_version=version_in(folder.manifest_bytes(root)),
         key_scheme=manifest.key_scheme,
         settings=manifest.settings,
         documents=documents,

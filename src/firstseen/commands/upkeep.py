@@ -13,7 +13,7 @@ from firstseen.errors import FirstseenError
 from firstseen.methods.settings import Choice
 from firstseen.pipeline.indexing.merge import merge_segments
 from firstseen.pipeline.run import Run, open_run
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store import compaction, folder, history
 from firstseen.store.folder import LockedIndex
 

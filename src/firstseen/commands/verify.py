@@ -10,17 +10,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from firstseen.commands.reports import VerifyReport
-from firstseen.errors import IndexDamagedError
+from firstseen.errors import IndexDamagedError, damaged
 from firstseen.methods.settings import stored_bands
 from firstseen.pipeline.run import Run
-from firstseen.runtime.engine import Engine, Resources, Task, open_engine, windows
+from firstseen.runtime.header import check_cheaply
+from firstseen.runtime.resources import Resources, open_engine
+from firstseen.runtime.tasks import Engine, Task, windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store import folder
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.records import load_outputs, load_sources
 from firstseen.store.datasets.tally import tally
-from firstseen.store.header import check_cheaply
-from firstseen.store.manifest import UNIT_BITS, Dataset, File, Manifest, Segment, damaged
+from firstseen.store.manifest import UNIT_BITS, Dataset, File, Manifest, Segment
 from firstseen.store.segment import Geometry, KeySpan, Renumbering, SegmentReader
 from firstseen.store.snapshot import Snapshot
 
@@ -76,7 +77,7 @@ def _attempt(check: Callable[..., None], *arguments: Any) -> str | None:
 
 def _check_file(snapshot: Snapshot, file: File) -> None:
     try:
-        check_cheaply(snapshot.root, file)
+        check_cheaply(snapshot.root / file.name, file.size)
         snapshot.checked(file)
     except OSError as error:
         path = snapshot.root / file.name

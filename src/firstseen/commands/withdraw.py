@@ -13,9 +13,11 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from firstseen.commands.reports import FileRecord, WithdrawReport
+from firstseen.commands.reports import WithdrawReport
+from firstseen.corpus.sources import FileRecord
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Engine, Resources, open_engine
+from firstseen.runtime.resources import Resources, open_engine
+from firstseen.runtime.tasks import Engine
 from firstseen.store import compaction, folder, history
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,3 +49,23 @@ def gather(data: pa.Buffer, bounds: Ints) -> pa.Buffer:
         return data[bounds[0] : bounds[-1]]
     taken = binary_over(data, bounds).take(np.arange(0, len(bounds), 2))
     return taken.buffers()[2][: offsets_of(taken)[-1]]
+
+
+def flattened(name: str, strings: pa.Array) -> dict[str, Array]:
+    """A large string or binary array as plain arrays. `unflattened` gives it back.
+
+    The starts leave out their first entry, which is 0, so that batches can be joined.
+    """
+    offsets, data = offsets_of(strings), np.frombuffer(strings.buffers()[2] or b"", np.uint8)
+    return {
+        f"has_{name}": np.asarray(strings.is_valid()),
+        f"{name}_starts": offsets[1:] - offsets[0],
+        f"{name}_bytes": data[offsets[0] : offsets[-1]],
+    }
+
+
+def unflattened(name: str, arrays: Mapping[str, Array]) -> pa.Array:
+    """The `large_binary` array that `flattened` took apart."""
+    starts = np.concatenate([[0], arrays[f"{name}_starts"]])
+    strings = binary_over(pa.py_buffer(arrays[f"{name}_bytes"]), starts)
+    return strings.take(pa.array(np.arange(len(strings)), mask=~arrays[f"has_{name}"]))

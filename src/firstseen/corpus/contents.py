@@ -6,13 +6,11 @@ import codecs
 import functools
 import json
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from firstseen.corpus.formats import TABLE, codec_of, format_of, has_first_name, name_in
+from firstseen.corpus.formats import TABLE, codec_of, format_of, name_in
 from firstseen.corpus.model import Piece
-from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 
@@ -35,23 +33,6 @@ def handler_name(source: Source, given: str | None) -> str:
     """The module below `firstseen.corpus` that reads a file. For `.json`, the contents decide."""
     found = format_of(source.url, given)
     return _json_handler_name(source) if found is TABLE["json"] else found.name
-
-
-def features_of(pieces: Iterable[Piece], reading: Reading) -> set[str]:
-    """What a release must know, beyond Parquet and JSON Lines, to read these files again."""
-    features = {"file-names"} if reading.format else set()
-    if reading.delimiter:
-        features.add("csv")
-    for piece in pieces:
-        url = piece.source.url
-        name = format_of(url, reading.format).name
-        if name in ("arrow", "csv"):
-            features.add(name)
-        elif name in ("parquet", "jsonl") and not has_first_name(url):
-            features.add("file-names")
-        if isinstance(piece, ArrayPiece):
-            features.add("json-arrays")
-    return features
 
 
 def is_array(head: bytes) -> bool:

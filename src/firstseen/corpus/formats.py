@@ -15,7 +15,6 @@ NOT_FETCHED = "a Git LFS pointer, not the data; fetch the data with git lfs pull
 _CODEC_OF_SUFFIX = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
 _CODEC = rf"(\.({'|'.join(_CODEC_OF_SUFFIX)}))?"
 _SHARD = r"(-\d+-of-\d+)?"
-_FIRST_NAMES = re.compile(rf"\.(parquet|(jsonl|ndjson|json){_CODEC})\Z", re.IGNORECASE)
 
 
 class Format(NamedTuple):
@@ -70,11 +69,6 @@ def has_extension(name: str) -> bool:
     """Whether a name ends in something like `.txt`, apart from the suffix of a codec."""
     stem = name.rpartition(".")[0] if codec_of(name) else name
     return bool(re.search(r"\.[a-z][a-z0-9]*\Z", stem, re.IGNORECASE))
-
-
-def has_first_name(url: str) -> bool:
-    """Whether every release knows the file's format by its name, so that it needs no feature."""
-    return bool(_FIRST_NAMES.search(without_query(url)))
 
 
 def name_in(url: str) -> str:

@@ -55,7 +55,7 @@ class Batch(NamedTuple):
             breakers, their keys follow, and the order already runs in each column's direction.
         problems: Bad records by row within the batch, as "line 12: cause". Their text is null.
         stored_bytes: Progress through the piece since the last batch.
-        has_text_field: Whether any record has a text field, even a null one.
+        absent: Without a schema, the text columns that no record has, not even as a null.
         unfilled: Without a schema, the named columns for which no record has a value.
         fields_seen: Without a schema, the fields of one record, for a message about a missing one.
         groups: With `group_by`, `large_binary` without nulls, equal for the rows of one group.
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
     sort_keys: pa.Array | None
     problems: dict[int, str]
     stored_bytes: int = 0
-    has_text_field: bool = True
+    absent: frozenset[str] = frozenset()
     unfilled: frozenset[str] = frozenset()
     fields_seen: tuple[str, ...] = ()
     groups: pa.Array | None = None

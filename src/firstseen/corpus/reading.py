@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 import msgspec
 
@@ -15,6 +15,18 @@ BATCH_BYTES = 8 << 20
 _PLAIN_BATCH_BYTES = 2 << 20
 
 Mode: TypeAlias = Literal["joined", "exact", "plain"]
+
+
+class FileOptions(TypedDict, total=False):
+    """How to read files whose names and contents leave it open.
+
+    Attributes:
+        format: That of files whose names tell none, such as `parquet` or `csv`.
+        delimiter: What separates the fields of CSV files. By default, what each header shows.
+    """
+
+    format: str | None
+    delimiter: str | None
 
 
 class Reading(msgspec.Struct, frozen=True):

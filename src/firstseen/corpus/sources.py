@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -89,12 +90,15 @@ class Listing(msgspec.Struct, frozen=True):
         passed_over: Sorted by url.
         excluded: The files and folders that a glob reached, and left out because it was told to.
             If one holds files that the run did not write, the user may have meant them as inputs.
+        is_derived: An earlier step wrote these files, and may have removed every record that had
+            some column.
     """
 
     root: str
     sources: tuple[Source, ...]
     passed_over: tuple[PassedOver, ...]
     excluded: tuple[str, ...] = ()
+    is_derived: bool = False
 
 
 def is_bookkeeping(name: str, is_folder: bool) -> bool:
@@ -120,3 +124,12 @@ def looks_like_data(name: str, size: int) -> bool:
     if _DATA_SUFFIX.search(name) or _SHARD.fullmatch(name):
         return True
     return size >= (_LARGE if "." in name else _LARGE_WITHOUT_EXTENSION)
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """A file's path below its folder, its size, and the XXH3-128 of its bytes."""
+
+    path: str
+    size: int
+    digest: str

@@ -10,23 +10,22 @@ from typing import TYPE_CHECKING
 from firstseen.methods.exact import Exact
 from firstseen.methods.fuzzy import Fuzzy
 from firstseen.methods.keys import Keys
+from firstseen.methods.kinds import TEXT_METHODS
 from firstseen.methods.paragraph import Paragraph
 from firstseen.methods.passage import Passage
 from firstseen.methods.record import Method
+from firstseen.methods.settings import spoken
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from firstseen.methods.settings import Settings
-    from firstseen.methods.sketch import Sketch
+    from firstseen.methods.sketch.units import Sketch
 
-__all__ = ["ATTRIBUTE_KINDS", "METHODS", "TEXT_METHODS", "Method", "method_of", "sketch_texts"]
 
 METHODS: dict[str, Method] = {
     each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Passage(), Keys())
 }
-#: The names that `--method` takes.
-TEXT_METHODS = tuple(name for name, method in METHODS.items() if method.takes_text)
 #: The method behind each kind of `attributes`.
 ATTRIBUTE_KINDS = {METHODS[name].attribute_kind: METHODS[name] for name in TEXT_METHODS}
 
@@ -39,3 +38,10 @@ def method_of(settings: Settings) -> Method:
 def sketch_texts(texts: pa.Array, settings: Settings) -> Sketch:
     """Sketch a string array of valid UTF-8, or what a reader gives in the method's mode."""
     return method_of(settings).sketch(texts, settings)
+
+
+def describe(settings: Settings) -> list[str]:
+    """What the method compares, as phrases for people."""
+    chosen = {"roles": settings.roles, "group-by": settings.group_by}
+    phrases = [f"{name} {spoken(value)}" for name, value in chosen.items() if value]
+    return method_of(settings).describe(settings) + phrases

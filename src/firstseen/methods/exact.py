@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 class Exact(Method):
     name = attribute_kind = "exact"
-    options = (*Method.options, "roles")
     mode = "exact"
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:

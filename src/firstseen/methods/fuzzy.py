@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from firstseen.methods.record import Method
 from firstseen.runtime.phrases import counted
@@ -16,19 +16,6 @@ if TYPE_CHECKING:
 
 class Fuzzy(Method):
     name = "fuzzy"
-    options = (
-        *Method.options,
-        "roles",
-        "threshold",
-        "verify",
-        "shingle",
-        "num_perms",
-        "bands",
-        "seed",
-        "text_cap_chars",
-    )
-    defaults: ClassVar[dict[str, Any]] = {}
-    is_graded = True
     skips_system = True
     attribute_kind = "minhash"
     attribute_preset = "marin"
@@ -42,12 +29,6 @@ class Fuzzy(Method):
         shingling, slots = Shingling.of(settings), settings.num_perms
         signed = sign(slices_of(texts), shingling, slots, settings.seed, settings.bands)
         return of_documents(signed.keys, signed.fingerprints, signed.keyed, signed.truncated)
-
-    def bands(self, settings: Settings) -> int:
-        return settings.bands
-
-    def fingerprint_slots(self, settings: Settings) -> int:
-        return settings.num_perms
 
     def similarity(self, text: str, other: str, settings: Settings) -> float:
         from firstseen.methods.sketch import exact_similarity

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
 from firstseen.errors import SettingsError
 from firstseen.methods.record import Method
@@ -17,25 +17,12 @@ if TYPE_CHECKING:
 
 class Keys(Method):
     name = "keys"
-    options = ("bands",)
-    defaults: ClassVar[dict[str, Any]] = {
-        "threshold": None,
-        "signs": False,
-        "whole_messages": False,
-    }
-    takes_text = False
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
         raise SettingsError(
             "these settings are for bare keys: give keys to Index.ingest_keys, or use "
             "Settings.preset for text"
         )
-
-    def bands(self, settings: Settings) -> int:
-        return settings.bands
-
-    def fingerprint_slots(self, settings: Settings) -> int:
-        return 0
 
     def describe(self, settings: Settings) -> list[str]:
         return [counted(settings.bands, "band")]

@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 
 class Paragraph(Method):
     name = attribute_kind = "paragraph"
-    options = (*Method.options, "min_chars")
-    unit = "line"
-    has_spans = True
     mode = "plain"
     labels: ClassVar[dict[str, str]] = {
         "dedup/exact/paragraph/documents_cut": "kept with lines cut",

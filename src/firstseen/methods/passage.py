@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from firstseen.methods.record import WINDOW_BYTES, Method, Tally
 
@@ -15,12 +15,8 @@ if TYPE_CHECKING:
 
 
 class Passage(Method):
-    name = attribute_kind = unit = "passage"
-    options = (*Method.options, "min_chars", "min_left")
-    defaults: ClassVar[dict[str, Any]] = Method.defaults | {"min_chars": 500}
-    has_spans = spans_overlap = True
+    name = attribute_kind = "passage"
     mode = "plain"
-    feature = "method-passage"
     labels: ClassVar[dict[str, str]] = {
         "dedup/exact/passage/documents_cut": "kept with passages cut",
         "dedup/exact/passage/cuts": "cuts",

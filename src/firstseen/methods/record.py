@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from firstseen.methods.kinds import KINDS, Units
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,19 +33,6 @@ class Method(ABC):
     """A method. The defaults suit one that finds exact copies by a 128-bit hash."""
 
     name: str
-    #: The settings that apply to it, besides the fanout.
-    options: tuple[str, ...] = ("rule", "group_by")
-    #: Its settings where they differ from the defaults of `Settings`.
-    defaults: ClassVar[dict[str, Any]] = {"bands": 1, "threshold": None, "signs": False}
-    #: What gets keys, as people call it.
-    unit = "document"
-    #: Whether units are parts of documents, which are cut out of them.
-    has_spans = False
-    #: Whether its spans overlap and cover a text, so that cuts merge. If not, they are lines.
-    spans_overlap = False
-    #: Whether a match may be less than an exact copy.
-    is_graded = False
-    takes_text = True
     #: How a record's fields become one text.
     mode: Mode = "joined"
     #: Whether a chat's system turns are left out. Many different chats share a long one.
@@ -51,10 +40,18 @@ class Method(ABC):
     #: The name under which `attributes` offers it, and the preset that it starts from there.
     attribute_kind = ""
     attribute_preset = "default"
-    #: What a reader of its index must know, if format 1 did not have it.
-    feature: str | None = None
     #: The counters that a summary shows, each with its label.
     labels: ClassVar[dict[str, str]] = {}
+
+    @property
+    def units(self) -> Units:
+        """What gets keys."""
+        return KINDS[self.name].units
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether a match may be less than an exact copy."""
+        return KINDS[self.name].is_graded
 
     @abstractmethod
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
@@ -63,14 +60,6 @@ class Method(ABC):
     def sketch_in_parts(self, text: pa.Array, settings: Settings) -> Iterator[Sketch]:
         """`sketch` for an array of one large text, some of its units at a time."""
         yield self.sketch(text, settings)
-
-    def bands(self, settings: Settings) -> int:
-        """The keys that `sketch` gives each unit."""
-        return 1
-
-    def fingerprint_slots(self, settings: Settings) -> int:
-        """The two-bit slots in a fingerprint. The 64 bits of half a hash count as 32."""
-        return 32
 
     def similarity(self, text: str, other: str, settings: Settings) -> float:
         """The figure that comparing two fingerprints estimates."""

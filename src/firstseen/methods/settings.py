@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict, Unpack
 
-from firstseen.errors import SettingsError
-from firstseen.methods import METHODS, TEXT_METHODS, method_of
+from firstseen.errors import SettingsError, check_whole
+from firstseen.methods.kinds import KINDS, TEXT_METHODS, Units
 
 #: Version of the mapping from text to keys and fingerprints. Indexes and artifacts record it.
 KEY_SCHEME = 1
@@ -101,7 +101,7 @@ class Settings:
     min_left: int = 0
 
     def __post_init__(self) -> None:
-        _check_choice("method", self.method, tuple(METHODS))
+        _check_choice("method", self.method, tuple(KINDS))
         _check_choice("preset", self.cleaning, tuple(PRESETS))
         if not re.fullmatch(r"(word|char):[1-9][0-9]{0,8}", str(self.shingle)):
             raise SettingsError(f"shingle must look like word:5 or char:20, not {self.shingle!r}")
@@ -109,14 +109,16 @@ class Settings:
         check_whole("num_perms", self.num_perms, 1, MAX_SLOTS)
         check_whole("bands", self.bands, 1, MAX_SLOTS)
         check_whole("seed", self.seed, 0, 2**64 - 1)
-        check_whole("min_chars", self.min_chars, 1 if method_of(self).spans_overlap else 0)
+        check_whole(
+            "min_chars", self.min_chars, 1 if KINDS[self.method].units is Units.PASSAGES else 0
+        )
         check_whole("min_left", self.min_left, 0)
         check_whole("fanout", self.fanout, 2)
         if self.text_cap_chars is not None:
             check_whole("text_cap_chars", self.text_cap_chars, 1)
         if self.threshold is not None and not 0 < self.threshold <= 1:
             raise SettingsError(f"threshold must be above 0 and at most 1, not {self.threshold}")
-        if method_of(self).is_graded and self.num_perms % self.bands:
+        if KINDS[self.method].is_graded and self.num_perms % self.bands:
             raise SettingsError(
                 f"{self.bands} bands do not divide {self.num_perms} slots (num_perms); "
                 f"choose bands from {', '.join(map(str, _divisors(self.num_perms)))}"
@@ -142,12 +144,12 @@ class Settings:
     @classmethod
     def for_keys(cls, bands: int = 16, *, fanout: int = 4) -> Settings:
         """Settings for `Index.ingest_keys`: any shared key is a match."""
-        return cls(method="keys", bands=bands, fanout=fanout, **METHODS["keys"].defaults)
+        return cls(method="keys", bands=bands, fanout=fanout, **KINDS["keys"].defaults)
 
     @property
     def verify(self) -> bool:
         """Whether the `fuzzy` method checks candidates against the threshold."""
-        return method_of(self).is_graded and self.threshold is not None
+        return KINDS[self.method].is_graded and self.threshold is not None
 
     @property
     def shingle_kind(self) -> str:
@@ -162,19 +164,26 @@ class Settings:
 
 def stored_bands(settings: Settings) -> int:
     """Keys that the index holds per unit: verification adds one for the whole signature."""
-    return method_of(settings).bands(settings) + settings.verify
+    return (settings.bands if "bands" in KINDS[settings.method].options else 1) + settings.verify
+
+
+def fingerprint_slots(settings: Settings) -> int:
+    """The two-bit slots in a fingerprint. The 64 bits of half a hash count as 32."""
+    kind = KINDS[settings.method]
+    if kind.units is Units.KEYS:
+        return 0
+    return settings.num_perms if kind.is_graded else _SLOTS_PER_WORD
 
 
 def fingerprint_words(settings: Settings) -> int:
     """64-bit words in a fingerprint."""
-    return math.ceil(method_of(settings).fingerprint_slots(settings) / _SLOTS_PER_WORD)
+    return math.ceil(fingerprint_slots(settings) / _SLOTS_PER_WORD)
 
 
 def slots_to_agree(settings: Settings) -> int:
     """In how many slots a candidate's fingerprint must agree to pass verification."""
-    method = method_of(settings)
-    slots = method.fingerprint_slots(settings)
-    if not method.is_graded:
+    slots = fingerprint_slots(settings)
+    if not KINDS[settings.method].is_graded:
         return slots
     if settings.threshold is None:
         return 0
@@ -190,13 +199,6 @@ def follows_matches(settings: Settings) -> bool:
 def compares_signs(settings: Settings) -> bool:
     """Whether a short text's signs go into its fingerprint."""
     return settings.signs and settings.verify and settings.cleaning in _PRESETS_WITHOUT_SIGNS
-
-
-def describe(settings: Settings) -> list[str]:
-    """What the method compares, as phrases for people."""
-    chosen = {"roles": settings.roles, "group-by": settings.group_by}
-    phrases = [f"{name} {spoken(value)}" for name, value in chosen.items() if value]
-    return method_of(settings).describe(settings) + phrases
 
 
 def candidate_chance(similarity: float, slots: int, bands: int) -> float:
@@ -263,13 +265,6 @@ class Choice:
         return replace(stored, fanout=fanout)
 
 
-def check_whole(name: str, value: object, least: int, most: int = 2**62) -> None:
-    """Refuse anything but an integer in the given range."""
-    if type(value) is not int or not least <= value <= most:
-        limits = f"at least {least}" if most == 2**62 else f"from {least} to {most}"
-        raise SettingsError(f"{name} must be a whole number {limits}, not {value!r}")
-
-
 def _changed(base: Settings, given: dict[str, Any]) -> Settings:
     if given.get("method", base.method) != base.method:
         _check_choice("method", given["method"], TEXT_METHODS)
@@ -277,7 +272,7 @@ def _changed(base: Settings, given: dict[str, Any]) -> Settings:
             raise SettingsError(
                 f"preset {base.cleaning} is for the fuzzy method, not {given['method']}; omit it"
             )
-        base = Settings(method=given["method"], **METHODS[given["method"]].defaults)
+        base = Settings(method=given["method"], **KINDS[given["method"]].defaults)
     _check_applicable(base.method, given)
     picks_banding = "bands" not in given and given.keys() & {"threshold", "num_perms"}
     values = asdict(base) | given
@@ -315,7 +310,7 @@ def _roles_of(roles: str | Sequence[str] | None) -> tuple[str, ...] | None:
 
 
 def _check_applicable(method: str, given: dict[str, Any]) -> None:
-    if foreign := given.keys() - {"method", "fanout", *METHODS[method].options}:
+    if foreign := given.keys() - {"method", "fanout", *KINDS[method].options}:
         raise SettingsError(f"{min(foreign)} does not apply to the {method} method; omit it")
     if given.get("verify") is False and "threshold" in given:
         raise SettingsError("--threshold needs verification and --no-verify turns it off; omit one")

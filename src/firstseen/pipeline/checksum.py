@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,26 +11,22 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 import xxhash
 
 from firstseen import corpus
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Copy, Listing, Piece, Reading, Source
 from firstseen.corpus.formats import format_of
+from firstseen.corpus.sources import FileRecord
 from firstseen.errors import FirstseenError, InputError
-from firstseen.methods import sketch_texts
-from firstseen.methods.settings import KEY_SCHEME, Settings
-from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.methods.settings import KEY_SCHEME
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
 from firstseen.runtime.arrayfile import draft_of
-from firstseen.runtime.engine import Task, advance
-from firstseen.store.datasets.records import reading_under
+from firstseen.runtime.tasks import Task, advance
 from firstseen.store.folder import SCRATCH
 from firstseen.version import __version__
 
-#: After bad input, sketches below this size are not worth leaving behind for the retry.
+#: After bad input, findings below this size are not worth leaving behind for the retry.
 _WORTH_KEEPING_BYTES = 16 << 20
 _PIECES_WANTED = 32
 _LEAST_PIECE_BITS, _MOST_PIECE_BITS = 23, 27
@@ -38,12 +34,11 @@ _LEAST_PIECE_BITS, _MOST_PIECE_BITS = 23, 27
 
 @dataclass(frozen=True)
 class Release:
-    """Input files, and how to read and sketch them."""
+    """Input files, and how to read them."""
 
     listing: Listing
     reading: Reading
-    settings: Settings
-    #: The folder that keeps digests and sketches for a retry.
+    #: The folder that keeps digests and findings for a retry.
     cache: Path
     files: tuple[FileRecord, ...]
     #: Those of each file.
@@ -56,20 +51,20 @@ class Release:
 
 
 def checksum_release(
-    run: Run, listing: Listing, reading: Reading, settings: Settings, cache: Path
+    run: Run,
+    listing: Listing,
+    reading: Reading,
+    cache: Path,
+    load_kernels: Callable[[], object] = lambda: None,
 ) -> Release:
-    """Plan and digest every file. A wrong Parquet column is refused here, before any hashing."""
-    reading, sources = reading_under(settings, reading), listing.sources
-    prepare(run, sources, reading, settings)
-    return Release(listing, reading, settings, cache, *checksum_files(run, sources, reading, cache))
+    """Plan and digest every file. A wrong Parquet column is refused here, before any scan.
 
-
-def checksum_files(
-    run: Run, sources: Sequence[Source], reading: Reading, cache: Path
-) -> tuple[tuple[FileRecord, ...], tuple[list[Piece], ...]]:
-    """Each file's record, and its pieces."""
+    `load_kernels` makes a worker ready for the scan that follows.
+    """
+    sources = listing.sources
+    prepare(run, sources, reading, load_kernels)
     # A large release has work for everyone with larger pieces, and each piece costs some Python.
-    # The size ignores the workers, so that a retry with other workers finds the same sketch files.
+    # The size ignores the workers, so that a retry with other workers finds the same findings.
     share = sum(source.size for source in sources) // _PIECES_WANTED
     piece_bytes = 1 << min(max(share.bit_length(), _LEAST_PIECE_BITS), _MOST_PIECE_BITS)
     tasks = [
@@ -77,15 +72,18 @@ def checksum_files(
         for source in sources
     ]
     files, pieces = zip(*run.engine.run("checksum", tasks, in_bytes=True), strict=True)
-    return files, pieces
+    return Release(listing, reading, cache, files, pieces)
 
 
 def prepare(
-    run: Run, sources: Sequence[Source], reading: Reading, settings: Settings | None = None
+    run: Run,
+    sources: Sequence[Source],
+    reading: Reading,
+    load_kernels: Callable[[], object] = lambda: None,
 ) -> None:
-    """Have every worker ready to read and rewrite these files, and with `settings`, to sketch."""
+    """Have every worker ready to read and rewrite these files, and then call `load_kernels`."""
     one_of_each = {format_of(source.url, reading.format).name: source for source in sources}
-    run.prepare(partial(_load_kernels, list(one_of_each.values()), reading, settings))
+    run.prepare(partial(_load_kernels, list(one_of_each.values()), reading, load_kernels))
 
 
 @contextmanager
@@ -120,13 +118,10 @@ def changed(source: Source) -> InputError:
     return InputError(f"{source.url} changed while it was being read; run the command again")
 
 
-def _load_kernels(sources: list[Source], reading: Reading, settings: Settings | None) -> None:
-    # The formats come first, so that their kernels compile beside the sketch's, which is slowest.
+def _load_kernels(sources: list[Source], reading: Reading, others: Callable[[], object]) -> None:
+    # The formats come first, so that their kernels compile beside the scan's, which is slowest.
     corpus.load_kernels(sources, reading)
-    if settings:
-        texts = pa.array(["text"])
-        groups = texts if settings.group_by else None
-        for_index(sketch_texts(texts, settings), texts, groups, settings)
+    others()
 
 
 def _checksum(

@@ -13,7 +13,7 @@ from firstseen.corpus import Listing, Reading
 from firstseen.corpus.memory import is_table
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods.settings import Choice, Overrides, Settings
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store.folder import local_path
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Request:
     replace: bool = False
     protect: bool = False
     overwrite: bool = False
-    in_argument_order: bool = False
+    order: str | None = None
     annotate: bool = False
 
 
@@ -67,7 +67,7 @@ def request_for(
     scratch: Location | None = None,
     priority: int | None = None,
     takes_tables: bool = False,
-    **flags: bool,
+    **flags: Any,
 ) -> Request:
     """A request from the arguments of a public function."""
     choice, resources = split_options(settings, options)

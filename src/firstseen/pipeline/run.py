@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.corpus import Copies, Shelf
-from firstseen.runtime.engine import Engine, Resources, Task, open_engine
-from firstseen.runtime.engine.resources import LEAST_TASK_BYTES
-from firstseen.runtime.engine.tasks import R
+from firstseen.runtime.budget import LEAST_TASK_BYTES
+from firstseen.runtime.resources import Resources, open_engine
+from firstseen.runtime.tasks import Engine, R, Task
 from firstseen.runtime.workspace import Room
 from firstseen.store.folder import LockedIndex
 from firstseen.store.segment import KeySpan

@@ -12,7 +12,7 @@ from firstseen.pipeline.indexing.annotate import Annotations
 from firstseen.pipeline.output.folders import Sink
 from firstseen.pipeline.output.publishing import Output, Staged
 from firstseen.pipeline.run import Run
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset

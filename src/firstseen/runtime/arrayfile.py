@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from firstseen.errors import damaged
 from firstseen.runtime import disk
 from firstseen.runtime.arrays import Array, Bytes
-from firstseen.runtime.engine import advance
-from firstseen.store.header import ARRAY_VERSION, HEADER, MAGIC, contents_length
-from firstseen.store.manifest import damaged
+from firstseen.runtime.header import ARRAY_VERSION, HEADER, MAGIC, contents_length
+from firstseen.runtime.tasks import advance
 
 _ALIGNMENT = 64
 _CHECKSUM_STEP_BYTES = 64 << 20

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firstseen.errors import damaged
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Array, Ints, Words
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.kernels import screen as screen_kernels
-from firstseen.store.manifest import Member, Segment, damaged
+from firstseen.store.manifest import Member, Segment
 from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
 from firstseen.store.snapshot import Snapshot
 

@@ -15,13 +15,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.errors import FirstseenError, IndexBusyError, IndexDamagedError, SettingsError
+from firstseen.errors import (
+    FirstseenError,
+    IndexBusyError,
+    IndexDamagedError,
+    SettingsError,
+    damaged,
+)
 from firstseen.methods.settings import Settings
 from firstseen.runtime import disk
+from firstseen.runtime.header import check_cheaply
 from firstseen.store import history, manifest_file
-from firstseen.store.header import check_cheaply
 from firstseen.store.history import HISTORY
-from firstseen.store.manifest import Dataset, File, Manifest, Segment, damaged
+from firstseen.store.manifest import Dataset, File, Manifest, Segment
 from firstseen.store.moving import moved
 
 # None of these names looks like a corpus file, so an index may lie inside an input folder.
@@ -119,7 +125,7 @@ def open_manifest(root: Path) -> Manifest:
         manifest = read_manifest(root)
         try:
             for file in manifest.files():
-                check_cheaply(root, file)
+                check_cheaply(root / file.name, file.size)
         except IndexDamagedError:
             if read_manifest(root) == manifest:
                 raise  # Otherwise a writer has just committed, and swept up the file.

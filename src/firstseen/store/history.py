@@ -7,18 +7,28 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from firstseen.commands.reports import Event
 from firstseen.runtime import disk
 
 HISTORY = "HISTORY"
 _TAIL_BYTES = 1 << 14
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of an index's history."""
+
+    time: str
+    operation: str
+    dataset: str | None
+    figures: dict[str, int]
 
 
 class _Places(msgspec.Struct):

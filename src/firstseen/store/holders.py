@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from firstseen.runtime.arrays import Ints, Words
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.store.building import mixed
 from firstseen.store.kernels.screen import NOBODY
 from firstseen.store.manifest import UNIT_BITS, Dataset

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from firstseen.errors import DatasetError, IndexDamagedError
+from firstseen.errors import DatasetError
 from firstseen.methods.settings import KEY_SCHEME, Settings, follows_matches
 
 #: A unit is named by one integer: its dataset's serial above these bits, its number below.
@@ -85,8 +85,8 @@ class Dataset(Stored, frozen=True, kw_only=True):
     stale: bool
     unfinished: Literal["replace", "refresh"] | None
     priority: int = 0
-    #: What a reader must know, beyond format 1, to read the dataset's sources.
-    features: tuple[str, ...] = ()
+    #: The format of the release that ingested it. Formats 1 and 2 both count as 2.
+    ingested_in: int = 2
 
     @property
     def member(self) -> Member:
@@ -183,13 +183,3 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
 def _in_order(datasets: Sequence[Dataset]) -> list[Dataset]:
     return sorted(datasets, key=lambda dataset: (-dataset.priority, dataset.rank))
-
-
-def damaged(name: object, cause: str) -> IndexDamagedError:
-    """The error for a file of the index that is not what it should be."""
-    return IndexDamagedError(f"{name} is damaged: {cause}; restore it from a backup")
-
-
-def too_new(name: object, cause: str) -> IndexDamagedError:
-    """The error for a file of the index that a later release wrote."""
-    return IndexDamagedError(f"{name} needs a newer firstseen: {cause}; upgrade firstseen")

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from firstseen.errors import damaged
 from firstseen.runtime.arrayfile import Blank
 from firstseen.runtime.arrays import Array, Ints, Words
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Workspace
 from firstseen.store.kernels import blocks as block_kernels
 from firstseen.store.kernels import probe as probe_kernel
 from firstseen.store.kernels.blocks import BROKEN, DROPPED, SAMPLE_STEP
-from firstseen.store.manifest import File, Member, Segment, damaged
+from firstseen.store.manifest import File, Member, Segment
 from firstseen.store.snapshot import Snapshot, seal
 
 #: A block has at most 2**18 buckets and about as many postings, so it is sorted within the cache.

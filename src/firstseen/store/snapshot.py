@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from firstseen.errors import IndexDamagedError
+from firstseen.errors import IndexDamagedError, damaged
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.store import folder
-from firstseen.store.manifest import Dataset, File, Manifest, damaged
+from firstseen.store.manifest import Dataset, File, Manifest
 
 
 class Snapshot:

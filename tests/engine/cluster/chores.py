@@ -4,7 +4,7 @@ import os
 import time
 
 from firstseen.runtime import disk
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 
 
 def count(shared, number):

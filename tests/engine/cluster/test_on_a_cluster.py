@@ -21,7 +21,7 @@ from engine.cluster.rig import psutil, until
 from firstseen import FirstseenError, Index, InputError, Settings
 from firstseen.runtime.cluster import connection, driver
 from firstseen.runtime.cluster.driver import open_cluster
-from firstseen.runtime.engine import Task
+from firstseen.runtime.tasks import Task
 from s3_server import S3Server
 
 
@@ -202,7 +202,7 @@ def test_auto_finds_the_cluster_and_uv_run_uploads_nothing(cluster, tmp_path):
     # Ray looks for a parent process whose command starts with `uv run`. This shell is one.
     (tmp_path / "run").write_text('"$@"; exit $?')
     script = """if True:
-        from firstseen.runtime.engine import open_engine
+        from firstseen.runtime.resources import open_engine
         with open_engine({"ray": "auto"}) as engine:
             import ray
             print(engine.workers, ray.get_runtime_context().runtime_env.get("working_dir"))

@@ -14,16 +14,15 @@ from firstseen.corpus.locations import entry_at
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
 from firstseen.methods import method_of
+from firstseen.methods.kinds import KINDS
 from firstseen.methods.settings import Settings
 
 RECORD = "_artifact.json"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 #: The settings that keys and fingerprints depend on.
 KEY_SETTINGS = ("cleaning", "shingle", "num_perms", "bands", "seed", "text_cap_chars")
 #: These are among the parameters only where they are set.
 _OPTIONAL = ("roles", "group_by")
-#: A MinHash artifact has this parameter if whole messages gave some text other keys.
-WHOLE_MESSAGES = "whole_messages"
 
 
 class _Version(msgspec.Struct):
@@ -33,7 +32,10 @@ class _Version(msgspec.Struct):
 def parameters_of(settings: Settings, reading: Reading) -> dict[str, Any]:
     """All that a step's files depend on, besides the inputs."""
     method = method_of(settings)
-    names = set(KEY_SETTINGS if method.is_graded else method.options) - {"rule", *_OPTIONAL}
+    names = set(KEY_SETTINGS if method.is_graded else KINDS[settings.method].options) - {
+        "rule",
+        *_OPTIONAL,
+    }
     names |= {name for name in _OPTIONAL if getattr(settings, name)}
     chosen = {name: value for name, value in dataclasses.asdict(settings).items() if name in names}
     return dict(msgspec.json.decode(msgspec.json.encode(chosen))) | reading.stored()

@@ -12,10 +12,11 @@ from firstseen.commands.artifacts import signatures
 from firstseen.corpus import Source
 from firstseen.corpus.formats import TABLE, format_named
 from firstseen.errors import OutputError
-from firstseen.methods import Method, method_of
+from firstseen.methods import method_of
+from firstseen.methods.record import Method
 from firstseen.methods.settings import KEY_SCHEME
 from firstseen.pipeline.output.folders import Sink
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.naming import Names
 from firstseen.store.manifest import Dataset
@@ -43,7 +44,7 @@ def names_for(sources: Sequence[Source]) -> list[str]:
 def schema_of(method: Method) -> pa.Schema:
     """The columns and metadata of a method's attribute files."""
     metadata = {"firstseen.kind": method.attribute_kind, "firstseen.key_scheme": str(KEY_SCHEME)}
-    if method.has_spans:
+    if method.units.are_spans:
         return _OF_SPANS.with_metadata(metadata | {"firstseen.span_unit": "UTF-8 bytes"})
     return (signatures.SCHEMA if method.is_graded else _OF_DOCUMENTS).with_metadata(metadata)
 
@@ -53,7 +54,7 @@ def duplicate_batches(
 ) -> Iterator[pa.RecordBatch]:
     """A row for each document that is removed, or that has something cut."""
     decisions, names = Decisions(snapshot, dataset), Names(snapshot)
-    has_spans = method_of(snapshot.settings).has_spans
+    has_spans = method_of(snapshot.settings).units.are_spans
     for first, count in decisions.row_windows(first_row, end_row):
         if has_spans:
             cuts = decisions.cuts(first, count)

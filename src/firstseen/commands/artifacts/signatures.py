@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen import corpus
 from firstseen.commands.artifacts import record as artifacts
-from firstseen.commands.reports import Artifact, FileRecord
+from firstseen.commands.reports import Artifact
 from firstseen.corpus import Batch, Reading
-from firstseen.corpus.buffers import binary_over
+from firstseen.corpus.buffers import unflattened
+from firstseen.corpus.sources import FileRecord
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
@@ -24,8 +23,8 @@ from firstseen.methods.settings import KEY_SCHEME, Settings, fingerprint_words
 from firstseen.methods.sketch import Sketch
 from firstseen.methods.sketch.units import of_documents
 from firstseen.pipeline.run import Run
-from firstseen.runtime.arrayfile import unpacked
-from firstseen.runtime.engine import Task, advance
+from firstseen.pipeline.scan import Findings
+from firstseen.runtime.tasks import Task, advance
 
 SCHEMA = pa.schema(
     {
@@ -40,22 +39,19 @@ TRUNCATED = "firstseen.text_truncated"
 _BATCH_ROWS = 4096
 
 
-def attribute_batches(paths: Sequence[Path], bands: int) -> Iterator[pa.RecordBatch]:
-    """A row for each document in one source's sketch files. One without text has no buckets."""
-    first_row = 0
-    for arrays in (arrays for path in paths for arrays in unpacked(path)):
-        keyed, id_starts = arrays["keyed"], np.concatenate([[0], arrays["id_starts"]])
-        ids = binary_over(pa.py_buffer(arrays["id_bytes"]), id_starts)
+def attribute_batches(pieces: Sequence[Findings], bands: int) -> Iterator[pa.RecordBatch]:
+    """A row for each document of one sketched source. One without text has no buckets."""
+    for rows, arrays in (part for piece in pieces for part in piece.parts()):
+        keyed = arrays["keyed"]
         counts = np.concatenate([[0], keyed.cumsum()]).astype(np.int32)
         buckets, fingerprints = (
             pa.ListArray.from_arrays(counts * values.shape[1], values[keyed].reshape(-1))
             for values in (arrays["keys"][:, :bands], arrays["fingerprints"])
         )
-        rows = np.arange(keyed.size)
-        columns = [pc.if_else(arrays["has_id"], ids, None), buckets, first_row + rows, fingerprints]
+        numbers = np.arange(rows.start, rows.stop)
+        columns = [unflattened("id", arrays), buckets, numbers, fingerprints]
         batch = pa.record_batch(columns, names=SCHEMA.names).cast(SCHEMA)
-        yield batch.take(np.delete(rows, arrays["skipped"]))
-        first_row += keyed.size
+        yield batch.take(np.delete(numbers - rows.start, arrays["skipped"]))
 
 
 class AttributeFile(NamedTuple):
@@ -63,17 +59,9 @@ class AttributeFile(NamedTuple):
 
     url: str
     settings: Settings
-    #: Whether chats were read as they are now. If not, only plain texts can be taken.
-    has_chats: bool
 
-    def open(self) -> Callable[[Batch], Sketch | None]:
-        cursor = _Cursor(self.url, self.settings)
-
-        def take(batch: Batch) -> Sketch | None:
-            sketch = cursor.take(len(batch.texts))
-            return sketch if self.has_chats or batch.is_plain else None
-
-        return take
+    def open(self) -> Callable[[Batch], Sketch]:
+        return _Cursor(self.url, self.settings).take
 
 
 @dataclass(frozen=True)
@@ -101,10 +89,10 @@ class OpenArtifact:
         outputs = [made_from[file.size, file.digest] for file in files]
         tasks = [Task(_check_intact, self.url, output, size=output.size) for output in outputs]
         run.engine.run("checksum", tasks, in_bytes=True)
-        has_chats = artifacts.WHOLE_MESSAGES in self.record.parameters
-        return [
-            AttributeFile(corpus.join(self.url, o.path), self.settings, has_chats) for o in outputs
-        ]
+        # Schema version 1 and older indexes read chats in other ways, so then the text is hashed.
+        if self.record.schema_version == 1 or not self.settings.whole_messages:
+            return []
+        return [AttributeFile(corpus.join(self.url, o.path), self.settings) for o in outputs]
 
 
 def open_artifact(url: str | None, settings: Settings, reading: Reading) -> OpenArtifact | None:
@@ -128,8 +116,6 @@ def open_artifact(url: str | None, settings: Settings, reading: Reading) -> Open
         for name in ("key_scheme", *artifacts.KEY_SETTINGS, "text_columns", "roles", "delimiter")
         if found.get(name) != wanted.get(name)
     ]
-    if artifacts.WHOLE_MESSAGES in found and not settings.whole_messages:
-        differences.append("chats read whole, which this older index does not do")
     if differences:
         raise SettingsError(
             f"the signatures at {url} were made with {'; '.join(differences)}; make them again "
@@ -158,7 +144,8 @@ class _Cursor:
         self._waiting = file.schema_arrow.empty_table().select(columns)
         self._first_row = 0
 
-    def take(self, count: int) -> Sketch:
+    def take(self, of_source: Batch) -> Sketch:
+        count = len(of_source.texts)
         while len(self._waiting) < count and (batch := next(self._batches, None)) is not None:
             self._waiting = pa.concat_tables([self._waiting, pa.table(batch)])
         rows = self._waiting["row"].to_numpy() - self._first_row

@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from firstseen.errors import DatasetError
-from firstseen.methods.settings import Settings, check_whole
+from firstseen.errors import DatasetError, check_whole
+from firstseen.methods.settings import Settings
 from firstseen.store import history
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Counts, Dataset, Manifest
+from firstseen.store.manifest_file import MANIFEST_VERSION
 
 
 def check_tag(tag: str) -> None:
@@ -76,6 +77,7 @@ def draft(manifest: Manifest, tag: str, units: int, content: str, priority: int 
         stale=False,
         unfinished=None,
         priority=priority,
+        ingested_in=MANIFEST_VERSION,
     )
 
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Source
+from firstseen.corpus.sources import FileRecord
 from firstseen.errors import InputError
 from firstseen.pipeline.output.guard import Guard
 from firstseen.pipeline.output.publishing import output_of
-from firstseen.runtime.engine import Engine, Task, advance
+from firstseen.runtime.tasks import Engine, Task, advance
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot

@@ -128,7 +128,7 @@ def _about_losses(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | 
     could_be_large = removals >= max(_LEAST_REMOVALS, _LARGE_CLUSTER_SHARE * dataset.units)
     share = run.one("clusters", _largest_cluster_share, snapshot, dataset) if could_be_large else 0
     if share >= _LARGE_CLUSTER_SHARE:
-        unit = method_of(snapshot.settings).unit
+        unit = method_of(snapshot.settings).units.noun
         causes.append(f"one cluster holds about {share:.0%} of its {unit}s")
     if not causes:
         return []

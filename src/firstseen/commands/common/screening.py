@@ -8,7 +8,6 @@ from firstseen import corpus
 from firstseen.commands.artifacts.signatures import OpenArtifact
 from firstseen.commands.common import admission
 from firstseen.corpus import Listing
-from firstseen.corpus.contents import features_of
 from firstseen.errors import OutputError
 from firstseen.methods.settings import stored_bands
 from firstseen.pipeline.checksum import Release
@@ -37,7 +36,7 @@ def list_inputs(request: Request) -> Listing:
     return corpus.discover(
         request.inputs,
         results,
-        in_argument_order=request.in_argument_order,
+        order=request.order,
         reading=request.reading,
     )
 
@@ -84,22 +83,19 @@ def screen_release(
     is_rewritten: bool = False,
 ) -> Snapshot:
     """The state that the index would have with the release in it, under this tag."""
-    stored = artifact.sketches_of(run, release.files) if artifact else None
-    sketches = sketch_release(run, release, stored, is_rewritten=is_rewritten)
-    collected = collect(run, release, sketches)
-    features = {"tie-breakers": release.reading.tie_breakers, "tables": not release.listing.root}
-    of_files = features_of((of_file[0] for of_file in release.pieces if of_file), release.reading)
-    features |= dict.fromkeys(sorted(of_files), True)
+    settings = manifest.settings
+    stored = artifact.sketches_of(run, release.files) if artifact else ()
+    sketched = sketch_release(run, release, settings, stored, is_rewritten=is_rewritten)
+    collected = collect(run, sketched, settings)
     draft = admission.draft(manifest, tag, collected.units, release.content, priority)
     dataset = replace(
         draft,
-        counts=replace(draft.counts, counters=counters_of(release.settings, sketches)),
+        counts=replace(draft.counts, counters=counters_of(settings, sketched)),
         units_file=collected.units_file,
-        sources_file=save_record(run.root, run.new_path("sources"), sources_of(release, sketches)),
+        sources_file=save_record(run.root, run.new_path("sources"), sources_of(sketched)),
         source_root=release.listing.root or None,
-        features=tuple(name for name, is_used in features.items() if is_used),
     )
-    bands = stored_bands(release.settings)
+    bands = stored_bands(settings)
     segment = build_segment(
         run, dataset.member, bands, collected.keyed, collected.keys, collected.positions
     )

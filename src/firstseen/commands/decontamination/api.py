@@ -12,7 +12,7 @@ from firstseen.commands.decontamination.results import DecontaminationReport
 from firstseen.corpus import Reading
 from firstseen.methods.leaks.rule import Rule
 from firstseen.pipeline.request import Location, location, request_for
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 
 
 class Options(Resources, total=False):

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from firstseen.commands.decontamination import spools
 from firstseen.commands.decontamination.results import BenchmarkReport
-from firstseen.commands.decontamination.scan import BAD_RECORD, Scanned
+from firstseen.commands.decontamination.scan import BAD_RECORD, found_in
 from firstseen.commands.decontamination.table import Table
 from firstseen.corpus import Source
+from firstseen.pipeline.scan import Findings as Scanned
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrays import Bools, Ints
-from firstseen.runtime.engine import advance, windows
+from firstseen.runtime.tasks import advance, windows
 
 _ITEM = {"benchmark": pa.string(), "item_row": pa.int64(), "item_id": pa.large_string()}
 MATCHES = pa.schema(
@@ -63,7 +63,7 @@ class Findings(NamedTuple):
     def every_match(self) -> Iterator[tuple[Scanned, pa.RecordBatch]]:
         """The matches in the corpus's order, as the scan wrote them."""
         for piece in self.pieces:
-            for batch in spools.read(piece.path).to_batches():
+            for batch in found_in(piece).to_batches():
                 if batch["item"][0].as_py() != BAD_RECORD:
                     yield piece, batch
                 advance()
@@ -79,7 +79,7 @@ class Findings(NamedTuple):
         """The sorted rows that an output leaves out. The pieces must be those of one file."""
         is_ignored, rows = self.is_ignored(), [np.empty(0, np.int64)]
         for piece in self.pieces:
-            for batch in spools.read(piece.path).to_batches():
+            for batch in found_in(piece).to_batches():
                 items = batch["item"].to_numpy()
                 is_dropped = (items == BAD_RECORD) | ~is_ignored[items]
                 rows.append(piece.first_row + np.unique(batch["row"].to_numpy()[is_dropped]))

@@ -33,7 +33,7 @@ from firstseen.methods.leaks.words import hashed
 from firstseen.pipeline.checksum import check_unchanged
 from firstseen.pipeline.run import Run
 from firstseen.runtime.arrays import Array, Ints
-from firstseen.runtime.engine import Task, advance
+from firstseen.runtime.tasks import Task, advance
 
 _TEXT = pa.large_string()
 _ASCII_SIGN = "[[:punct:]]"

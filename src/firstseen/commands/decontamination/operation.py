@@ -17,26 +17,26 @@ from firstseen.commands.decontamination.findings import Findings, item_rows, mat
 from firstseen.commands.decontamination.items import load_items
 from firstseen.commands.decontamination.job import Job
 from firstseen.commands.decontamination.results import DecontaminationReport, TableReport
-from firstseen.commands.decontamination.scan import scan_corpus
+from firstseen.commands.decontamination.scan import ItemFinder
 from firstseen.commands.decontamination.step import Record, Step
 from firstseen.commands.decontamination.table import build_table
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Copy, Edit, Listing, Reading, Shelf
+from firstseen.corpus.sources import FileRecord
 from firstseen.methods.settings import Settings
 from firstseen.pipeline.checksum import (
     changed,
     check_unchanged,
-    checksum_files,
+    checksum_release,
     prepare,
 )
-from firstseen.pipeline.indexing.sketch import check_columns
 from firstseen.pipeline.output import saving
 from firstseen.pipeline.output.folders import Sink
 from firstseen.pipeline.output.publishing import Output, Staged
 from firstseen.pipeline.run import Run
+from firstseen.pipeline.scan import scan
 from firstseen.pipeline.tables import sources_in
 from firstseen.pipeline.throwaway import throwaway
-from firstseen.runtime.engine import Task, advance
+from firstseen.runtime.tasks import Task, advance
 from firstseen.store.datasets.records import LISTED_PROBLEMS
 
 #: A benchmark with a larger share of unchecked items gets a warning.
@@ -84,11 +84,11 @@ def _find(run: Run, cache: Path, step: Step, listing: Listing) -> tuple[Findings
     tasks = [Task(_record_of, run.copies.of(source)) for source in step.benchmark_sources]
     benchmark_files = run.engine.run("checksum", tasks)
     table = build_table(run, load_items(run, job, step.benchmarks), job.rule)
-    files, pieces = checksum_files(run, listing.sources, reading, cache)
-    scanned = scan_corpus(run, pieces, reading, table, cache, is_rewritten=bool(job.request.output))
-    check_columns(listing, reading, [piece.summary for piece in scanned])
+    release = checksum_release(run, listing, reading, cache)
+    finder = ItemFinder(table, run.room)
+    scanned = scan(run, release, finder, is_rewritten=bool(job.request.output)).pieces
     findings = Findings(table, dict(enumerate(listing.sources)), scanned, run.new_path("tally"))
-    return findings, [*files, *benchmark_files]
+    return findings, [*release.files, *benchmark_files]
 
 
 def _record_of(copy: Copy) -> FileRecord:

@@ -17,7 +17,7 @@ from firstseen.methods.leaks.kernels.scanning import (
 from firstseen.methods.leaks.words import bounds_of, shingling_for
 from firstseen.methods.sketch.texts import slices_of
 from firstseen.runtime.arrays import Array, Ints
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Room, Workspace
 
 _USUAL_HITS = 1 << 16

@@ -21,10 +21,10 @@ import xxhash
 from firstseen import corpus
 from firstseen.commands.decontamination.job import Benchmark, Job
 from firstseen.commands.decontamination.results import DecontaminationReport
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Listing, Reading
 from firstseen.corpus.formats import FOR_OTHER_NAMES
 from firstseen.corpus.locations import entry_at
+from firstseen.corpus.sources import FileRecord
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError, OutputError, SettingsError
 from firstseen.pipeline.output import saving
@@ -32,7 +32,8 @@ from firstseen.pipeline.output.folders import WORK_PREFIX, folder_at
 from firstseen.pipeline.output.guard import Guard, lies_in
 from firstseen.pipeline.output.publishing import SUCCESS, Output
 from firstseen.pipeline.throwaway import user_cache
-from firstseen.runtime.engine import Engine, Task, open_engine
+from firstseen.runtime.resources import open_engine
+from firstseen.runtime.tasks import Engine, Task
 
 #: Raise this when the same inputs would give other results. Older records are then out of date.
 _VERSION = 1

@@ -24,7 +24,7 @@ from firstseen.methods.leaks.words import hashed
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrays import Array, Ints
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Room, Workspace
 
 #: With 3 bits set for each, about 1 in 50 other n-grams passes a full filter.

@@ -17,9 +17,9 @@ from firstseen.commands.insight.sources import readable
 from firstseen.corpus import Edit, Reading
 from firstseen.corpus.memory.listing import listed
 from firstseen.corpus.memory.table import Table
-from firstseen.errors import SettingsError
+from firstseen.errors import SettingsError, check_whole
 from firstseen.methods import method_of
-from firstseen.methods.settings import Settings, check_whole
+from firstseen.methods.settings import Settings
 from firstseen.runtime.arrays import Bools, Ints
 from firstseen.runtime.phrases import counted, plain
 
@@ -126,8 +126,8 @@ class Duplicates:
     def _require_clusters(self) -> Clusters:
         if self._clusters is None:
             raise SettingsError(
-                f"the {self._method.name} method matches {self._method.unit}s, so rows have no "
-                "clusters; see `removals` for what each one repeats"
+                f"the {self._method.name} method matches {self._method.units.noun}s, so rows "
+                "have no clusters; see `removals` for what each one repeats"
             )
         return self._clusters
 
@@ -135,9 +135,11 @@ class Duplicates:
         rows, kept, method = self.keep.size, int(self._change.keep.sum()), self._method
         share = f" ({1 - kept / rows:.1%})" if rows else ""
         lines = [f"{counted(rows, 'row')}: {kept:,} kept, {rows - kept:,} removed{share}"]
-        if method.has_spans and self._change.cuts is not None:
+        if method.units.are_spans and self._change.cuts is not None:
             cut = counted(np.unique(self._change.cuts[:, 0]).size, "kept row")
-            lines.append(f"{counted(len(self.removals), 'repeated ' + method.unit)}; {cut} cut")
+            lines.append(
+                f"{counted(len(self.removals), 'repeated ' + method.units.noun)}; {cut} cut"
+            )
         if self._against:
             outside = np.count_nonzero(self.removals["against"].to_numpy())
             lines.append(f"{counted(int(outside), 'removal')} matched in `against`")

@@ -18,11 +18,12 @@ from firstseen.corpus.memory.listing import listed
 from firstseen.corpus.memory.wrapping import wrapped
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
+from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
-from firstseen.pipeline.checksum import checksum_release
+from firstseen.pipeline.indexing.sketch import release_to_sketch
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Resources, open_engine
+from firstseen.runtime.resources import Resources, open_engine
 from firstseen.store.datasets import removal_log
 from firstseen.store.datasets.clustering import Clustering
 from firstseen.store.datasets.decisions import Decisions
@@ -43,7 +44,7 @@ def find_duplicates(
     resources: Resources,
 ) -> Duplicates:
     """Screen `data` as the dataset that follows `against`, if that is not None."""
-    if not method_of(settings).takes_text:
+    if method_of(settings).units is Units.KEYS:
         raise SettingsError("these settings are for bare keys; use Index.ingest_keys")
     if scratch:
         disk.make_folder(scratch)
@@ -63,13 +64,13 @@ def find_duplicates(
         run = Run(engine, folder, folder)
         for tag, (table, its_reading) in inputs.items():
             with listed(table, its_reading, folder, is_shared=is_shared, called=tag) as listing:
-                release = checksum_release(run, listing, its_reading, settings, folder)
+                release = release_to_sketch(run, listing, its_reading, settings, folder)
                 after = screen_release(run, manifest, tag, release)
             manifest, sides[tag] = after.manifest, Side(table, its_reading, _removals(after, tag))
         dataset = manifest.require(_DATA)
         decisions = Decisions(after, dataset)
         change, skipped = decisions.edit(0, decisions.rows), load_sources(after, dataset).problems
-        clusters = None if method_of(settings).has_spans else _clusters(run, after)
+        clusters = None if method_of(settings).units.are_spans else _clusters(run, after)
         return Duplicates(sides[_DATA], sides.get(_AGAINST), change, clusters, settings, skipped)
 
 

@@ -19,8 +19,9 @@ from firstseen.pipeline.output.guard import Guard, lies_in
 from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.run import open_run
 from firstseen.pipeline.write import stage_cleaned
-from firstseen.runtime.engine import Resources, Task
 from firstseen.runtime.phrases import counted
+from firstseen.runtime.resources import Resources
+from firstseen.runtime.tasks import Task
 from firstseen.store import checking, folder
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset

@@ -13,8 +13,9 @@ from firstseen.commands.insight.removals import chosen
 from firstseen.commands.insight.results import Cluster, ClustersReport
 from firstseen.commands.insight.sources import read_texts
 from firstseen.commands.insight.view import View
+from firstseen.methods.kinds import Units
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.clustering import Clustering
 from firstseen.store.manifest import UNIT_BITS, Dataset
 
@@ -56,7 +57,7 @@ class Clusters:
         kept = sum(int(np.count_nonzero(self._copies[self._span(d)])) for d in datasets)
         return ClustersReport(
             dataset=tag,
-            unit=view.method.unit,
+            unit=view.method.units.noun,
             units=kept + matches.total(),
             kept=kept,
             matches=dict(matches.most_common()),
@@ -75,7 +76,7 @@ class Clusters:
 
     def _largest(self, shares: Ints, top: int) -> Ints:
         """The roots that have copies, by descending share, then descending size, then number."""
-        overlaps = self._view.method.spans_overlap
+        overlaps = self._view.method.units is Units.PASSAGES
         best, wanted = np.empty(0, np.int64), top * _SPARE_PASSAGES if overlaps else top
         for window in windows(shares.size):
             roots = window.start + np.flatnonzero((shares[window] > 0) & (self._copies[window] > 1))

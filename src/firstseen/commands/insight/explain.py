@@ -14,13 +14,14 @@ from firstseen.commands.insight.queries import groups_for
 from firstseen.commands.insight.results import Evidence, Explanation, Outcome, Sighting
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View, open_view
-from firstseen.commands.reports import Place
 from firstseen.errors import SettingsError
+from firstseen.methods.kinds import Units
 from firstseen.methods.sketch.texts import text_chunks
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 from firstseen.store.datasets.decisions import Cuts, Decisions, joined, rounded
 from firstseen.store.datasets.finding import Finder
+from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
 
 #: So many links of a chain, lines and namesakes are listed. All of them are counted.
@@ -45,7 +46,7 @@ def explain(
         matches = decisions.removals["match"][own]
         if not matches.size:
             evidence = Evidence()
-        elif view.method.has_spans:
+        elif view.method.units.are_spans:
             cuts = decisions.cuts(row, 1)
             evidence = _about_cuts(view, document, cuts, decisions.removals["match"])
         else:
@@ -71,10 +72,10 @@ def explain_text(root: Path, text: str, group: str | None, resources: Resources)
         found, text = find(view.for_lookups(), texts, groups), texts[0].as_py()
         if not found.units.size:
             return Sighting(seen=False)
-        if view.method.has_spans:
+        if view.method.units.are_spans:
             starts, ends = found.sketch.spans[found.units].astype(np.int64).T
             cuts = Cuts(np.zeros_like(starts), starts, ends, np.arange(starts.size))
-            cuts = joined(cuts) if view.method.spans_overlap else cuts
+            cuts = joined(cuts) if view.method.units is Units.PASSAGES else cuts
             evidence = _about_cuts(view, text, cuts, found.matches)
         else:
             evidence = _about_match(view, text, found.matches.item(), found.similarities.item())
@@ -96,7 +97,7 @@ def _about_match(view: View, document: Place | str, match: int, similarity: floa
     evidence = Evidence(
         match=chain[0], chain=chain, chain_length=length, ends_without_output=not last.output
     )
-    if not view.method.takes_text:
+    if view.method.units is Units.KEYS:
         return evidence
     (text, other), unreadable = _texts(view, document, chain[0])
     evidence = replace(evidence, similarity=similarity, unreadable=unreadable)
@@ -119,7 +120,7 @@ def _about_cuts(view: View, document: Place | str, cuts: Cuts, matches: Ints) ->
     return Evidence(
         lines=lines,
         removed_lines=cuts.rows.size,
-        has_passages=view.method.spans_overlap,
+        has_passages=view.method.units is Units.PASSAGES,
         unreadable=unreadable,
     )
 

@@ -11,11 +11,12 @@ import pyarrow as pa
 from firstseen.commands.insight.queries import queries
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of, sketch_texts
+from firstseen.methods.kinds import Units
 from firstseen.methods.settings import stored_bands
 from firstseen.methods.sketch import Sketch
 from firstseen.pipeline.indexing.indexed import for_index
 from firstseen.runtime.arrays import Array, Ints
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import rounded
 from firstseen.store.datasets.naming import Names
 from firstseen.store.holders import Holders
@@ -52,7 +53,7 @@ def lookup(
 def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) -> Found:
     """Match each text as if it alone were the next dataset."""
     settings, datasets = snapshot.settings, snapshot.manifest.datasets
-    if not method_of(settings).takes_text:
+    if method_of(settings).units is Units.KEYS:
         raise SettingsError(
             "this index holds bare keys, not text; look keys up with ingest_keys(dry_run=True)"
         )

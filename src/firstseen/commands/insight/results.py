@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from firstseen.commands.reports import Place
+from firstseen.store.datasets.places import Place
 
 #: `cut` is a document that loses some of its text, and `skipped` is a bad record.
 Outcome: TypeAlias = Literal["kept", "removed", "cut", "skipped"]

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from firstseen import corpus
 from firstseen.commands.insight.results import Line
-from firstseen.commands.reports import Place
 from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.errors import InputError
 from firstseen.methods import sketch_texts
 from firstseen.pipeline.indexing.indexed import for_index
 from firstseen.store.datasets.decisions import Decisions
+from firstseen.store.datasets.places import Place
 from firstseen.store.datasets.records import Sources, load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot

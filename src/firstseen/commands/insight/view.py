@@ -9,16 +9,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstseen.commands.reports import Place
 from firstseen.methods import method_of
 from firstseen.methods.settings import follows_matches
 from firstseen.pipeline.indexing.decide import decided
 from firstseen.pipeline.run import Run
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import Resources, open_engine
+from firstseen.runtime.resources import Resources, open_engine
 from firstseen.store import checking
 from firstseen.store.datasets.decisions import Decisions, matches_by_dataset
 from firstseen.store.datasets.naming import Names
+from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from firstseen.commands.recipes.results import RunReport
 from firstseen.pipeline.request import Location
-from firstseen.runtime.engine import Resources
+from firstseen.runtime.resources import Resources
 
 
 def run(

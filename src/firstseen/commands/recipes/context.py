@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from firstseen.commands.recipes.recipe import Recipe
 from firstseen.commands.recipes.results import Action
 from firstseen.errors import FirstseenError
-from firstseen.runtime.engine import Engine, Resources
 from firstseen.runtime.phrases import counted
+from firstseen.runtime.resources import Resources
+from firstseen.runtime.tasks import Engine
 
 
 @dataclass

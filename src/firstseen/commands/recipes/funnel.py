@@ -9,7 +9,7 @@ from firstseen.commands.insight.report.rendering import render
 from firstseen.commands.recipes import decontaminating, indexing
 from firstseen.commands.recipes.recipe import DecontaminationStep, Entry, IndexStep, Recipe, Step
 from firstseen.commands.recipes.results import Amount, Funnel, total
-from firstseen.methods.settings import describe
+from firstseen.methods import describe
 from firstseen.pipeline.output import saving
 from firstseen.pipeline.output.folders import folder_at
 

@@ -11,13 +11,14 @@ import msgspec
 
 from firstseen import corpus
 from firstseen.commands.recipes.recipe import Entry, Recipe, Step
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Listing, Reading
+from firstseen.corpus.sources import FileRecord
 from firstseen.errors import InputError
 from firstseen.methods.settings import Choice
 from firstseen.pipeline.request import Request
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Engine, Resources, Task, advance
+from firstseen.runtime.resources import Resources
+from firstseen.runtime.tasks import Engine, Task, advance
 
 #: Each dataset's files, by tag. None, in a dry run, where an earlier step has yet to write them.
 Listings: TypeAlias = Mapping[str, Listing | None]

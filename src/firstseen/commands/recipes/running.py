@@ -13,7 +13,7 @@ from firstseen.commands.recipes.recipe import DecontaminationStep, Folder, Index
 from firstseen.commands.recipes.results import Action, RunReport
 from firstseen.corpus import Listing
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Resources, open_engine
+from firstseen.runtime.resources import Resources, open_engine
 from firstseen.store.folder import lock_folder
 from firstseen.store.snapshot import Snapshot
 

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firstseen.errors import SettingsError
-from firstseen.methods.settings import check_whole
+from firstseen.errors import SettingsError, check_whole
 
 #: Every fanout is tried against every ingest, so the work grows with the square of this.
 MAX_RELEASES = 10_000

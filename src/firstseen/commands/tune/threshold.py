@@ -13,15 +13,9 @@ from numpy.typing import NDArray
 
 from firstseen.commands.tune.sample import draw_sample
 from firstseen.corpus import Reading
-from firstseen.errors import InputError, SettingsError
+from firstseen.errors import InputError, SettingsError, check_whole
 from firstseen.methods import method_of, sketch_texts
-from firstseen.methods.settings import (
-    Settings,
-    bands_for,
-    candidate_chance,
-    check_whole,
-    slots_to_agree,
-)
+from firstseen.methods.settings import Settings, bands_for, candidate_chance, slots_to_agree
 from firstseen.methods.sketch import exact_similarity
 from firstseen.methods.sketch.fingerprints import agreeing_slots, estimated_similarity
 from firstseen.pipeline.indexing.indexed import for_index

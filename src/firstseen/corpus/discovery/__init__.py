@@ -1,5 +1,5 @@
 """From files, folders and globs to input files."""
 
-from firstseen.corpus.discovery.listing import discover, with_first_names
+from firstseen.corpus.discovery.listing import discover
 
-__all__ = ["discover", "with_first_names"]
+__all__ = ["discover"]

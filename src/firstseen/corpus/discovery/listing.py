@@ -8,11 +8,9 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from firstseen.corpus.discovery.choosing import chosen
 from firstseen.corpus.discovery.globs import Glob
-from firstseen.corpus.formats import FORMATS, format_named, has_first_name
+from firstseen.corpus.formats import FORMATS, format_named
 from firstseen.corpus.locations import (
     Child,
     absolute,
@@ -54,14 +52,14 @@ def discover(
     inputs: Sequence[str | os.PathLike[str]],
     excluding: Iterable[str | os.PathLike[str]] = (),
     *,
-    in_argument_order: bool = False,
+    order: str | None = None,
     reading: Reading | None = None,
 ) -> Listing:
     """List the input files that some files, folders and globs name. Each must name at least one.
 
     Args:
         excluding: Files and folders that no glob enters, unless it starts inside one.
-        in_argument_order: Sort files by the first argument that names them, and only then by path.
+        order: `arguments` sorts files by the first argument that names them, and then by path.
         reading: How they will be read. Its format and text columns tell data from other files.
     """
     if not inputs or not all(map(os.fspath, inputs)):
@@ -74,7 +72,7 @@ def discover(
     root = _common_folder([argument.folder for argument in arguments])
     depth = len(proper_names(split(root)[1]))
     numbered = [(number, _source(file, depth)) for number, file in _once_each(arguments)]
-    numbered.sort(key=lambda pair: (pair[0] if in_argument_order else 0, pair[1].path.encode()))
+    numbered.sort(key=lambda pair: (pair[0] if order == "arguments" else 0, pair[1].path.encode()))
     sources = tuple(source for _, source in numbered)
     _check_distinct(sources)
 
@@ -83,22 +81,6 @@ def discover(
     excluded = {url for argument in arguments for url in argument.excluded}
     with reaching(root):
         return Listing(hub.pinned(root), sources, tuple(sorted(passed)), tuple(sorted(excluded)))
-
-
-def with_first_names(listing: Listing, named: Sequence[str]) -> Listing:
-    """A listing as a release would make it that passes over names such as `.parq` in folders.
-
-    A retry of what that release ingested needs the same files.
-    """
-    unknown = {s for s in listing.sources if not (has_first_name(s.url) or s.url in named)}
-    if len(unknown) == len(listing.sources):
-        return listing
-    passed = (PassedOver(source.url, source.size, True) for source in unknown)
-    return replace(
-        listing,
-        sources=tuple(source for source in listing.sources if source not in unknown),
-        passed_over=tuple(sorted((*listing.passed_over, *passed))),
-    )
 
 
 class _Argument:

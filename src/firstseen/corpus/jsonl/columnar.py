@@ -96,6 +96,7 @@ class ColumnarParser:
                 raise UnsureError
         texts = join_fields([fields[name] for name in reading.text_columns], reading.mode)
         return labelled(texts, labels, reading)._replace(
+            absent=frozenset(reading.text_columns) - _filled(fields),
             unfilled=frozenset(dict(reading.named_columns())) - _filled(fields) - _filled(labels),
             is_plain=all(finder.is_plain for finder in finders.values()),
         )

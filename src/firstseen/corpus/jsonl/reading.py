@@ -89,7 +89,7 @@ class _BlockParser:
             sort_keys=joined([run.sort_keys for run in runs]) if self._reading.keep_by else None,
             problems={row: why for run in runs for row, why in run.problems.items()},
             stored_bytes=self._block.stored_bytes,
-            has_text_field=any(run.has_text_field for run in runs),
+            absent=frozenset.intersection(*(run.absent for run in runs)),
             unfilled=frozenset.intersection(*(run.unfilled for run in runs)),
             fields_seen=self._fields_seen,
             groups=joined([run.groups for run in runs]) if self._reading.group_by else None,
@@ -151,13 +151,13 @@ class _BlockParser:
         label_names, sort_names = reading.label_columns(), dict(reading.sort_columns())
         rows: list[_Row] = []
         problems: dict[int, str] = {}
-        has_text_field = False
+        absent = set(finders)
         for row in range(first, stop):
             try:
                 record = self._record(row)
                 if (row - first) % _LEARNING_STRIDE == 0:
                     self._columnar.learn(record)
-                has_text_field |= any(values.has_field(record, name) for name in finders)
+                absent -= {name for name in absent if values.has_field(record, name)}
                 texts = {n: finders[n].at(record, values.steps_of(n, record)) for n in finders}
                 labels = {name: values.value_of(record, name) for name in label_names}
                 keys = {name: values.sort_key_of(labels[name], name) for name in sort_names}
@@ -167,7 +167,7 @@ class _BlockParser:
                 rows.append(_Row({}, {}, {}))
         is_plain = all(finder.is_plain for finder in finders.values())
         batch = _batch_of(rows, reading)
-        return batch._replace(problems=problems, has_text_field=has_text_field, is_plain=is_plain)
+        return batch._replace(problems=problems, absent=frozenset(absent), is_plain=is_plain)
 
     def _problem(self, row: int, cause: ColumnError) -> str:
         """Describe a bad record, or raise if it is not to be passed over."""

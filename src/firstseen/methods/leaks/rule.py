@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from firstseen.errors import SettingsError
-from firstseen.methods.settings import check_whole
+from firstseen.errors import SettingsError, check_whole
 
 #: An n-gram that more distinct parts share is a template.
 MOST_SHARERS = 3

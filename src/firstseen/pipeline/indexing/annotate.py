@@ -14,11 +14,12 @@ from firstseen import corpus
 from firstseen.corpus import Copy, Edit, Reading, Source
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
+from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrayfile import Mapped
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.runtime.workspace import Room
 from firstseen.store.datasets.clustering import Clustering
 from firstseen.store.manifest import Dataset
@@ -61,15 +62,15 @@ def annotations_of(
 def check_method(settings: Settings) -> None:
     """Refuse settings under which there are no rows of files to put in clusters."""
     method = method_of(settings)
-    if not method.takes_text:
+    if method.units is Units.KEYS:
         raise SettingsError(
             "this index holds bare keys, so there are no files to annotate; `clusters` counts "
             "each kept row's copies"
         )
-    if method.has_spans:
+    if method.units.are_spans:
         raise SettingsError(
-            f"the {method.name} method matches {method.unit}s, so documents have no clusters to "
-            "annotate; the removal log says what each one repeats"
+            f"the {method.name} method matches {method.units.noun}s, so documents have no "
+            "clusters to annotate; the removal log says what each one repeats"
         )
 
 

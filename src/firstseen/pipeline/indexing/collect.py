@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firstseen.methods import method_of
-from firstseen.methods.settings import fingerprint_words, stored_bands
-from firstseen.pipeline.checksum import Release
-from firstseen.pipeline.indexing.sketch import SketchFile
+from firstseen.methods.settings import Settings, fingerprint_words, stored_bands
 from firstseen.pipeline.run import Run
+from firstseen.pipeline.scan import Scanned
 from firstseen.runtime.arrayfile import Blank, unpacked
-from firstseen.runtime.engine import Task
+from firstseen.runtime.tasks import Task
 from firstseen.store.manifest import File
 from firstseen.store.snapshot import seal
 
@@ -40,9 +39,10 @@ class Collected(NamedTuple):
     positions: Path | None
 
 
-def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected:
+def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     """Gather the sketches, and put the units in `--keep-by` order if there is one."""
-    settings, keep_by = release.settings, release.reading.keep_by
+    release, sketches, totals = sketched.release, sketched.pieces, sketched.totals()
+    keep_by = release.reading.keep_by
     starts, lengths = [], Counter(_FIRST_ENTRIES)
     for file in sketches:
         starts.append(lengths.copy())
@@ -55,9 +55,9 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
         "text_bytes": np.uint32,
     }
     passing: dict[str, Any] = {"keys": np.uint64, "keyed": np.bool_}
-    if any(file.summary.ids for file in sketches):
+    if totals["ids"]:
         lasting |= {"id_starts": np.int64, "id_bytes": np.uint8, "has_id": np.bool_}
-    if method_of(settings).has_spans:
+    if method_of(settings).units.are_spans:
         lasting |= {"unit_starts": np.int64, "spans": np.uint32, "spared": np.bool_}
     if settings.min_left:
         lasting |= {"char_spans": np.uint32}
@@ -78,7 +78,7 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
     )
 
     tasks = [
-        Task(_collect_file, file.path, start, units_file, keys_file, size=file.summary.keyed)
+        Task(_collect_file, file.path, start, units_file, keys_file, size=file.summary.rows)
         for file, start in zip(sketches, starts, strict=True)
     ]
     run.engine.run("collect", tasks)
@@ -88,9 +88,8 @@ def collect(run: Run, release: Release, sketches: list[SketchFile]) -> Collected
 
         positions, descending = run.new_path("positions"), release.reading.reverses_keys
         run.one("order", order_units, run.room, keys_file.path, descending, units_file, positions)
-    keyed = sum(file.summary.keyed for file in sketches)
     sealed = run.one("collect", seal, run.root, units_file.path)
-    return Collected(units, keyed, sealed, keys_file.path, positions)
+    return Collected(units, totals["keyed"], sealed, keys_file.path, positions)
 
 
 def _collect_file(path: Path, start: Counter[str], units_file: Blank, keys_file: Blank) -> None:

@@ -13,7 +13,7 @@ from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile, disk
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import Task, windows
+from firstseen.runtime.tasks import Task, windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.datasets.tally import tally
 from firstseen.store.kernels.screen import NOBODY

@@ -6,7 +6,7 @@ import numpy as np
 
 from firstseen.methods.settings import stored_bands
 from firstseen.pipeline.run import Run
-from firstseen.runtime.engine import Task
+from firstseen.runtime.tasks import Task
 from firstseen.store import building, history
 from firstseen.store.compaction import Part, Policy
 from firstseen.store.folder import LockedIndex

@@ -15,8 +15,8 @@ from numba import boolean, int64, uint8, uint64
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrayfile import Blank, Mapped
 from firstseen.runtime.arrays import Bytes, Ints
-from firstseen.runtime.engine import advance
 from firstseen.runtime.jit import helper, kernel, reads, writes
+from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Room, Workspace
 
 _PREFIX_BYTES = 8

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from firstseen.errors import damaged
 from firstseen.methods.settings import stored_bands
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile
-from firstseen.runtime.engine import Task
+from firstseen.runtime.tasks import Task
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store import checking
 from firstseen.store.holders import Holders
 from firstseen.store.kernels.screen import distinct, list_candidates
-from firstseen.store.manifest import Dataset, damaged
+from firstseen.store.manifest import Dataset
 from firstseen.store.segment import KeySpan, Renumbering, SegmentReader
 from firstseen.store.snapshot import Snapshot
 

@@ -1,159 +1,133 @@
-"""The sketch stage: read a release once, into sketch files."""
+"""The sketch stage: the scan that gives each unit its keys and its fingerprint.
+
+Its findings have the arrays of a units file, with `keys`, `keyed` and any sort keys besides. The
+units of a long text may take several parts, and only the last of those has its row.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from firstseen import corpus
-from firstseen.corpus import Batch, Copy, Listing, Piece, Reading, Shelf
-from firstseen.errors import InputError
-from firstseen.methods import method_of
+import numpy as np
+import pyarrow as pa
+
+from firstseen.corpus import Batch, Listing, Reading, Source
+from firstseen.corpus.buffers import flattened, lengths_of
+from firstseen.methods import method_of, sketch_texts
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch import Sketch
-from firstseen.pipeline.checksum import Release, cached_name, check_unchanged
-from firstseen.pipeline.indexing import sketch_files
-from firstseen.pipeline.indexing.sketch_files import Summary
+from firstseen.pipeline.checksum import Release, checksum_release
+from firstseen.pipeline.indexing.indexed import for_index
 from firstseen.pipeline.indexing.sketch_parts import check_fits, most_part_bytes, sketched_parts
 from firstseen.pipeline.run import Run
-from firstseen.runtime.crew import Job, spread
-from firstseen.runtime.engine import Task, advance
-from firstseen.store.datasets.records import LISTED_PROBLEMS, Sources
+from firstseen.pipeline.scan import Find, Finder, Part, Scanned, scan
+from firstseen.store.datasets.records import Sources, reading_under
 
 
 class StoredSketches(Protocol):
     """Sketches of one whole file that were made earlier."""
 
-    def open(self) -> Callable[[Batch], Sketch | None]:
-        """A stand-in for `sketch_texts`, to be called for each of the file's batches in turn.
-
-        It gives None for a batch that has to be hashed after all.
-        """
+    def open(self) -> Callable[[Batch], Sketch]:
+        """A stand-in for `sketch_texts`, to be called for each of the file's batches in turn."""
 
 
-class SketchFile(NamedTuple):
-    """A sketch file, and the number of the source that it is from."""
-
-    source: int
-    path: Path
-    summary: Summary
-
-
-class _Share(NamedTuple):
-    """The pieces of one source that a task sketches, and the sketch file for them."""
-
-    copy: Copy
-    pieces: list[Piece]
-    stored: StoredSketches | None
-    path: Path
+def release_to_sketch(
+    run: Run, listing: Listing, reading: Reading, settings: Settings, cache: Path
+) -> Release:
+    """The checksum stage, for files that will be sketched under these settings."""
+    reading = reading_under(settings, reading)
+    return checksum_release(run, listing, reading, cache, partial(_load_kernels, settings))
 
 
 def sketch_release(
     run: Run,
     release: Release,
-    stored: Sequence[StoredSketches] | None = None,
+    settings: Settings,
+    stored: Sequence[StoredSketches] = (),
     *,
     is_rewritten: bool = False,
-) -> list[SketchFile]:
-    """Sketch every piece that has no sketch file yet.
-
-    Args:
-        stored: For each file, what to take instead of hashing its text.
-        is_rewritten: A cleaned copy follows, for which decoded rows are worth keeping.
-    """
-    reading, settings = release.reading, replace(release.settings, fanout=Settings.fanout)
-    places, tasks, shelf = [], [], run.shelf if is_rewritten else None
-    for number, of_file in enumerate(release.pieces):
-        stand_in = stored[number] if stored else None
-        copy = run.copies.of(release.listing.sources[number])
-        for pieces in [of_file] if stored else [[piece] for piece in of_file]:
-            path = release.cache / f"{cached_name(pieces, reading, settings)}.sketch"
-            size = sum(piece.size for piece in pieces)
-            share = _Share(copy, pieces, stand_in, path)
-            tasks.append(Task(_sketch, share, reading, settings, shelf, run.limit_bytes, size=size))
-            places.append((number, path))
-    summaries = run.engine.run("sketch", tasks, in_bytes=True)
-    check_columns(release.listing, release.reading, summaries)
-    return [SketchFile(*place, summary) for place, summary in zip(places, summaries, strict=True)]
+) -> Scanned:
+    """Sketch a release. `stored` has, for each file, what to take instead of hashing its text."""
+    finder = _Sketcher(release.reading, settings, stored, run.limit_bytes)
+    return scan(run, release, finder, is_rewritten=is_rewritten)
 
 
-def sources_of(release: Release, sketches: list[SketchFile]) -> Sources:
+def sources_of(sketched: Scanned) -> Sources:
     """The record of a sketched release."""
-    rows, problems = [0] * len(release.files), list[str]()
-    for source, _, summary in sketches:
-        rows[source] += summary.rows
-        listed = summary.problems[: LISTED_PROBLEMS - len(problems)]
-        problems += [f"{release.files[source].path}: {problem}" for problem in listed]
-    return Sources(release.reading, release.files, tuple(rows), tuple(problems))
+    release = sketched.release
+    return Sources(release.reading, release.files, tuple(sketched.rows()), sketched.problems())
 
 
-def counters_of(settings: Settings, sketches: list[SketchFile]) -> dict[str, int]:
+def counters_of(settings: Settings, sketched: Scanned) -> dict[str, int]:
     """The counters that sketching alone settles."""
-    summaries = [file.summary for file in sketches]
-    skipped = sum(summary.skipped for summary in summaries)
-    documents = sum(summary.rows for summary in summaries) - skipped
-    without_text = sum(summary.without_text for summary in summaries)
-    truncated = sum(summary.truncated for summary in summaries)
+    totals = sketched.totals()
+    without_text, truncated = totals["without_text"], totals["truncated"]
     return {
-        "input/skipped_records": skipped,
+        "input/skipped_records": sketched.skipped,
         "input/documents_without_text": without_text,
-        **method_of(settings).sketch_counters(settings, documents, without_text, truncated),
+        **method_of(settings).sketch_counters(
+            settings, sketched.documents, without_text, truncated
+        ),
     }
 
 
-def _sketch(
-    share: _Share,
-    reading: Reading,
-    settings: Settings,
-    shelf: Shelf | None,
-    limit_bytes: int | None,
-) -> Summary:
-    copy, pieces, stored, path = share
-    if summary := sketch_files.reusable(path):
-        advance(documents=summary.rows)
-        return summary
-    take_stored = stored.open() if stored else lambda _: None
+class _Sketcher(Finder):
+    stage = "sketch"
 
-    def parts_of(batch: Batch) -> Iterator[tuple[Batch, Sketch]]:
-        check_fits(batch, copy.source.url, reading, settings, limit_bytes)
-        yield from sketched_parts(batch, settings, take_stored)
-        advance(batch.stored_bytes, len(batch.texts))
+    def __init__(
+        self,
+        reading: Reading,
+        settings: Settings,
+        stored: Sequence[StoredSketches],
+        limit_bytes: int | None,
+    ) -> None:
+        self._reading, self._settings = reading, settings
+        self._stored, self._limit_bytes = stored, limit_bytes
+        self.identity = replace(settings, fanout=Settings.fanout)
+        self.part_bytes = most_part_bytes(settings)
+        self.is_sequential = bool(stored)
 
-    def begun(job: Job[Batch]) -> Iterator[tuple[Batch, Sketch]]:
-        """Most batches have one part. Others wait for their turn, and so do stored sketches."""
-        parts = parts_of(job.work())
-        return parts if stored else chain([next(parts)], parts)
+    def open(self, number: int, source: Source) -> Find:
+        take_stored = self._stored[number].open() if self._stored else None
 
-    def jobs() -> Generator[Job[Iterator[tuple[Batch, Sketch]]], None, None]:
-        for piece in pieces:
-            for job in corpus.read_jobs(piece, reading, shelf=shelf):
-                yield Job(job.size + most_part_bytes(settings), partial(begun, job))
-        check_unchanged(copy.source)
+        def find(batch: Batch) -> Iterator[Part]:
+            check_fits(batch, source.url, self._reading, self._settings, self._limit_bytes)
+            for rows, sketch in sketched_parts(batch, self._settings, take_stored):
+                yield self._part(rows, sketch)
 
-    with copy.in_use(), spread(jobs()) as batches:
-        return sketch_files.write(path, chain.from_iterable(batches), settings)
+        return find
+
+    def _part(self, batch: Batch, sketch: Sketch) -> Part:
+        has_text = sketch.keyed
+        arrays = {
+            "keys": sketch.keys,
+            "keyed": sketch.keyed,
+            "fingerprints": sketch.fingerprints,
+            "text_bytes": lengths_of(batch.texts).astype(np.uint32),
+            **flattened("id", batch.ids),
+        }
+        if method_of(self._settings).units.are_spans:
+            has_text = sketch.spared | (np.diff(sketch.unit_starts) > 0)
+            arrays["unit_starts"] = sketch.unit_starts[1:]
+            arrays["spans"], arrays["spared"] = sketch.spans, sketch.spared
+        if sketch.char_spans is not None:
+            arrays["char_spans"] = sketch.char_spans
+        if batch.sort_keys is not None:
+            arrays |= flattened("sort_key", batch.sort_keys)
+        totals = {
+            "keyed": int(np.count_nonzero(sketch.keyed)),
+            "ids": len(batch.ids) - batch.ids.null_count,
+            "without_text": len(has_text) - int(has_text.sum()) - len(batch.problems),
+            "truncated": sketch.truncated,
+        }
+        return Part(batch, arrays, totals)
 
 
-def check_columns(listing: Listing, reading: Reading, summaries: Sequence[Summary]) -> None:
-    """JSONL has no schema, so a mistyped name shows only as a field that no record has."""
-    filled = [summary for summary in summaries if summary.rows > summary.skipped]
-    if not filled:
-        return
-    unfilled = frozenset.intersection(*(summary.unfilled or frozenset() for summary in filled))
-    if not any(summary.has_text_field for summary in filled):
-        unfilled |= set(reading.text_columns)
-    elif len(reading.text_columns) == 1:
-        unfilled -= set(reading.text_columns)
-    for name, option in reading.named_columns():
-        if name in unfilled:
-            files = listing.sources
-            where = files[0].url if len(files) == 1 else listing.root
-            seen = ", ".join(filled[0].fields_seen) or "none"
-            raise InputError(
-                f"{where}: no record has a value for {name!r} (fields of one record: {seen}); "
-                f"name the right column with {option}"
-            )
+def _load_kernels(settings: Settings) -> None:
+    texts = pa.array(["text"])
+    groups = texts if settings.group_by else None
+    for_index(sketch_texts(texts, settings), texts, groups, settings)

@@ -16,7 +16,7 @@ from firstseen.methods.record import WINDOW_BYTES
 from firstseen.methods.settings import Settings, stored_bands
 from firstseen.methods.sketch import Sketch
 from firstseen.pipeline.indexing.indexed import for_index
-from firstseen.runtime.engine.budget import PROCESS_BYTES
+from firstseen.runtime.budget import PROCESS_BYTES
 
 #: Long signatures would make a batch of short texts many times its size in keys.
 _KEYS_PER_PART = 1 << 20
@@ -31,7 +31,7 @@ def check_fits(
     batch: Batch, url: str, reading: Reading, settings: Settings, limit_bytes: int | None
 ) -> None:
     """Refuse a text that could not be cut within a budget that the user has set."""
-    if limit_bytes is None or not method_of(settings).has_spans:
+    if limit_bytes is None or not method_of(settings).units.are_spans:
         return
     longest = int(lengths_of(batch.texts).max(initial=0))
     copies = (
@@ -47,11 +47,11 @@ def check_fits(
 def most_part_bytes(settings: Settings) -> int:
     """About the most memory that the sketch of a part takes."""
     # A batch can have as many lines as a part has keys, each with a span and a fingerprint too.
-    return _KEYS_PER_PART * (24 if method_of(settings).has_spans else 8)
+    return _KEYS_PER_PART * (24 if method_of(settings).units.are_spans else 8)
 
 
 def sketched_parts(
-    batch: Batch, settings: Settings, take_stored: Callable[[Batch], Sketch | None]
+    batch: Batch, settings: Settings, take_stored: Callable[[Batch], Sketch] | None
 ) -> Iterator[tuple[Batch, Sketch]]:
     """Some rows at a time, each with the sketch that an index holds of them.
 
@@ -59,12 +59,12 @@ def sketched_parts(
     """
     rows, step = len(batch.texts), _KEYS_PER_PART // stored_bands(settings)
     long_rows: set[int] = set()
-    if method_of(settings).has_spans:
+    if method_of(settings).units.are_spans:
         long_rows.update(np.flatnonzero(lengths_of(batch.texts) > WINDOW_BYTES).tolist())
     bounds = {*range(0, rows, step), *long_rows, *(row + 1 for row in long_rows), rows}
     for first, end in pairwise(sorted(bounds)):
         part = batch.part(first, end - first)
-        stored = take_stored(part)
+        stored = take_stored(part) if take_stored else None
         if first in long_rows and not stored:
             yield from _parts_of_long_text(part, settings)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Task
+from firstseen.runtime.tasks import Task
 from firstseen.store import building
 from firstseen.store.manifest import Member, Segment
 from firstseen.store.segment import Geometry, SegmentBuilder

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from firstseen import corpus
-from firstseen.commands.reports import FileRecord
+from firstseen.corpus.sources import FileRecord
 from firstseen.errors import FirstseenError, OutputError
 from firstseen.pipeline.output.folders import DRAFT, WORK_PREFIX, folder_at
 from firstseen.runtime import disk
-from firstseen.runtime.engine import Engine, Task, advance
+from firstseen.runtime.tasks import Engine, Task, advance
 from firstseen.store.datasets.records import load_outputs
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot

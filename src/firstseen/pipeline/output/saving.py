@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from firstseen.errors import OutputError
 from firstseen.pipeline.output.folders import DRAFT, folder_at
 from firstseen.pipeline.output.guard import Guard
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 
 TABLE_SUFFIXES = (".parquet", ".jsonl")
 _COPY_BYTES = 8 << 20

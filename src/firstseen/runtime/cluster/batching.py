@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from firstseen.runtime.engine.tasks import Task
+from firstseen.runtime.tasks import Task
 
 #: A batch should run for at least this long, or the cost of the call outweighs the work.
 _LEAST_SECONDS = 0.05

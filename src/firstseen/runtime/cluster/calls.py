@@ -15,14 +15,14 @@ from ray.exceptions import RayError, RayTaskError
 from firstseen.errors import FirstseenError
 from firstseen.runtime.cluster.nodes import name_of
 from firstseen.runtime.cluster.worker import Failure, Report, Setup
-from firstseen.runtime.engine.tasks import Task
+from firstseen.runtime.tasks import Task
 
 #: Versions that must be the same on every node: a label, a module, and a name in that module.
 _VERSIONS = (
     ("firstseen", "firstseen.version", "__version__"),
     ("key scheme", "firstseen.methods.settings", "KEY_SCHEME"),
     ("manifest format", "firstseen.store.manifest_file", "MANIFEST_VERSION"),
-    ("array format", "firstseen.store.header", "ARRAY_VERSION"),
+    ("array format", "firstseen.runtime.header", "ARRAY_VERSION"),
     ("PyArrow", "pyarrow", "__version__"),
 )
 _REDRAW_SECONDS = 0.1

@@ -16,8 +16,8 @@ from firstseen.errors import FirstseenError
 from firstseen.runtime.cluster import calls, nodes
 from firstseen.runtime.cluster.calls import ATTEMPTS, Call
 from firstseen.runtime.cluster.worker import Setup
-from firstseen.runtime.engine.tasks import Task
 from firstseen.runtime.progress import Display, Stage
+from firstseen.runtime.tasks import Task
 
 _SAMPLE_BYTES = 1 << 16
 #: A network file system may show a change late, and a node may be dead before Ray says so.

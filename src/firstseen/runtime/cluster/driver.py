@@ -14,6 +14,7 @@ from typing import Any
 import ray
 
 from firstseen.errors import FirstseenError
+from firstseen.runtime.budget import LEAST_TASK_BYTES
 from firstseen.runtime.cluster import calls, nodes
 from firstseen.runtime.cluster.batching import Backlog, split_shared
 from firstseen.runtime.cluster.calls import ATTEMPTS, Call, pickled
@@ -21,9 +22,8 @@ from firstseen.runtime.cluster.checks import check_nodes
 from firstseen.runtime.cluster.connection import connected
 from firstseen.runtime.cluster.worker import Report, Setup
 from firstseen.runtime.cores import usable_cpus
-from firstseen.runtime.engine.budget import LEAST_TASK_BYTES
-from firstseen.runtime.engine.tasks import R, Task
 from firstseen.runtime.progress import Display, Stage
+from firstseen.runtime.tasks import R, Task
 
 #: How long a cluster may be without a node for the tasks, while an autoscaler replaces them.
 VACANCY_SECONDS = 120.0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import ray
 
 from firstseen.errors import FirstseenError
-from firstseen.runtime.engine.budget import LEAST_TASK_BYTES, PROCESS_BYTES, share_out
+from firstseen.runtime.budget import LEAST_TASK_BYTES, PROCESS_BYTES, share_out
 
 
 class Node(NamedTuple):

@@ -18,7 +18,7 @@ import ray
 from firstseen.errors import FirstseenError
 from firstseen.runtime import disk
 from firstseen.runtime.cluster.batching import Shared
-from firstseen.runtime.engine.tasks import listener
+from firstseen.runtime.tasks import listener
 
 _REPORT_SECONDS = 0.5
 

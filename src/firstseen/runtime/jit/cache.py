@@ -27,8 +27,8 @@ from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^(?:from|import) (firstseen\.[\w.]+)", re.MULTILINE)
+PACKAGE = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from firstseen\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 8
 
 
@@ -108,12 +108,14 @@ def _digest_of(module: Path) -> str:
             seen.add(file)
             source = file.read_bytes()
             digest.update(source)
-            for imported in _IMPORT.findall(source):
-                waiting += _files_of(imported.decode())
+            for imported, names in _IMPORT.findall(source.decode()):
+                waiting += _files_of(imported, re.findall(r"\w+", names))
     return digest.hexdigest()
 
 
-def _files_of(module: str) -> list[Path]:
-    """A module's file, or all of a package's, as any of them may be imported from it."""
-    path = PACKAGE.joinpath(*module.split(".")[1:])
-    return sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
+def _files_of(module: str, names: list[str]) -> list[Path]:
+    """A module's file. For a package, its `__init__` and those of `names` that are modules."""
+    path = PACKAGE.joinpath(*module.split("."))
+    if not path.is_dir():
+        return [path.with_suffix(".py")]
+    return list(filter(Path.exists, (path / f"{name}.py" for name in ("__init__", *names))))

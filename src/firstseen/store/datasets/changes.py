@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstseen.commands.reports import Change
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.naming import Names
+from firstseen.store.datasets.places import Change
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot

@@ -9,7 +9,7 @@ import numpy as np
 
 from firstseen.methods import method_of
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
@@ -57,7 +57,7 @@ class Clustering:
             span = self.span(dataset)
             for window in windows(dataset.units):
                 np.add.at(counts, self.roots[span][window], 1)
-            if not method_of(self._snapshot.settings).has_spans:
+            if not method_of(self._snapshot.settings).units.are_spans:
                 counts[span][Decisions(self._snapshot, dataset).skipped] = 0
         return counts
 

@@ -12,9 +12,9 @@ import numpy as np
 from firstseen.corpus import Edit
 from firstseen.corpus.buffers import offsets_from
 from firstseen.methods import method_of
+from firstseen.methods.kinds import Units
 from firstseen.runtime.arrays import Array, Bools, Ints
-from firstseen.runtime.engine import windows
-from firstseen.runtime.engine.tasks import WINDOW_ITEMS
+from firstseen.runtime.tasks import WINDOW_ITEMS, windows
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK, Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -43,7 +43,7 @@ class Decisions:
         units = snapshot.map(dataset.units_file) if dataset.units_file else None
         self.skipped: Ints = units["skipped"] if units else np.empty(0, np.int64)
         self._method, self._min_left = method_of(snapshot.settings), snapshot.settings.min_left
-        self._spans = units if self._method.has_spans else None
+        self._spans = units if self._method.units.are_spans else None
         #: The size of each row's text. Format 1 did not record it.
         self.text_bytes = units["text_bytes"] if units and "text_bytes" in units else None
         self.rows = len(self._spans["spared"]) if self._spans else dataset.units
@@ -96,7 +96,7 @@ class Decisions:
     def bytes_cut(self, first_row: int, sizes: Ints) -> Ints:
         """What the cuts take from consecutive rows, whose texts have these sizes."""
         lost = np.zeros(sizes.size, np.int64)
-        if self._method.spans_overlap:
+        if self._method.units is Units.PASSAGES:
             cuts = self._merged(first_row, sizes.size)
             np.add.at(lost, cuts.rows, cuts.ends - cuts.starts)
         elif self._spans:
@@ -115,7 +115,7 @@ class Decisions:
     def dropped(self, first_row: int, count: int, *, alone: bool = False) -> Bools:
         """Which of some rows go whole; or with `alone`, would by their `within` removals."""
         firsts = self.first_units(np.arange(first_row, first_row + count + 1))
-        if self._method.spans_overlap:
+        if self._method.units is Units.PASSAGES:
             return self._have_too_little_left(first_row, firsts, alone)
         bounds = self.bounds(first_row, count)
         losing = np.flatnonzero(np.diff(bounds))
@@ -131,7 +131,7 @@ class Decisions:
     def cuts(self, first_row: int, count: int) -> Cuts:
         """What some rows lose, as the log lists it: merged passages, or lines one by one."""
         assert self._spans
-        if self._method.spans_overlap:
+        if self._method.units is Units.PASSAGES:
             return self._merged(first_row, count)
         bounds = self.bounds(first_row, count)
         removals = np.arange(bounds[0], bounds[-1])
@@ -140,7 +140,7 @@ class Decisions:
 
     def logged(self) -> Iterator[tuple[slice | Ints, Ints | None]]:
         """The removals that have a row in the log, some at a time, with the ends of merged cuts."""
-        if self._method.spans_overlap:
+        if self._method.units is Units.PASSAGES:
             for cuts in (self._merged(*rows) for rows in self.row_windows()):
                 yield cuts.removals, cuts.ends
         else:
@@ -174,7 +174,7 @@ class Decisions:
             if alone:
                 removals = removals[self.removals["within"][removals]]
             starts, ends = self._spans[array][self.removed[removals]].astype(np.int64).T
-            if not self._method.spans_overlap:
+            if self._method.units is not Units.PASSAGES:
                 ends += 1  # A line takes its line feed with it.
             rows = bounds.searchsorted(removals, "right") - 1
             cuts = joined(_end_to_end(last, Cuts(rows, starts, ends, removals)))

@@ -7,10 +7,9 @@ from bisect import bisect_right
 import numpy as np
 
 from firstseen import corpus
-from firstseen.commands.reports import Place
-from firstseen.errors import InputError
-from firstseen.methods.settings import check_whole
-from firstseen.runtime.engine import windows
+from firstseen.errors import InputError, check_whole
+from firstseen.runtime.tasks import windows
+from firstseen.store.datasets.places import Place
 from firstseen.store.datasets.records import load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot

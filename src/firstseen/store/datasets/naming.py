@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+from firstseen.errors import damaged
 from firstseen.methods import method_of
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Ints
 from firstseen.store.datasets.decisions import by_dataset
 from firstseen.store.datasets.records import load_sources
-from firstseen.store.manifest import Dataset, damaged
+from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 _DOCUMENT = {"dataset": pa.string(), "file": pa.string(), "row": pa.int64(), "id": pa.string()}
@@ -23,7 +24,7 @@ class Names:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._files: dict[int, tuple[pa.Array, Ints]] = {}
-        has_spans = method_of(snapshot.settings).has_spans
+        has_spans = method_of(snapshot.settings).units.are_spans
         self.schema = pa.schema(_DOCUMENT | _SPAN if has_spans else _DOCUMENT)
 
     def of_units(self, dataset: Dataset, units: Ints) -> pa.RecordBatch:

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from firstseen.commands.reports import FileRecord
 from firstseen.corpus import Reading
+from firstseen.corpus.sources import FileRecord
 from firstseen.methods import method_of
 from firstseen.methods.settings import Settings
 from firstseen.runtime import arrayfile

@@ -16,7 +16,7 @@ def tally(snapshot: Snapshot, dataset: Dataset) -> Counts:
     decisions, method = Decisions(snapshot, dataset), method_of(snapshot.settings)
     documents, removed_units = decisions.rows - decisions.skipped.size, decisions.removed.size
     text_bytes, kept_bytes = _sizes(decisions)
-    if method.has_spans:
+    if method.units.are_spans:
         removed, removed_within, documents_cut = _fates_of_rows(decisions)
         cuts = sum(decisions.removed[removals].size for removals, _ in decisions.logged())
         bytes_cut = (text_bytes or 0) - (kept_bytes or 0)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firstseen.errors import damaged
 from firstseen.methods.settings import fingerprint_words, follows_matches
 from firstseen.runtime.arrays import Ints, Words
-from firstseen.store.manifest import Dataset, damaged
+from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 

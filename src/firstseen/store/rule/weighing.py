@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstseen.methods import method_of
-from firstseen.methods.settings import Settings, follows_matches, slots_to_agree
+from firstseen.errors import damaged
+from firstseen.methods.settings import Settings, fingerprint_slots, follows_matches, slots_to_agree
 from firstseen.methods.sketch.fingerprints import estimated_similarity
 from firstseen.runtime.arrays import Array, Bools, Bytes, Ints, Words
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 from firstseen.store.kernels.screen import NOBODY
-from firstseen.store.manifest import UNIT_MASK, Manifest, damaged
+from firstseen.store.manifest import UNIT_MASK, Manifest
 from firstseen.store.rule import kernels
 from firstseen.store.rule.table import ORDER_AT, SERIAL, Row, row_in_memory, table_of
 from firstseen.store.snapshot import Snapshot
@@ -57,7 +57,7 @@ class Weighing:
         )
         self._snapshot = snapshot
         self.follows_matches = follows_matches(settings)
-        self._slots = method_of(settings).fingerprint_slots(settings)
+        self._slots = fingerprint_slots(settings)
         self._slots_to_agree = slots_to_agree(settings)
         self._datasets = np.vstack([earlier, own])
         self._places = np.full(self._datasets[:, SERIAL].max() + 1, -1)

@@ -10,7 +10,7 @@ from firstseen.commands.decontamination.report.samples import samples_of
 from firstseen.commands.decontamination.results import DecontaminationReport
 from firstseen.commands.decontamination.step import Step
 from firstseen.commands.insight.report import rendering
-from firstseen.commands.reports import FileRecord
+from firstseen.corpus.sources import FileRecord
 from firstseen.methods.leaks.rule import MOST_SHARERS, SLACK_WORDS
 from firstseen.pipeline.run import Run
 

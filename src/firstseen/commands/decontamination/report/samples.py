@@ -14,7 +14,7 @@ from firstseen.commands.decontamination.findings import Findings, Names
 from firstseen.corpus import Copy, Reading
 from firstseen.methods.leaks.words import bounds_of, hashed
 from firstseen.runtime.arrays import Words
-from firstseen.runtime.engine import advance
+from firstseen.runtime.tasks import advance
 
 _MOST_FOUND = 10
 #: Of each benchmark.

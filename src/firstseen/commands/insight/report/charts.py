@@ -55,7 +55,7 @@ def draw(contents: Contents, settings: Settings, shown: Callable[[str], str]) ->
     if labels:
         # A method that cuts spans drops few documents, so it is text that tells what it did.
         has_bytes = all(each.counts.text_bytes is not None for each in contents.datasets)
-        name = "text" if method_of(settings).has_spans and has_bytes else "releases"
+        name = "text" if method_of(settings).units.are_spans and has_bytes else "releases"
         plans[name] = height, lambda axes: _releases(axes, contents, labels, name == "text")
     if contents.similarities:
         plans["matches"] = height, lambda axes: _matches(axes, contents, labels)

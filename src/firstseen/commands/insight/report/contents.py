@@ -13,11 +13,12 @@ from firstseen.commands.insight.diffs import Excerpt, excerpt, word_diff
 from firstseen.commands.insight.results import ClustersReport, Line
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View
-from firstseen.commands.reports import Place
+from firstseen.methods.kinds import Units
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.engine import windows
+from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import rounded
 from firstseen.store.datasets.finding import Finder
+from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, Dataset
 
 _DIFF_CHARS = 1200
@@ -63,7 +64,7 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
     datasets = [view.current(dataset) for dataset in view.recorded.datasets]
     weakest = _weakest(view, datasets, pairs)
     sampled = sorted(set(_sampled(view, datasets, pairs)) - set(weakest))
-    cuts = _cuts(view, sampled) if view.method.spans_overlap else []
+    cuts = _cuts(view, sampled) if view.method.units is Units.PASSAGES else []
     shown = [] if cuts else _pairs(view, weakest + sampled)
     return Contents(
         datasets=datasets,
@@ -157,9 +158,9 @@ def _pairs(view: View, removals: list[_Removal]) -> list[Pair]:
             diff = excerpt(word_diff(other, text), _DIFF_CHARS)
         unreadable = [
             f"The source of the {role} {found.cause}."
-            for role, found in (("match", other), (f"removed {view.method.unit}", text))
+            for role, found in (("match", other), (f"removed {view.method.units.noun}", text))
             if isinstance(found, Unreadable)
         ]
-        estimate = removal.similarity if view.method.takes_text else None
+        estimate = removal.similarity if view.method.units is not Units.KEYS else None
         pairs.append(Pair(document, match, estimate, exact, diff, unreadable))
     return pairs

@@ -11,12 +11,12 @@ from firstseen.commands.insight.report.rendering import render
 from firstseen.commands.insight.view import View, open_view
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
-from firstseen.methods.settings import describe
+from firstseen.methods import describe
 from firstseen.pipeline.output import saving
 from firstseen.pipeline.output.guard import Guard
 from firstseen.pipeline.request import location
-from firstseen.runtime.engine import Resources
 from firstseen.runtime.phrases import plain
+from firstseen.runtime.resources import Resources
 from firstseen.store import history
 
 _SUFFIXES = (".html", ".htm")
@@ -61,7 +61,7 @@ def save_report(view: View, url: str, name: str, top: int = 10, pairs: int = 10)
         manifest=view.recorded,
         settings=view.settings,
         described=describe(view.settings),
-        unit=view.method.unit,
+        unit=view.method.units.noun,
         contents=found,
         charts=charts.draw(found, view.settings, plain),
         history=history.read(view.snapshot.root),

@@ -6,7 +6,7 @@ import os
 import struct
 from pathlib import Path
 
-from firstseen.store.manifest import File, damaged, too_new
+from firstseen.errors import damaged, too_new
 
 #: The version that array files are written in. Every earlier one can be read.
 ARRAY_VERSION = 1
@@ -27,14 +27,13 @@ def contents_length(start: bytes, path: Path) -> int:
     return int(length)
 
 
-def check_cheaply(root: Path, file: File) -> None:
+def check_cheaply(path: Path, expected_size: int) -> None:
     """Check a file's presence, size, header and version."""
-    path = root / file.name
     try:
         with open(path, "rb", buffering=0) as stream:
             size, start = os.fstat(stream.fileno()).st_size, stream.read(HEADER.size)
     except FileNotFoundError:
         raise damaged(path, "it is missing") from None
-    if size != file.size:
-        raise damaged(path, f"it has {size:,} bytes, not {file.size:,}")
+    if size != expected_size:
+        raise damaged(path, f"it has {size:,} bytes, not {expected_size:,}")
     contents_length(start, path)

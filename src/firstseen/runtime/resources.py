@@ -7,21 +7,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TypedDict
 
-from firstseen.errors import SettingsError
-from firstseen.methods.settings import check_whole
-from firstseen.runtime.cores import usable_cpus
-from firstseen.runtime.engine.budget import (
-    LEAST_TASK_BYTES,
+from firstseen.errors import SettingsError, check_whole
+from firstseen.runtime.budget import (
     default_budget,
     parse_size,
     share_out,
     usable_memory,
 )
-from firstseen.runtime.engine.tasks import Engine
-from firstseen.runtime.engine.threads import ThreadEngine
+from firstseen.runtime.cores import usable_cpus
 from firstseen.runtime.progress import open_display
-
-__all__ = ["LEAST_TASK_BYTES", "Resources", "open_engine", "parse_size", "share_out", "usable_cpus"]
+from firstseen.runtime.tasks import Engine
+from firstseen.runtime.threads import ThreadEngine
 
 
 class Resources(TypedDict, total=False):

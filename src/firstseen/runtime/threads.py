@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.runtime.crew import Crew
-from firstseen.runtime.engine.tasks import R, Task, listener
 from firstseen.runtime.progress import Display, Stage
+from firstseen.runtime.tasks import R, Task, listener
 
 _REDRAW_SECONDS = 0.1
 

@@ -47,6 +47,7 @@ class Overrides(TypedDict, total=False):
     method: str | None
     threshold: float | None
     verify: bool | None
+    whole: bool | None
     shingle: str | None
     num_perms: int | None
     bands: int | None
@@ -71,6 +72,8 @@ class Settings:
         num_perms: Slots in a signature.
         bands: Keys per signature. Divides `num_perms`.
         threshold: The estimated similarity that a candidate must reach; None for no verification.
+        whole: Whether it is enough that two documents are similar as a whole. By default their
+            parts must match too: each field, their own text, a closing question and signs.
         text_cap_chars: Only this many leading code points are sketched; None for all.
         min_chars: A line or a passage with fewer code points is never matched.
         fanout: Segments per merge. It changes no decision.
@@ -90,6 +93,7 @@ class Settings:
     bands: int = 16
     seed: int = 42
     threshold: float | None = 0.75
+    whole: bool = False
     text_cap_chars: int | None = None
     min_chars: int = 0
     fanout: int = 4
@@ -199,6 +203,11 @@ def follows_matches(settings: Settings) -> bool:
 def compares_signs(settings: Settings) -> bool:
     """Whether a short text's signs go into its fingerprint."""
     return settings.signs and settings.verify and settings.cleaning in _PRESETS_WITHOUT_SIGNS
+
+
+def compares_parts(settings: Settings) -> bool:
+    """Whether the parts of two documents must match, besides the whole."""
+    return settings.verify and not settings.whole and settings.cleaning not in _PEER_PRESETS
 
 
 def candidate_chance(similarity: float, slots: int, bands: int) -> float:

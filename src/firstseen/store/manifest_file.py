@@ -36,6 +36,7 @@ class _Settings(Stored, frozen=True):
     signs: bool = False
     whole_messages: bool = False
     min_left: int = 0
+    whole: bool = False
 
 
 class _Dataset(Dataset, frozen=True, kw_only=True):

@@ -123,6 +123,11 @@ class Weighing:
             )
             advance()
 
+    def lengths(self, verdicts: Verdicts) -> dict[str, int]:
+        """The length of each array that `removals` would give."""
+        removed = int(np.count_nonzero(verdicts.matches != NOBODY))
+        return dict.fromkeys(self.removals(Verdicts.undecided(0)), removed)
+
     def removals(self, verdicts: Verdicts, first_unit: int = 0) -> dict[str, Array]:
         """The arrays of a removals file, from the verdicts of consecutive units."""
         removed = np.flatnonzero(verdicts.matches != NOBODY)

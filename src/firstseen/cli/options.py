@@ -55,6 +55,13 @@ Rule = Annotated[
 MinLeft = Annotated[
     int | None, Option(metavar="N", help="Drop a document if cut passages leave fewer characters.")
 ]
+Model = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For semantic: a Hugging Face model in ONNX, or a folder."),
+]
+EmbeddingColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="For semantic: vectors to use in place of a model.")
+]
 NoVerify = Annotated[
     bool, Option("--no-verify", help="Remove on any shared band key, with no threshold.")
 ]
@@ -183,9 +190,26 @@ class IndexSettings(KeySettings, total=False):
 
     method: Annotated[
         Literal[*TEXT_METHODS],  # type: ignore[valid-type]
-        Option(help="Remove near copies (the default), exact copies, repeated lines or passages."),
+        Option(help="Remove near copies (the default), exact ones, lines, passages or rewordings."),
+    ]
+    model: Model
+    embedding_column: EmbeddingColumn
+    whole: Annotated[
+        bool,
+        Option(
+            "--whole",
+            help="Remove a document that is similar as a whole, even if one of its parts differs.",
+        ),
     ]
     rule: Rule
     min_chars: MinChars
     min_left: MinLeft
+    cut: Annotated[
+        Literal["all", "edges", "none"],
+        Option(help="Cut all repeats (the default), only those at a text's start or end, or none."),
+    ]
+    max_seen: Annotated[
+        float,
+        Option(metavar="SHARE", help="Drop a document of which more than this share came before."),
+    ]
     fanout: Fanout

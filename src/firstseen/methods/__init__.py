@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from firstseen.methods.exact import Exact
 from firstseen.methods.fuzzy import Fuzzy
 from firstseen.methods.keys import Keys
-from firstseen.methods.kinds import TEXT_METHODS
 from firstseen.methods.paragraph import Paragraph
 from firstseen.methods.passage import Passage
 from firstseen.methods.record import Method
+from firstseen.methods.semantic import Semantic
 from firstseen.methods.settings import spoken
 
 if TYPE_CHECKING:
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 
 METHODS: dict[str, Method] = {
-    each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Passage(), Keys())
+    each.name: each for each in (Fuzzy(), Exact(), Paragraph(), Passage(), Semantic(), Keys())
 }
 #: The method behind each kind of `attributes`.
-ATTRIBUTE_KINDS = {METHODS[name].attribute_kind: METHODS[name] for name in TEXT_METHODS}
+ATTRIBUTE_KINDS = {each.attribute_kind: each for each in METHODS.values() if each.attribute_kind}
 
 
 def method_of(settings: Settings) -> Method:

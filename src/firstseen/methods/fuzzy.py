@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Fuzzy(Method):
     name = "fuzzy"
     skips_system = True
+    measure = "estimated similarity"
     attribute_kind = "minhash"
     attribute_preset = "marin"
     labels: ClassVar[dict[str, str]] = {"minhash/text_truncated": "compared by their start only"}

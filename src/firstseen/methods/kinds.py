@@ -37,21 +37,29 @@ class Kind(NamedTuple):
     defaults: dict[str, Any]
     #: Whether a match may be less than an exact copy.
     is_graded: bool = False
+    #: Whether it compares vectors, every pair of them. Its keys then decide nothing.
+    compares_vectors: bool = False
 
 
 _OF_TEXT = ("rule", "group_by")
-_OF_MINHASH = ("threshold", "verify", "shingle", "num_perms", "bands", "seed", "text_cap_chars")
+_OF_MINHASH = ("shingle", "num_perms", "bands", "seed", "text_cap_chars")
+_OF_FUZZY = (*_OF_TEXT, *_OF_MINHASH, "roles", "threshold", "verify", "whole")
+_OF_CUTS = (*_OF_TEXT, "min_chars", "cut", "max_seen")
 _BY_ONE_HASH = {"bands": 1, "threshold": None, "signs": False}
 
 KINDS = {
-    "fuzzy": Kind(Units.DOCUMENTS, (*_OF_TEXT, "roles", *_OF_MINHASH), {}, is_graded=True),
+    "fuzzy": Kind(Units.DOCUMENTS, _OF_FUZZY, {}, is_graded=True),
     "exact": Kind(Units.DOCUMENTS, (*_OF_TEXT, "roles"), _BY_ONE_HASH),
-    "paragraph": Kind(Units.LINES, (*_OF_TEXT, "min_chars"), _BY_ONE_HASH),
-    "passage": Kind(
-        Units.PASSAGES, (*_OF_TEXT, "min_chars", "min_left"), _BY_ONE_HASH | {"min_chars": 500}
+    "paragraph": Kind(Units.LINES, _OF_CUTS, _BY_ONE_HASH),
+    "passage": Kind(Units.PASSAGES, (*_OF_CUTS, "min_left"), _BY_ONE_HASH | {"min_chars": 500}),
+    "semantic": Kind(
+        Units.DOCUMENTS,
+        ("group_by", "roles", "threshold", "model", "embedding_column"),
+        _BY_ONE_HASH,
+        compares_vectors=True,
     ),
     "keys": Kind(
-        Units.KEYS, ("bands",), {"threshold": None, "signs": False, "whole_messages": False}
+        Units.KEYS, ("bands",), {"threshold": None, "signs": False, "whole_messages": False, "every_field": False}
     ),
 }
 #: The names that `--method` takes.

@@ -40,6 +40,8 @@ class Method(ABC):
     #: The name under which `attributes` offers it, and the preset that it starts from there.
     attribute_kind = ""
     attribute_preset = "default"
+    #: What a removal's similarity is. It is empty where every match is an exact copy.
+    measure = ""
     #: The counters that a summary shows, each with its label.
     labels: ClassVar[dict[str, str]] = {}
 
@@ -52,6 +54,11 @@ class Method(ABC):
     def is_graded(self) -> bool:
         """Whether a match may be less than an exact copy."""
         return KINDS[self.name].is_graded
+
+    @property
+    def compares_vectors(self) -> bool:
+        """Whether it compares every pair of vectors, which no index can do."""
+        return KINDS[self.name].compares_vectors
 
     @abstractmethod
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:

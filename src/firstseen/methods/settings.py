@@ -37,6 +37,9 @@ _PEER_PRESETS = ("puffer", "marin")
 #: These drop signs as they drop other punctuation.
 _PRESETS_WITHOUT_SIGNS = ("default", "web")
 RULES = ("kept", "seen")
+CUTS = ("all", "edges", "none")
+#: These say which release made an index. It keeps them, or its texts would get other keys.
+_OF_THE_RELEASE = ("signs", "whole_messages", "every_field", "ignores_spacing")
 #: Until an index has a dataset, an ingest may still choose these.
 _OPEN_WHILE_EMPTY = ("rule", "roles", "group_by")
 
@@ -55,10 +58,14 @@ class Overrides(TypedDict, total=False):
     text_cap_chars: int | None
     min_chars: int | None
     min_left: int | None
+    cut: str | None
+    max_seen: float | None
     rule: str | None
     roles: str | Sequence[str] | None
     group_by: str | None
     fanout: int | None
+    model: Any
+    embedding_column: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +73,7 @@ class Settings:
     """The settings of an index. Build them with `preset` or `for_keys`.
 
     Attributes:
-        method: `fuzzy`, `exact`, `paragraph`, `passage`, or `keys` for the caller's own keys.
+        method: `fuzzy`, `exact`, `paragraph`, `passage`, `semantic`, or `keys` for bare keys.
         cleaning: The preset whose cleaning rules apply.
         shingle: `word:N` or `char:N`.
         num_perms: Slots in a signature.
@@ -83,7 +90,14 @@ class Settings:
         group_by: Only documents with the same value in this column can match.
         signs: Whether verification tells apart short texts that differ in a sign.
         whole_messages: Whether a chat message counts with its tool calls, reasoning and images.
+        every_field: Whether a chat message counts with its replies, and with every field that is
+            not bookkeeping.
+        ignores_spacing: Whether passages match whatever white space lies between their words.
+        cut: Which repeated lines or passages are cut: `all`, those at a text's `edges`, or `none`.
+        max_seen: Drop a document of which more than this share came before.
         min_left: `passage` drops a document that its cuts leave with fewer code points.
+        model: For `semantic`: a Hugging Face name, a folder, or an object with `encode(texts)`.
+        embedding_column: For `semantic`: the column of vectors to use in place of a model.
     """
 
     method: str = "fuzzy"
@@ -102,7 +116,13 @@ class Settings:
     group_by: str | None = None
     signs: bool = True
     whole_messages: bool = True
+    every_field: bool = True
+    ignores_spacing: bool = True
+    cut: str = "all"
+    max_seen: float | None = None
     min_left: int = 0
+    model: Any = None
+    embedding_column: str | None = None
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, tuple(KINDS))
@@ -118,6 +138,15 @@ class Settings:
         )
         check_whole("min_left", self.min_left, 0)
         check_whole("fanout", self.fanout, 2)
+        _check_choice("cut", self.cut, CUTS)
+        if self.max_seen is not None and not 0 <= self.max_seen < 1:
+            raise SettingsError(
+                f"max_seen must be a share from 0 to below 1, such as 0.8, not {self.max_seen}"
+            )
+        if self.cut == "none" and self.max_seen is None:
+            raise SettingsError("--cut none changes nothing without --max-seen; add --max-seen 0.8")
+        if not isinstance(self.whole, bool):
+            raise SettingsError(f"whole must be true or false, not {self.whole!r}")
         if self.text_cap_chars is not None:
             check_whole("text_cap_chars", self.text_cap_chars, 1)
         if self.threshold is not None and not 0 < self.threshold <= 1:
@@ -164,6 +193,15 @@ class Settings:
     def shingle_size(self) -> int:
         """Words or characters per shingle."""
         return int(self.shingle.partition(":")[2])
+
+
+def check_indexable(method: str) -> None:
+    """Refuse a method that an index cannot hold."""
+    if method in KINDS and KINDS[method].compares_vectors:
+        raise SettingsError(
+            f"an index cannot hold the {method} method: it compares every pair of rows, as keys "
+            "would miss ever more matches in a growing index; use dedup or find_duplicates"
+        )
 
 
 def stored_bands(settings: Settings) -> int:
@@ -248,18 +286,28 @@ class Choice:
         base = self.settings or Settings.preset(self.preset or "default")
         return _changed(base, _given(self.overrides))
 
-    def for_index(self, stored: Settings, *, is_empty: bool = False) -> Settings:
-        """Hold a later run to an index's settings. Only the fanout may change."""
+    def for_index(
+        self, stored: Settings, *, is_empty: bool = False, has_parts: bool = True
+    ) -> Settings:
+        """Hold a later run to an index's settings. Only the fanout may always change.
+
+        Args:
+            has_parts: Whether a dataset was stored with parts. Until then, `whole` can be set.
+        """
         given = _given(self.overrides)
+        check_indexable(given.get("method", (self.settings or stored).method))
         if is_empty:
             stored = _changed(
                 stored, {name: given[name] for name in _OPEN_WHILE_EMPTY if name in given}
             )
         if self.settings:
             asked = asdict(self.for_new_index())
+            asked = {name: asked[name] for name in asked if name not in _OF_THE_RELEASE}
         else:
             asked = given | ({"cleaning": self.preset} if self.preset else {})
         fanout = asked.pop("fanout", stored.fanout)
+        if asked.get("whole") and (is_empty or not has_parts or not compares_parts(stored)):
+            stored = replace(stored, whole=True)
         for name, value in asked.items():
             held = getattr(stored, name)
             if held != (value or None if name == "text_cap_chars" else value):
@@ -284,7 +332,7 @@ def _changed(base: Settings, given: dict[str, Any]) -> Settings:
         base = Settings(method=given["method"], **KINDS[given["method"]].defaults)
     _check_applicable(base.method, given)
     picks_banding = "bands" not in given and given.keys() & {"threshold", "num_perms"}
-    values = asdict(base) | given
+    values = vars(base) | given  # Not `asdict`, which would copy a model.
     if (verify := values.pop("verify", None)) is not None:
         values["threshold"] = (values["threshold"] or Settings.threshold) if verify else None
     if values["text_cap_chars"] == 0:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from firstseen.errors import DatasetError
-from firstseen.methods.settings import KEY_SCHEME, Settings, follows_matches
+from firstseen.methods.settings import KEY_SCHEME, Settings, compares_parts, follows_matches
 
 #: A unit is named by one integer: its dataset's serial above these bits, its number below.
 UNIT_BITS = 40
@@ -126,6 +126,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     def live_serials(self) -> set[int]:
         return {dataset.serial for dataset in self.datasets}
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether any dataset was stored with its documents' parts."""
+        return compares_parts(self.settings) and any(d.ingested_in >= 3 for d in self.datasets)
 
     def stale_tags(self) -> tuple[str, ...]:
         return tuple(dataset.tag for dataset in self.datasets if dataset.stale)

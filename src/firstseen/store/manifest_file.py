@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import msgspec
@@ -37,6 +36,10 @@ class _Settings(Stored, frozen=True):
     whole_messages: bool = False
     min_left: int = 0
     whole: bool = False
+    every_field: bool = False
+    ignores_spacing: bool = False
+    cut: str = "all"
+    max_seen: float | None = None
 
 
 class _Dataset(Dataset, frozen=True, kw_only=True):
@@ -64,7 +67,7 @@ class _Envelope(_Version):
 
 def encode(manifest: Manifest) -> bytes:
     """The bytes of the manifest file."""
-    settings = _Settings(**dataclasses.asdict(manifest.settings))
+    settings = msgspec.convert(manifest.settings, _Settings, from_attributes=True)
     fields: dict[str, Any] = asdict(manifest) | {"settings": settings}
     body = msgspec.json.encode(_Body(**fields))
     envelope = _Envelope(MANIFEST_VERSION, xxhash.xxh3_128_hexdigest(body), msgspec.Raw(body))

@@ -33,6 +33,7 @@ def reading_under(settings: Settings, reading: Reading) -> Reading:
         skips_system=settings.whole_messages and method.skips_system,
         roles=settings.roles,
         group_by=settings.group_by,
+        vector_column=settings.embedding_column,
     )
 
 

@@ -60,7 +60,7 @@ def draw(contents: Contents, settings: Settings, shown: Callable[[str], str]) ->
     if contents.similarities:
         plans["matches"] = height, lambda axes: _matches(axes, contents, labels)
         plans["sizes"] = 2.5, lambda axes: _sizes(axes, contents)
-        if method_of(settings).is_graded:
+        if method_of(settings).measure:
             plans["similarity"] = 2.5, lambda axes: _similarity(axes, contents, settings)
     return {name: _svg(name, *plan) for name, plan in plans.items()}
 
@@ -139,14 +139,15 @@ def _matches(axes: Axes, contents: Contents, labels: list[str]) -> None:
 
 def _similarity(axes: Axes, contents: Contents, settings: Settings) -> None:
     # Estimates come in steps of one slot. A bar holds whole steps, or its height would mislead.
-    step = 4 / (3 * settings.num_perms)
+    method = method_of(settings)
+    step = 0.001 if method.compares_vectors else 4 / (3 * settings.num_perms)
     steps = np.rint((1 - np.array(list(contents.similarities))) / step).astype(np.int64)
     least = min(*contents.similarities, settings.threshold or 1, 0.9)
     each = max(round((1 - least) / step / _SIMILARITY_BINS), 1)
     counts = np.bincount(steps // each, list(contents.similarities.values()))
     middles = 1 - step * (each * np.arange(counts.size) + (each - 1) / 2)
     axes.bar(middles, counts, 0.85 * each * step, color=_CROSS)
-    axes.set(xlabel="estimated similarity", xlim=(least - 2 * each * step, 1 + each * step))
+    axes.set(xlabel=method.measure, xlim=(least - 2 * each * step, 1 + each * step))
     if settings.threshold:
         line, label = settings.threshold - step / 2, f"threshold {settings.threshold:g}"
         axes.axvline(line, color=_MUTED, linestyle=(0, (3, 3)), linewidth=1, label=label)

@@ -96,7 +96,7 @@ def _similarities(view: View, datasets: list[Dataset]) -> dict[float, int]:
 
 def _weakest(view: View, datasets: list[Dataset], count: int) -> list[_Removal]:
     """The least similar removals. Chance breaks ties, so that no one file supplies them all."""
-    if not view.method.is_graded:
+    if not view.method.measure:
         return []
     found, chance = list[_Removal](), random.Random(_SEED)
     for dataset in datasets:
@@ -154,7 +154,8 @@ def _pairs(view: View, removals: list[_Removal]) -> list[Pair]:
     for removal, document, match in zip(removals, places[::2], places[1::2], strict=True):
         text, other, exact, diff = texts.get(document), texts.get(match), None, None
         if isinstance(text, str) and isinstance(other, str):
-            exact = view.method.similarity(text, other, view.settings)
+            if not view.method.compares_vectors:
+                exact = view.method.similarity(text, other, view.settings)
             diff = excerpt(word_diff(other, text), _DIFF_CHARS)
         unreadable = [
             f"The source of the {role} {found.cause}."

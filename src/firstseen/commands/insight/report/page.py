@@ -62,6 +62,7 @@ def save_report(view: View, url: str, name: str, top: int = 10, pairs: int = 10)
         settings=view.settings,
         described=describe(view.settings),
         unit=view.method.units.noun,
+        measure=view.method.measure or "similarity",
         contents=found,
         charts=charts.draw(found, view.settings, plain),
         history=history.read(view.snapshot.root),

@@ -59,7 +59,9 @@ KINDS = {
         compares_vectors=True,
     ),
     "keys": Kind(
-        Units.KEYS, ("bands",), {"threshold": None, "signs": False, "whole_messages": False, "every_field": False}
+        Units.KEYS,
+        ("bands",),
+        {"threshold": None, "signs": False, "whole_messages": False, "every_field": False},
     ),
 }
 #: The names that `--method` takes.

@@ -205,7 +205,12 @@ def check_indexable(method: str) -> None:
 
 
 def stored_bands(settings: Settings) -> int:
-    """Keys that the index holds per unit: verification adds one for the whole signature."""
+    """Keys that the index holds per unit."""
+    return whole_bands(settings)
+
+
+def whole_bands(settings: Settings) -> int:
+    """Keys of a unit that is stored without parts. Verification adds one for the signature."""
     return (settings.bands if "bands" in KINDS[settings.method].options else 1) + settings.verify
 
 

@@ -6,7 +6,7 @@ Importing this package loads no array library.
 from __future__ import annotations
 
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from firstseen.errors import SettingsError
 from firstseen.methods.record import Method
@@ -19,12 +19,17 @@ if TYPE_CHECKING:
 
 #: Every pair of rows is compared, so twice the rows take four times as long.
 MOST_ROWS = 2_000_000
+#: Counts the rows with a field in words that the model does not know.
+UNREADABLE = "semantic/unreadable"
 
 
 class Semantic(Method):
     name = "semantic"
     skips_system = True
     measure = "cosine"
+    labels: ClassVar[dict[str, str]] = {
+        UNREADABLE: "in words that the model does not know, so only exact copies match"
+    }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
         """A hash of each text, by which a report knows it again. It decides nothing."""

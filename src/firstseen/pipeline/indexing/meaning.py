@@ -63,7 +63,9 @@ def decided_by_meaning(
     """
     path = _vectors_path(run.scratch, dataset)
     embed(run, release, manifest.settings, path)
-    after = replace(manifest, datasets=(*manifest.datasets, dataset), next_serial=dataset.serial + 1)
+    after = replace(
+        manifest, datasets=(*manifest.datasets, dataset), next_serial=dataset.serial + 1
+    )
     snapshot = Snapshot(run.root, after)
     return snapshot.updated(compare(run, path, _decide, snapshot, run.scratch, within))
 
@@ -126,7 +128,9 @@ class _Embedding(Finder):
 
 
 def _part(batch: Batch, vectors: Vectors) -> Part:
-    groups = np.empty(0, np.uint64) if batch.groups is None else xxh3(slices_of(batch.groups), 64)[0]
+    groups = (
+        np.empty(0, np.uint64) if batch.groups is None else xxh3(slices_of(batch.groups), 64)[0]
+    )
     return Part(batch, vectors._asdict() | {"groups": groups}, {})
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from firstseen import cli
 from firstseen.commands.warmup import warmup
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 #: Files that `make check` leaves out. They start first, longest first, so the workers end together.
 SLOW = [

@@ -13,6 +13,7 @@ from firstseen.methods.settings import Choice, Settings
 from firstseen.pipeline.request import (
     Location,
     Options,
+    file_options,
     location,
     request_for,
     split_options,
@@ -72,6 +73,8 @@ def find_duplicates(
     from firstseen.commands.frames.finding import find_duplicates
 
     choice, resources = split_options(settings, options)
+    if given := file_options(options):
+        raise TypeError(f"{min(given)} is for files, not for a table")
     reading = Reading.parse(text_column, None, keep_by, on_error)
     folder = None if scratch is None else local_path(scratch, "scratch")
     return find_duplicates(data, against, reading, choice.for_new_index(), folder, resources)
@@ -80,17 +83,17 @@ def find_duplicates(
 def dedup(
     inputs: Location | Sequence[Location],
     *,
-    output: Location,
+    output: Location | None = None,
     settings: Settings | None = None,
     removals: Location | None = None,
     text_column: str | Sequence[str] = "text",
     id_column: str | None = None,
     keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
-    format: str | None = None,
-    delimiter: str | None = None,
     signatures: Location | None = None,
-    order: str = "paths",
+    order: str | None = None,
+    marker: bool = True,
+    dry_run: bool = False,
     report: Location | None = None,
     annotate: bool = False,
     overwrite: bool = False,
@@ -101,7 +104,9 @@ def dedup(
 
     Args:
         order: `paths` takes files in the order of their paths, and `arguments` in that of `inputs`.
-            Of two copies, the earlier stays.
+            By default, evaluation splits come before training ones, and then paths decide. Of two
+            copies, the earlier stays.
+        dry_run: Give the figures, and any log or report, but write no output.
         report: An HTML file for a page of charts, clusters and sample matches.
         annotate: Write the duplicates too, and give each row the columns of `Index.annotate`.
         scratch: A local or shared folder for the throwaway index. By default it is hidden in a
@@ -110,17 +115,17 @@ def dedup(
     The other arguments are those of `Index.ingest`.
     """
     from firstseen.commands.dedup import dedup
-    from firstseen.corpus import Reading
 
-    if order not in ("paths", "arguments"):
-        raise SettingsError(f"order must be paths or arguments, not {order!r}")
+    if output is None and not dry_run:
+        raise SettingsError("name a folder with --output, or give --dry-run for the figures alone")
     request = request_for(
         inputs,
         "dedup",
-        Reading.parse(text_column, id_column, keep_by, on_error, format, delimiter),
+        Reading.parse(text_column, id_column, keep_by, on_error, **file_options(options)),
         settings,
         options,
-        output=output,
+        output=None if dry_run else output,
+        marker=marker,
         removals=removals,
         signatures=signatures,
         scratch=scratch,
@@ -128,11 +133,7 @@ def dedup(
         order=order,
         annotate=annotate,
     )
-    if report is None:
-        return dedup(request)
-    from firstseen.commands.insight.report.of_dedup import dedup_with_report
-
-    return dedup_with_report(request, location(report))
+    return dedup(request, None if report is None else location(report))
 
 
 def attributes(
@@ -145,8 +146,6 @@ def attributes(
     id_column: str | None = None,
     keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
-    format: str | None = None,
-    delimiter: str | None = None,
     overwrite: bool = False,
     scratch: Location | None = None,
     **options: Unpack[Options],
@@ -169,7 +168,7 @@ def attributes(
         options["method"] = options.get("method") or method.name
         options["preset"] = options.get("preset") or method.attribute_preset
     order = None if method.is_graded else keep_by or f"{id_column or 'id'}:asc"
-    reading = Reading.parse(text_column, id_column, order, on_error, format, delimiter)
+    reading = Reading.parse(text_column, id_column, order, on_error, **file_options(options))
     request = request_for(
         inputs,
         kind,

@@ -17,8 +17,15 @@ from firstseen.commands.reports import (
     WithdrawReport,
 )
 from firstseen.corpus import Reading
-from firstseen.methods.settings import Settings
-from firstseen.pipeline.request import Location, Options, location, locations, request_for
+from firstseen.methods.settings import Settings, check_indexable
+from firstseen.pipeline.request import (
+    Location,
+    Options,
+    file_options,
+    location,
+    locations,
+    request_for,
+)
 from firstseen.runtime.resources import Resources
 from firstseen.store import folder
 
@@ -47,8 +54,9 @@ class Index:
     @classmethod
     def create(cls, path: Location, settings: Settings | None = None) -> Self:
         """Make an empty index in a new or empty folder, by default with the `default` preset."""
-        index = cls(path)
-        folder.create(index.path, settings or Settings())
+        index, settings = cls(path), settings or Settings()
+        check_indexable(settings.method)
+        folder.create(index.path, settings)
         return index
 
     @classmethod
@@ -74,10 +82,10 @@ class Index:
         id_column: str | None = None,
         keep_by: str | Sequence[str] | None = None,
         on_error: str = "fail",
-        format: str | None = None,
-        delimiter: str | None = None,
         signatures: Location | None = None,
         priority: int | None = None,
+        order: str | None = None,
+        marker: bool = True,
         dry_run: bool = False,
         replace: bool = False,
         protect: bool = False,
@@ -96,35 +104,38 @@ class Index:
                 A table has no `output`: its report has `keep` and `cleaned`.
             dataset: The release's tag.
             output: The folder for the cleaned files. Without it, the release is only indexed.
-            removals: A Parquet file for the removal log.
+            removals: A file for the removal log, whose name says its format.
             text_column: One or more columns, each of which may be a dotted path.
             id_column: What labels a document in logs. By default `id`, where there is one.
             keep_by: `COLUMN` or `COLUMN:desc`, or several to break ties. Among copies in this
                 release, the first stays.
             on_error: `skip` passes over bad records, and lists them in the report.
-            format: That of files whose names tell none, such as `parquet` or `csv`.
-            delimiter: What parts the fields of CSV files. By default, what each header shows.
             signatures: A folder from `attributes("minhash", ...)`, to use instead of hashing.
             priority: Datasets of higher priority come first, and keep their copy. A new one has 0.
+            order: As for `dedup`.
+            marker: Whether the output gets `_SUCCESS` while it is complete and current.
             dry_run: Give the figures, output and log, and leave the index as it is.
             replace: Swap the dataset that has this tag for this content.
             protect: Keep the dataset in a segment of its own.
             overwrite: Delete whatever else is in `output` or at `removals`.
             settings: Those of a new index. An index that exists must have them already.
-            options: Also `preset` and single settings, such as `threshold=0.8`, in the same way.
+            options: Also `preset` and single settings, such as `threshold=0.8`, in the same way;
+                and how to read files: `format`, `delimiter`, `quoting` and `header`.
         """
         from firstseen.commands.ingest import ingest
 
         request = request_for(
             inputs,
             dataset,
-            Reading.parse(text_column, id_column, keep_by, on_error, format, delimiter),
+            Reading.parse(text_column, id_column, keep_by, on_error, **file_options(options)),
             settings,
             options,
             output=output,
             removals=removals,
             signatures=signatures,
             priority=priority,
+            order=order,
+            marker=marker,
             dry_run=dry_run,
             replace=replace,
             protect=protect,
@@ -178,7 +189,8 @@ class Index:
 
         Args:
             lazy: Leave reclaiming its space to `compact`.
-            purge_output: Delete its output files, if they are still the ones that it wrote.
+            purge_output: Delete the files of all its outputs, also after it has been withdrawn.
+                Those that have been edited stay, and are the report's `spared_files`.
             outputs: Folders to which datasets' outputs have moved, or the parents of those.
         """
         from firstseen.commands.withdraw import withdraw
@@ -319,6 +331,7 @@ class Index:
         kept_only: bool = False,
         sources: Location | Sequence[Location] = (),
         overwrite: bool = False,
+        marker: bool = True,
         **resources: Unpack[Resources],
     ) -> AnnotateReport:
         """Write a dataset's input files again, with `is_duplicate`, `cluster_id`, `cluster_size`.
@@ -326,7 +339,7 @@ class Index:
         Clusters span all datasets. Stale ones count as they will after `refresh`.
 
         Args:
-            output: The folder for the files. The index does not remember it.
+            output: The folder for the files. `refresh` does not update it.
             kept_only: Leave out the duplicates.
             sources: Folders to which the dataset's sources have moved, or the parents of those.
             overwrite: Delete whatever else is in `output`.
@@ -340,6 +353,7 @@ class Index:
             resources,
             kept_only=kept_only,
             moved_to=locations(sources),
+            marker=marker,
             overwrite=overwrite,
         )
 

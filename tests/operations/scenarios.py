@@ -4,9 +4,9 @@ import pytest
 import xxhash
 from msgspec import structs
 
+from firstseen.commands.common.outputs import output_of
 from firstseen.errors import DatasetError
 from firstseen.store import folder
-from firstseen.store.datasets.records import load_outputs
 from firstseen.store.snapshot import Snapshot
 from kit import page, texts_in, tree, write
 from operations.faulty_disk import FaultyDisk, image_of, restore
@@ -194,7 +194,7 @@ class Trial:
     def _check_marked(self, output, datasets):
         found = _corpus(tree(output))
         if owner := next((d for d in datasets if d.output == str(output)), None):
-            records = load_outputs(Snapshot(self.site.root, self.site.manifest), owner)
+            records = output_of(Snapshot(self.site.root, self.site.manifest), owner).record.files
             digests = {path: xxhash.xxh3_128_hexdigest(data) for path, data in found.items()}
             assert digests == {r.path: r.digest for r in records}, "_SUCCESS marks other files"
         else:

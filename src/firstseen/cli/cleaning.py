@@ -17,6 +17,13 @@ from firstseen.methods import ATTRIBUTE_KINDS
 from firstseen.runtime.phrases import counted
 
 app = Typer()
+NoMarker = Annotated[
+    bool, Option("--no-marker", help="Write no _SUCCESS, so that the output holds only data.")
+]
+Order = Annotated[
+    Literal["paths", "arguments"] | None,
+    Option(help="Which file keeps a copy (default: evaluation splits, and then by path)."),
+]
 
 
 @app.command()
@@ -44,6 +51,8 @@ def ingest(
     protect: Annotated[
         bool, Option("--protect", help="Keep it in its own segment, for a quick withdrawal.")
     ] = False,
+    order: Order = None,
+    no_marker: NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
     signatures: options.Signatures = None,
@@ -67,6 +76,8 @@ def ingest(
         removals=removals,
         signatures=signatures,
         priority=priority,
+        order=order,
+        marker=not no_marker,
         dry_run=dry_run,
         replace=replace,
         protect=protect,
@@ -88,7 +99,7 @@ def ingest(
 def dedup(
     *,
     inputs: options.Inputs,
-    output: Annotated[str, Option(metavar="DIR", help="Where the cleaned files go.")],
+    output: Annotated[str | None, Option(metavar="DIR", help="Where the cleaned files go.")] = None,
     removals: options.Removals = None,
     report_page: Annotated[
         str | None,
@@ -98,10 +109,11 @@ def dedup(
         bool,
         Option("--annotate", help="Write every row, with is_duplicate, cluster_id, cluster_size."),
     ] = False,
-    order: Annotated[
-        Literal["paths", "arguments"],
-        Option(help="Of copies in two files, keep the one that comes first in this order."),
-    ] = "paths",
+    order: Order = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Give the figures, and any log or report, but no output.")
+    ] = False,
+    no_marker: NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
     signatures: options.Signatures = None,
@@ -124,6 +136,8 @@ def dedup(
         report=report_page,
         annotate=annotate,
         order=order,
+        dry_run=dry_run,
+        marker=not no_marker,
         overwrite=overwrite,
         scratch=scratch,
         **reading,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
-from firstseen.commands.reports import Refreshed, Status
+from firstseen.commands.reports import Refreshed, Status, WithdrawReport
 from firstseen.errors import FirstseenError
 from firstseen.index import Index
 from firstseen.methods import describe
@@ -60,7 +60,7 @@ def withdraw(
     index: options.IndexDir,
     lazy: Annotated[bool, Option("--lazy", help="Leave reclaiming the space to compact.")] = False,
     purge_output: Annotated[
-        bool, Option("--purge-output", help="Delete its output files, if they are unchanged.")
+        bool, Option("--purge-output", help="Delete the files of all its outputs, even later.")
     ] = False,
     outputs: options.Outputs = None,
     resources: options.Running,
@@ -73,10 +73,17 @@ def withdraw(
     report = Index(index).withdraw(
         tag, lazy=lazy, purge_output=purge_output, outputs=outputs or (), **resources
     )
+    say_json(report) if as_json else _say_withdrawal(report, lazy, purge_output)
     for path in report.spared_files:
-        note(f"warning: {path} has changed since it was written or is a source, so it stays")
-    if as_json:
-        return say_json(report)
+        note(
+            f"error: {path} has been edited or is a source, so its text remains; delete it yourself"
+        )
+    if report.spared_files:
+        raise Exit(1)
+
+
+def _say_withdrawal(report: WithdrawReport, lazy: bool, purge_output: bool) -> None:
+    tag = report.dataset
     space = (
         "`firstseen compact` reclaims the space"
         if lazy

@@ -2,65 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from functools import partial
 
 from firstseen.commands.artifacts.signatures import open_artifact
-from firstseen.commands.common import admission
-from firstseen.commands.common.logs import publish_log, stage_requested_log
+from firstseen.commands.common.outputs import log_writer
 from firstseen.commands.common.reporting import report_on
-from firstseen.commands.common.screening import check_destinations, list_inputs, screen_release
-from firstseen.commands.common.tables import with_rows
+from firstseen.commands.common.screening import screen_release
 from firstseen.commands.reports import IngestReport
+from firstseen.pipeline.edits import cleanings_of
 from firstseen.pipeline.indexing.annotate import annotations_of, check_method, check_names_free
-from firstseen.pipeline.indexing.sketch import release_to_sketch
-from firstseen.pipeline.output.publishing import Output
+from firstseen.pipeline.indexing.sketch import load_sketch_kernels
+from firstseen.pipeline.output import saving
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run
-from firstseen.pipeline.tables import sources_in
-from firstseen.pipeline.throwaway import throwaway
-from firstseen.pipeline.write import stage_cleaned
+from firstseen.pipeline.step import Step
+from firstseen.store.datasets.records import reading_under
 from firstseen.store.manifest import Manifest
 from firstseen.store.snapshot import Snapshot
 
 
-def dedup(request: Request, inspect: Callable[[Run, Snapshot], None] | None = None) -> IngestReport:
-    """Screen a release against an empty index, and write its output and log.
-
-    `inspect` is given that index just before it is deleted.
-    """
-    admission.check_tag(request.tag)
-    settings = request.choice.for_new_index()
+def dedup(request: Request, page: str | None = None) -> IngestReport:
+    """Screen a release against an empty index, and write its output, its log and its `page`."""
+    settings, log = request.choice.for_new_index(), request.removals
     if request.annotate:
         check_method(settings)
-    listing = list_inputs(request)
-    output = Output(request.output, "dedup") if request.output else None
-    check_destinations(request, listing, output)
-    if output:
-        output.check_free(request.overwrite)
+    if log:
+        saving.check_table_name(log)
+    if page:
+        saving.check_suffix(page, saving.PAGE_SUFFIXES)
+    places = {kind: url for kind, url in {"removals": log, "report": page}.items() if url}
+    step = Step("dedup", request, [settings, request.annotate], places, is_cached=False)
     artifact = open_artifact(request.signatures, settings, request.reading)
+    reading = reading_under(settings, request.reading)
 
-    with throwaway(request) as (run, cache), sources_in(run, request, listing, settings) as listing:
-        release = release_to_sketch(run, listing, request.reading, settings, cache)
+    with step.running(reading, partial(load_sketch_kernels, settings)) as (run, release):
         if request.annotate:
-            check_names_free(run, listing.sources[0], release.reading)
-        empty = Manifest(settings=settings)
+            check_names_free(run, release.listing.sources[0], reading)
+        empty, is_rewritten = Manifest(settings=settings), bool(request.output)
         after = screen_release(
-            run, empty, request.tag, release, artifact, is_rewritten=bool(output)
+            run, empty, request.tag, release, artifact, is_rewritten=is_rewritten
         )
         dataset = after.manifest.require(request.tag)
-        log = stage_requested_log(run, after, request)
-        if output:
-            annotations = annotations_of(run, after, dataset) if request.annotate else None
-            with output.staging():
-                every_file = dict(enumerate(listing.sources))
-                staged = stage_cleaned(run, after, dataset, output, every_file, annotations)
-                output.check_replaceable(run.engine, request.overwrite)
-                output.publish(staged)
-        publish_log(run, request, log, commits=False)
-        if inspect:
-            inspect(run, after)
-        report = report_on(run, after, request, release, "screened")
-        report = with_rows(report, after, request)
-    if output:
-        output.finish()
-    return report
+        side_files = {"removals": log_writer(after, dataset, log)} if log else {}
+        if page:
+            side_files["report"] = _page_writer(run, after, release.listing.root)
+        edits = annotations_of(run, after, dataset) if request.annotate else None
+        step.deliver(run, cleanings_of(after, dataset, edits), side_files)
+        return dataclasses.replace(report_on(run, after, request, release, "screened"), report=page)
+
+
+def _page_writer(run: Run, after: Snapshot, root: str) -> saving.Save:
+    from firstseen.commands.insight.report.page import render_report
+    from firstseen.commands.insight.view import View
+
+    return partial(saving.save_bytes, render_report(View(run, after), root.rpartition("/")[2]))

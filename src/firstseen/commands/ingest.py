@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,30 +12,34 @@ from msgspec.structs import replace
 from firstseen import corpus
 from firstseen.commands.artifacts.signatures import OpenArtifact, open_artifact
 from firstseen.commands.common import admission
-from firstseen.commands.common.logs import publish_log, release_log, stage_requested_log
+from firstseen.commands.common.outputs import (
+    log_of,
+    log_writer,
+    output_of,
+)
 from firstseen.commands.common.reporting import report_on
 from firstseen.commands.common.screening import screen_release
 from firstseen.commands.common.tables import with_rows
-from firstseen.commands.dedup import dedup
 from firstseen.commands.ingest_plan import Action, Plan, plan_ingest
 from firstseen.commands.reports import IngestOutcome, IngestReport
 from firstseen.commands.upkeep import merge_after_ingest, set_priority
-from firstseen.corpus.sources import FileRecord
-from firstseen.errors import FirstseenError, IndexBusyError, OutputError
+from firstseen.errors import FirstseenError, IndexBusyError
+from firstseen.methods.settings import check_indexable
 from firstseen.pipeline.checksum import Release, caching
+from firstseen.pipeline.deliver import Delivery
+from firstseen.pipeline.edits import cleanings_of
 from firstseen.pipeline.indexing.sketch import release_to_sketch
 from firstseen.pipeline.output.guard import Guard
-from firstseen.pipeline.output.logs import discard_log, is_log_of
-from firstseen.pipeline.output.publishing import Output, output_of
+from firstseen.pipeline.output.record import Owner
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run, open_run
 from firstseen.pipeline.tables import sources_in
-from firstseen.pipeline.write import stage_cleaned
+from firstseen.pipeline.throwaway import throwaway
 from firstseen.runtime import disk
 from firstseen.store import folder
-from firstseen.store.datasets.records import load_outputs, save_record
+from firstseen.store.datasets.records import reading_under
 from firstseen.store.folder import LockedIndex
-from firstseen.store.manifest import Dataset
+from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
 
 
@@ -45,8 +49,9 @@ def ingest(root: Path, request: Request) -> IngestReport:
     admission.check_priority(request.priority)
     if folder.exists(root):
         return _ingest(root, request)
+    check_indexable(request.choice.for_new_index().method)
     if request.dry_run:
-        return dedup(dataclasses.replace(request, scratch=root.parent))
+        return _dry_run_without_index(root, request)
     with disk.leaving_no_empty(root):
         folder.create(root, request.choice.for_new_index(), exist_ok=True)
         try:
@@ -57,6 +62,18 @@ def ingest(root: Path, request: Request) -> IngestReport:
             raise
 
 
+def _dry_run_without_index(root: Path, request: Request) -> IngestReport:
+    empty = Snapshot(root, Manifest(settings=request.choice.for_new_index()))
+    plan = plan_ingest(empty, request)
+    artifact = open_artifact(request.signatures, plan.settings, request.reading)
+    with (
+        throwaway(dataclasses.replace(request, scratch=root.parent)) as (run, cache),
+        _checksummed(run, plan, cache) as release,
+    ):
+        after = _add(run, None, plan, release, artifact)
+        return with_rows(report_on(run, after, request, release, "screened"), after, request)
+
+
 def _ingest(root: Path, request: Request) -> IngestReport:
     with folder.locked(root, f"ingest {request.tag!r}", dry_run=request.dry_run) as locked:
         plan = plan_ingest(Snapshot(root, locked.manifest), request)
@@ -65,28 +82,28 @@ def _ingest(root: Path, request: Request) -> IngestReport:
         with open_run(locked, request.resources, request.dry_run) as run:
             with (
                 caching(run.scratch if request.dry_run else root, request.tag) as cache,
-                sources_in(run, request, plan.listing, plan.settings) as listing,
+                _checksummed(run, plan, cache) as release,
             ):
-                release = release_to_sketch(run, listing, request.reading, plan.settings, cache)
                 action = plan.action(release.content)
                 if action in (Action.NEW, Action.REPLACE):
-                    after = _add(run, locked, plan, release, artifact)
+                    after = _add(run, None if request.dry_run else locked, plan, release, artifact)
                 else:
                     after = _repeat(run, locked, plan, release, action)
             warnings = []
             if not request.dry_run:
-                release_log(run, request)
                 set_priority(run, locked, request.tag, request.priority)
                 warnings += merge_after_ingest(run, locked)
                 after = after.at(locked.manifest)
             report = report_on(run, after, request, release, _outcome(action, request))
             report = with_rows(report, after, request)
-    if action is Action.COPY and not request.dry_run:
-        warnings.append(
-            f"{request.output} is a copy that `firstseen refresh` will not update; give "
-            f"--replace and --overwrite to make it the output of {request.tag!r}"
-        )
     return dataclasses.replace(report, warnings=(*report.warnings, *warnings))
+
+
+@contextmanager
+def _checksummed(run: Run, plan: Plan, cache: Path) -> Iterator[Release]:
+    reading = reading_under(plan.settings, plan.request.reading)
+    with sources_in(run, plan.request, plan.listing, reading) as listing:
+        yield release_to_sketch(run, listing, reading, plan.settings, cache)
 
 
 def _outcome(action: Action, request: Request) -> IngestOutcome:
@@ -98,15 +115,21 @@ def _outcome(action: Action, request: Request) -> IngestOutcome:
 
 
 def _add(
-    run: Run, locked: LockedIndex, plan: Plan, release: Release, artifact: OpenArtifact | None
+    run: Run,
+    locked: LockedIndex | None,
+    plan: Plan,
+    release: Release,
+    artifact: OpenArtifact | None,
 ) -> Snapshot:
-    """Decide, publish and commit a release. The comments say what a crash leaves at each step."""
+    """Decide, deliver and, with a lock, commit a release. Comments say what a crash leaves."""
     request, output, old = plan.request, plan.output, plan.old
-    if output and old:
-        output.check_replaceable(run.engine, request.overwrite)
+    if output and plan.has_recorded_output:
+        output.check_replaceable(run.engine, request.overwrite, output.files())
+    elif output:
+        output.disown()  # Those were a withdrawn dataset's, a copy's or another dry run's.
     after = screen_release(
         run,
-        replace(locked.manifest, settings=plan.settings),
+        replace(plan.before.manifest, settings=plan.settings),
         request.tag,
         release,
         artifact,
@@ -116,34 +139,28 @@ def _add(
     dataset = replace(
         after.manifest.require(request.tag), output=request.output, removal_log=request.removals
     )
-    log = stage_requested_log(run, after, request, old.removal_log if old else None)
-    with output.staging() if output else nullcontext():
+    after = after.updated(dataset)
+    with Delivery(run, output, request.overwrite) as delivery:
         # Only hidden files, which the next attempt deletes.
-        every_file = dict(enumerate(release.listing.sources))
-        staged = stage_cleaned(run, after, dataset, output, every_file) if output else []
-        if output:
-            output.check_replaceable(run.engine, request.overwrite)  # Hours may have passed.
-            outputs_file = save_record(
-                run.root, run.new_path("outputs"), [f.record for f in staged]
-            )
-            dataset = replace(dataset, outputs_file=outputs_file)
+        if plan.log:
+            delivery.stage_side_file(plan.log, log_writer(after, dataset, plan.log.url))
+        delivery.stage(delivery.missing(cleanings_of(after, dataset)), release.listing.sources)
 
         # The old dataset, marked unfinished, as its files may no longer agree with it.
-        if old and (old.output or old.removal_log) and not request.dry_run:
+        if locked and old and (old.output or old.removal_log):
+            delivery.check()
+            if old.output:  # So that the record outlives one that an earlier format kept.
+                Owner(locked.root, old.tag).save(output_of(plan.before, old).record)
             locked.commit(locked.manifest.updated(replace(old, unfinished="replace")))
             _retire(run, plan, old, release)
 
         # An output without _SUCCESS, which the index does not rely on yet.
-        publish_log(run, request, log, commits=not request.dry_run)
-        if output:
-            output.publish(staged)
+        delivery.publish()
 
     # The new dataset, whole. A retry adds _SUCCESS and does any merges.
-    after = after.updated(dataset)
-    if not request.dry_run:
+    if locked:
         admission.commit(locked, after.manifest, request.tag, plan.settings, request.protect)
-    if output:
-        output.finish()
+    delivery.finish(request.marker, None if dataset.stale else b"")
     return after
 
 
@@ -155,7 +172,7 @@ def _retire(run: Run, plan: Plan, old: Dataset, release: Release) -> None:
         output.purge(run.engine, keep=inputs)
     log = plan.request.removals
     if old.removal_log and not (log and corpus.place_of(log) == corpus.place_of(old.removal_log)):
-        discard_log(old.removal_log, old.tag)
+        log_of(plan.before.root, old.tag, old.removal_log, old).discard()
 
 
 def _repeat(
@@ -166,58 +183,17 @@ def _repeat(
     assert dataset
     for file in dataset.files():
         before.checked(file)
-    if output:
-        if action is Action.RETRY:
-            done = _still_there(run, plan, output, dataset)
-        else:
-            done = output.intact(run.engine, load_outputs(before, dataset))
-            output.check_free(request.overwrite, [each.path for each in release.listing.sources])
-        sources = enumerate(release.listing.sources)
-        missing = {number: source for number, source in sources if source.path not in done}
-        # A retry leaves alone what people have added to the folder since.
-        keep = None if action is Action.RETRY and not request.overwrite else done
-        has_others = keep is not None and output.foreign_files(done)
-        if missing or has_others or not output.is_finished():
-            with output.staging():
-                staged = stage_cleaned(run, before, dataset, output, missing)
-                # Another release, or another PyArrow, may have put the same rows in other bytes.
-                written = [file.record for file in staged]
-                if action is Action.RETRY:
-                    _record_outputs(run, locked, before, dataset, written)
-                else:
-                    same = output.intact(run.engine, written)
-                    output.check_free(request.overwrite, {*done, *same})
-                output.publish(staged, keep)
-        output.finish()
-    url = request.removals
-    if url and not (url == dataset.removal_log and is_log_of(url, dataset.tag)):
-        publish_log(run, request, stage_requested_log(run, before, request), commits=False)
+    trusted: set[str] = set()
+    if output and action is Action.RETRY and not (request.overwrite or output.record.pending):
+        trusted = {file.path for file in output.record.files} - set(output.lacking())
+    with Delivery(run, output, request.overwrite, action is Action.RETRY) as delivery:
+        log = plan.log
+        if log and not (log.url == dataset.removal_log and log.is_current()):
+            delivery.stage_side_file(log, log_writer(before, dataset, log.url))
+        missing = delivery.missing(cleanings_of(before, dataset), trusted)
+        delivery.stage(missing, release.listing.sources)
+        delivery.publish()
+    delivery.finish(request.marker, None if dataset.stale else b"")
     if not request.dry_run:
         admission.commit(locked, locked.manifest, dataset.tag, plan.settings, request.protect)
     return before
-
-
-def _record_outputs(
-    run: Run, locked: LockedIndex, before: Snapshot, dataset: Dataset, written: list[FileRecord]
-) -> None:
-    """Commit the records of files that are about to be published. A crash leaves them missing."""
-    by_path, old = {file.path: file for file in written}, load_outputs(before, dataset)
-    if (new := [by_path.get(file.path, file) for file in old]) != old:
-        outputs_file = save_record(run.root, run.new_path("outputs"), new)
-        locked.commit(locked.manifest.updated(replace(dataset, outputs_file=outputs_file)))
-
-
-def _still_there(run: Run, plan: Plan, output: Output, dataset: Dataset) -> Collection[str]:
-    """The recorded output files that need no writing. An edited one is replaced only if asked."""
-    records, sizes = load_outputs(plan.before, dataset), output.sizes()
-    if plan.request.overwrite:
-        output.check_replaceable(run.engine, overwrite=True)
-        return output.intact(run.engine, records)
-    done = {file.path for file in records if sizes.get(file.path) == file.size}
-    altered = {file.path for file in records} & sizes.keys() - done
-    if altered:
-        raise OutputError(
-            f"{corpus.join(output.url, min(altered))} is not the file that firstseen wrote; "
-            "give --overwrite to write it again"
-        )
-    return done

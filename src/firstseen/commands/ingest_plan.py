@@ -10,16 +10,21 @@ from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.commands.common import admission
-from firstseen.commands.common.screening import check_destinations, list_inputs
+from firstseen.commands.common.outputs import gone, log_of, output_of, reader_of
 from firstseen.commands.common.tables import check_replacement
-from firstseen.corpus import Listing
+from firstseen.corpus import Listing, PassedOver
+from firstseen.corpus.formats import format_named
+from firstseen.corpus.reading import FileOptions
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
 from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
-from firstseen.pipeline.output.publishing import Output, gone, output_of, owner_of
+from firstseen.pipeline.output.guard import Guard, check_results
+from firstseen.pipeline.output.publishing import Output
+from firstseen.pipeline.output.record import Owner
+from firstseen.pipeline.output.saving import SideFile
 from firstseen.pipeline.request import Request
-from firstseen.store.datasets.records import load_sources
+from firstseen.store.datasets.records import Sources, load_sources
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -48,6 +53,7 @@ class Plan:
     #: The dataset that has the tag now.
     old: Dataset | None
     output: Output | None
+    log: SideFile | None
     #: Whether `output` is the folder that `old` records.
     has_recorded_output: bool
 
@@ -62,43 +68,77 @@ class Plan:
 
 def plan_ingest(before: Snapshot, request: Request) -> Plan:
     """Hold a request to an index's settings and state, and to the guard."""
-    settings = request.choice.for_index(before.settings, is_empty=not before.manifest.datasets)
-    old = before.manifest.find(request.tag)
+    settings = request.choice.for_index(
+        before.settings, is_empty=not before.manifest.datasets, has_parts=before.manifest.has_parts
+    )
+    old, root, tag = before.manifest.find(request.tag), before.root, request.tag
     if method_of(settings).units is Units.KEYS:
-        raise SettingsError(f"the index at {before.root} holds bare keys; use Index.ingest_keys")
-    admission.check_finished(before.manifest, request.tag if request.replace else None)
+        raise SettingsError(f"the index at {root} holds bare keys; use Index.ingest_keys")
+    admission.check_finished(before.manifest, tag if request.replace else None)
     # A dry run has no right to a dataset's files, and a replacement goes to the same places.
     own = None if request.dry_run else old
     if own and request.replace:
-        check_replacement(request, own)
-        if (
-            own.output
-            and not (request.output or own.unfinished)
-            and output_of(before, own).is_gone()
-        ):
-            raise gone(own, "`firstseen refresh --outputs`; or else give --output")
-        request = dataclasses.replace(
-            request,
-            output=request.output or own.output,
-            removals=request.removals or own.removal_log,
-        )
-    output = Output(request.output, owner_of(before.root, request.tag)) if request.output else None
-    has_recorded_output = False
-    if own and own.output and output and corpus.place_of(own.output) == corpus.place_of(output.url):
-        output, has_recorded_output = output_of(before, own), True
+        request = _to_the_same_places(request, before, own)
     if old and not request.replace:
-        request = _read_as_before(request, before, old)
-    listing = list_inputs(request)
-    check_destinations(request, listing, output, before, own)
-    if output and not old:
-        output.check_free(request.overwrite)
-    return Plan(request, listing, settings, before, old, output, has_recorded_output)
+        request, listing = _as_before(request, old, load_sources(before, old))
+    else:
+        listing = request.list_inputs()
 
-
-def _read_as_before(request: Request, before: Snapshot, old: Dataset) -> Request:
-    """A retry need not repeat the format and the delimiter."""
-    given, stored = request.reading, load_sources(before, old).reading
-    reading = replace(
-        given, format=given.format or stored.format, delimiter=given.delimiter or stored.delimiter
+    url, output = request.output, None
+    has_recorded_output = bool(
+        url and own and own.output and corpus.place_of(own.output) == corpus.place_of(url)
     )
-    return dataclasses.replace(request, reading=reading)
+    if own and has_recorded_output:
+        output = output_of(before, own)
+    elif url:
+        output = Output(reader_of(root, tag) if request.dry_run else Owner(root, tag), url)
+    log = log_of(root, tag, request.removals, own, request.dry_run) if request.removals else None
+    guard = Guard(
+        [*request.inputs, *filter(None, [request.signatures])], listing.sources, before, own
+    )
+    side_files = {"removals": (log.url, log.is_free())} if log else {}
+    check_results(guard, output, side_files, listing.excluded, request.overwrite, bool(old))
+    if output and not has_recorded_output:
+        paths = [source.path for source in listing.sources]
+        output.check_free(request.overwrite, paths if old else ())
+    return Plan(request, listing, settings, before, old, output, log, has_recorded_output)
+
+
+def _to_the_same_places(request: Request, before: Snapshot, old: Dataset) -> Request:
+    check_replacement(request, old)
+    if old.output and not (request.output or old.unfinished):
+        output = output_of(before, old)
+        if output.is_gone():
+            raise gone(old.tag, old.output, "`firstseen refresh --outputs`; or else give --output")
+        request = dataclasses.replace(request, marker=request.marker and output.record.has_marker)
+    return dataclasses.replace(
+        request, output=request.output or old.output, removals=request.removals or old.removal_log
+    )
+
+
+def _as_before(request: Request, old: Dataset, recorded: Sources) -> tuple[Request, Listing]:
+    """A retry need not repeat the options for files, and takes the files in their recorded order.
+
+    An earlier format may have passed over files of other kinds than it read. Those stay out.
+    """
+    unsaid = {
+        name: getattr(recorded.reading, name)
+        for name in FileOptions.__annotations__
+        if getattr(request.reading, name) == getattr(type(request.reading)(), name)
+    }
+    request = dataclasses.replace(request, reading=replace(request.reading, **unsaid))
+    listing = request.list_inputs()
+    places = {file.path: place for place, file in enumerate(recorded.files)}
+    kinds = {format_named(path) for path in places}
+    left_out = [
+        source
+        for source in listing.sources
+        if old.ingested_in < 3
+        and format_named(source.path) not in kinds
+        and source.url not in request.inputs
+    ]
+    sources = [source for source in listing.sources if source not in left_out]
+    if request.order is None:
+        sources.sort(key=lambda source: places.get(source.path, len(places)))
+    passed_over = (*listing.passed_over, *(PassedOver(s.url, s.size, True) for s in left_out))
+    return request, replace(listing, sources=tuple(sources), passed_over=passed_over)

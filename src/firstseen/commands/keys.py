@@ -10,7 +10,7 @@ import xxhash
 
 from firstseen.commands.common import admission
 from firstseen.commands.common.reporting import about_staleness
-from firstseen.commands.reports import IngestOutcome, KeysReport
+from firstseen.commands.reports import IngestOutcome, KeysReport, figures
 from firstseen.commands.upkeep import merge_after_ingest, set_priority
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
@@ -74,7 +74,7 @@ def ingest_keys(
 
     outcome: IngestOutcome = "screened" if dry_run else "replaced" if old else "ingested"
     return KeysReport(
-        **admission.figures(dataset),
+        **figures(dataset),
         outcome="unchanged" if is_retry else outcome,
         stale=after.manifest.stale_tags(),
         warnings=(*about_staleness(after.manifest), *warnings),

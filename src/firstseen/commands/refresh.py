@@ -6,31 +6,35 @@ import dataclasses
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from firstseen.commands.common import admission
-from firstseen.commands.common.logs import stage_log
-from firstseen.commands.common.relocating import find_sources, with_moved_outputs
-from firstseen.commands.reports import Refreshed, RefreshReport
-from firstseen.corpus.locations import entry_at
+from firstseen.commands.common.outputs import (
+    find_sources,
+    gone,
+    log_of,
+    log_writer,
+    output_of,
+    unmark_outdated,
+    with_moved_outputs,
+)
+from firstseen.commands.reports import Refreshed, RefreshReport, figures
 from firstseen.errors import InputError, OutputError, check_whole
 from firstseen.methods.settings import Choice, follows_matches
 from firstseen.pipeline.checksum import prepare
+from firstseen.pipeline.deliver import Delivery
+from firstseen.pipeline.edits import cleanings_of
 from firstseen.pipeline.indexing.decide import decided
 from firstseen.pipeline.output.guard import Guard
-from firstseen.pipeline.output.logs import is_log_of
-from firstseen.pipeline.output.publishing import Output, Staged, gone, output_of
-from firstseen.pipeline.output.saving import publish_file
+from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.run import Run, open_run
-from firstseen.pipeline.write import stage_cleaned
 from firstseen.runtime.resources import Resources
 from firstseen.store import checking, folder, history
 from firstseen.store.datasets.changes import compare
-from firstseen.store.datasets.records import load_outputs, load_sources, save_record
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -59,9 +63,8 @@ class _Pending:
 
     dataset: Dataset
     result: Refreshed
-    output: Output | None = None
-    staged: list[Staged] = field(default_factory=list)
-    log: Path | None = None
+    delivery: Delivery | None = None
+    has_marker: bool = True
 
 
 def refresh(root: Path, request: RefreshRequest, resources: Resources) -> RefreshReport:
@@ -74,8 +77,9 @@ def refresh(root: Path, request: RefreshRequest, resources: Resources) -> Refres
         stale = state.manifest.stale_tags()
         with open_run(locked, resources, request.dry_run) as run:
             run.prepare()
-            state = with_moved_outputs(run.engine, state, request.outputs)
+            state = with_moved_outputs(run.engine, state, request.outputs, request.dry_run)
             if not request.dry_run:
+                unmark_outdated(state.at(locked.manifest), state.manifest)
                 locked.commit(state.manifest)
             results = _refresh_all(run, locked, state, request)
         stale = stale if request.dry_run else locked.manifest.stale_tags()
@@ -136,101 +140,80 @@ def _prepare(
     new = replace(after.manifest.require(old.tag), stale=False, unfinished=None)
     difference = run.one("compare", compare, after, old, new, request.listed)
     result = Refreshed(
-        **admission.figures(new),
+        **figures(new),
         returned=difference.returned,
         newly_removed=difference.newly_removed,
         changes=tuple(difference.changes),
         rewritten_files=(),
     )
-    pending = _Pending(new, result)
     try:
-        if old.output and (difference.files or old.unfinished):
-            output = output_of(after, old)
-            numbers = _files_to_write(run, after, old, output, difference.files)
-            root, files, problems = find_sources(run.engine, after, old, numbers, request.sources)
-            paths = tuple(source.path for source in files.values())
-            pending.result = dataclasses.replace(
-                result, rewritten_files=paths, problems=tuple(problems)
+        output = _output_to_mend(after, old, bool(difference.files))
+        delivery = staging.enter_context(Delivery(run, output, leaves_others=True))
+        wanted = cleanings_of(after, new) if output else []
+        unchanged = {each.path for n, each in enumerate(wanted) if n not in difference.files}
+        # An interrupted refresh may have written any file under yet other decisions.
+        is_trusted = output and not (old.unfinished or output.record.pending)
+        missing = delivery.missing(
+            wanted, unchanged & output.files().keys() if output and is_trusted else ()
+        )
+        if missing and new.source_root:
+            files = [cleaning.source for cleaning in missing]
+            root, sources, problems = find_sources(
+                run.engine, new.source_root, files, request.sources
             )
+            paths = tuple(cleaning.path for cleaning in missing)
+            result = dataclasses.replace(result, rewritten_files=paths, problems=tuple(problems))
             if not request.dry_run and not problems:
-                staging.enter_context(output.staging())
-                prepare(run, list(files.values()), load_sources(after, old).reading)
-                pending.output, pending.staged = (
-                    output,
-                    stage_cleaned(run, after, new, output, files),
-                )
-                written = {file.record.path: file.record for file in pending.staged}
-                records = [written.get(file.path, file) for file in load_outputs(after, new)]
-                outputs_file = save_record(run.root, run.new_path("outputs"), records)
-                pending.dataset = replace(new, source_root=root, outputs_file=outputs_file)
-        if not request.dry_run and _still_has_log(new):
-            pending.log = stage_log(run, after, new)
+                prepare(run, sources, missing[0].reading)
+                delivery.stage(missing, sources)
+                new = replace(new, source_root=root)
+        if new.removal_log and not request.dry_run and not result.problems:
+            _stage_log(delivery, after, new, new.removal_log)
     except (InputError, OutputError) as error:
-        pending.result = dataclasses.replace(result, problems=(str(error),))
-    return pending
+        return _Pending(new, dataclasses.replace(result, problems=(str(error),)))
+    return _Pending(new, result, delivery, bool(output and output.record.has_marker))
+
+
+def _output_to_mend(snapshot: Snapshot, dataset: Dataset, has_changes: bool) -> Output | None:
+    """A dataset's output. One that is gone is left out if it needs no change."""
+    if not dataset.output:
+        return None
+    output = output_of(snapshot, dataset)
+    if output.is_gone() and not dataset.unfinished:
+        if not has_changes:
+            return None
+        raise gone(dataset.tag, output.url, "--outputs; or else repeat its ingest")
+    Guard(index=snapshot).check_links(output)
+    return output
+
+
+def _stage_log(delivery: Delivery, snapshot: Snapshot, dataset: Dataset, url: str) -> None:
+    log = log_of(snapshot.root, dataset.tag, url, dataset)
+    if log.is_free():
+        delivery.stage_side_file(log, log_writer(snapshot, dataset, url))
+    else:
+        message = "warning: %s is no longer the removal log of %r, so it was left alone"
+        logging.getLogger("firstseen").warning(message, url, dataset.tag)
 
 
 def _deliver(locked: LockedIndex, group: list[_Pending]) -> None:
     """Publish and commit. A crash leaves datasets stale, and unfinished if files had changed."""
-    outputs = {pending.dataset.tag: pending.output for pending in group if pending.output}
-
-    def commit_unfinished(datasets: list[Dataset]) -> None:
-        marked = [
-            replace(d, stale=True, unfinished="refresh") for d in datasets if d.tag in outputs
-        ]
-        locked.commit(locked.manifest.updated(*marked))
-
+    deliveries = [(pending, pending.delivery) for pending in group if pending.delivery]
+    changing = {pending.dataset.tag for pending, delivery in deliveries if delivery.staged_paths}
+    marked = (d for d in locked.manifest.datasets if d.tag in changing)
     try:
-        commit_unfinished(list(locked.manifest.datasets))
-        for pending in group:
-            if pending.output:
-                pending.output.publish(pending.staged, keep=None)
-            if pending.log and pending.dataset.removal_log:
-                publish_file(pending.log, pending.dataset.removal_log)
-        # _SUCCESS has to follow the record of the new files, and the mark has to outlast _SUCCESS,
-        # or no later command would come back to write it.
-        commit_unfinished([pending.dataset for pending in group])
-        for output in outputs.values():
-            output.finish()
+        locked.commit(locked.manifest.updated(*(replace(d, unfinished="refresh") for d in marked)))
+        # The marker comes before the commit, or no later command would come back to write it.
+        for pending, delivery in deliveries:
+            delivery.publish()
+            delivery.finish(pending.has_marker)
     except (InputError, OutputError) as error:
         for pending in group:
             pending.result = dataclasses.replace(
                 pending.result, rewritten_files=(), problems=(str(error),)
             )
         return
-    # That commit has moved the files of the marked datasets out of the scratch folder.
-    done = [locked.manifest.require(p.dataset.tag) if p.output else p.dataset for p in group]
-    locked.commit(
-        locked.manifest.updated(*(replace(d, stale=False, unfinished=None) for d in done))
-    )
+    locked.commit(locked.manifest.updated(*(pending.dataset for pending in group)))
     for pending in group:
-        figures = {"kept": pending.dataset.counts.kept, "files": len(pending.staged)}
-        history.record(locked.root, "refresh", pending.dataset.tag, **figures)
-
-
-def _still_has_log(dataset: Dataset) -> bool:
-    url = dataset.removal_log
-    if url and entry_at(url) and not is_log_of(url, dataset.tag):
-        message = "warning: %s is no longer the removal log of %r, so it was left alone"
-        logging.getLogger("firstseen").warning(message, url, dataset.tag)
-        return False
-    return bool(url)
-
-
-def _files_to_write(
-    run: Run, snapshot: Snapshot, dataset: Dataset, output: Output, changing: set[int]
-) -> list[int]:
-    """The files that change, those that are missing, and any that an interrupted refresh wrote."""
-    if output.is_gone() and not dataset.unfinished:
-        raise gone(dataset, "--outputs; or else repeat its ingest, which writes it again")
-    Guard(index=snapshot).check_links(output)
-    records = load_outputs(snapshot, dataset)
-    fine = output.intact(run.engine, records) if dataset.unfinished else output.sizes().keys()
-    numbers = [n for n, file in enumerate(records) if n in changing or file.path not in fine]
-    paths = {records[number].path for number in numbers}
-    if edited := output.edited(run.engine, [f for f in output.own_files() if f.path in paths]):
-        raise OutputError(
-            f"{edited[0]} is not the file that firstseen wrote; "
-            "move it away to have it written again"
-        )
-    return numbers
+        counts = {"kept": pending.dataset.counts.kept, "files": len(pending.result.rewritten_files)}
+        history.record(locked.root, "refresh", pending.dataset.tag, **counts)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec.structs import asdict
+
 from firstseen.corpus import PassedOver
 from firstseen.corpus.sources import FileRecord
 from firstseen.methods.settings import Settings
 from firstseen.store.datasets.places import Change
 from firstseen.store.history import Event
+from firstseen.store.manifest import Dataset
 
 #: `unchanged` if the index already had this content; `screened` if nothing is remembered.
 IngestOutcome = Literal["ingested", "replaced", "unchanged", "screened"]
@@ -204,3 +207,8 @@ class AttributesReport(Artifact):
     outcome: Literal["written", "unchanged"]
     output: str
     warnings: tuple[str, ...] = ()
+
+
+def figures(dataset: Dataset) -> dict[str, Any]:
+    """The fields of `Figures`."""
+    return {"dataset": dataset.tag, **asdict(dataset.counts)}

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from firstseen.commands.common.admission import figures
-from firstseen.commands.reports import DatasetStatus, SegmentStatus, Status
+from firstseen.commands.reports import DatasetStatus, SegmentStatus, Status, figures
 from firstseen.store import folder, history
 from firstseen.store.manifest_file import version_in
 

@@ -8,6 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstseen.commands.common import admission
+from firstseen.commands.common.outputs import (
+    unmark_outdated,
+)
 from firstseen.commands.reports import CompactReport, PrioritizeReport
 from firstseen.errors import FirstseenError
 from firstseen.methods.settings import Choice
@@ -16,6 +19,7 @@ from firstseen.pipeline.run import Run, open_run
 from firstseen.runtime.resources import Resources
 from firstseen.store import compaction, folder, history
 from firstseen.store.folder import LockedIndex
+from firstseen.store.snapshot import Snapshot
 
 
 def set_protected(root: Path, tag: str, protected: bool, resources: Resources) -> None:
@@ -56,6 +60,7 @@ def set_priorities(run: Run, locked: LockedIndex, priorities: Mapping[str, int])
     if changed := {tag: new for tag, new in priorities.items() if old.get(tag, new) != new}:
         reordered = locked.manifest.prioritized(changed)
         merge_segments(run, locked, compaction.before_reordering(reordered))
+        unmark_outdated(Snapshot(run.root, locked.manifest), reordered)
         locked.commit(locked.manifest.prioritized(changed))
         for tag, priority in changed.items():
             history.record(run.root, "prioritize", tag, priority=priority)

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from firstseen import corpus
+from firstseen.commands.common.outputs import (
+    output_of,
+)
 from firstseen.commands.reports import VerifyReport
-from firstseen.errors import IndexDamagedError, damaged
-from firstseen.methods.settings import stored_bands
+from firstseen.errors import FirstseenError, IndexDamagedError, damaged
+from firstseen.methods.settings import stored_bands, whole_bands
 from firstseen.pipeline.run import Run
 from firstseen.runtime.header import check_cheaply
 from firstseen.runtime.resources import Resources, open_engine
@@ -19,7 +23,7 @@ from firstseen.runtime.tasks import Engine, Task, windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store import folder
 from firstseen.store.datasets.decisions import Decisions
-from firstseen.store.datasets.records import load_outputs, load_sources
+from firstseen.store.datasets.records import load_sources
 from firstseen.store.datasets.tally import tally
 from firstseen.store.manifest import UNIT_BITS, Dataset, File, Manifest, Segment
 from firstseen.store.segment import Geometry, KeySpan, Renumbering, SegmentReader
@@ -64,7 +68,27 @@ def _problems(engine: Engine, root: Path, manifest: Manifest) -> tuple[str, ...]
             tasks.append(Task(_attempt, _check_dataset, snapshot, dataset))
     for file, problem in zip(owners, engine.run("verify", tasks, in_bytes=True), strict=True):
         found[file] = found[file] or problem
-    return tuple(filter(None, found.values()))
+    with_outputs = (d for d in manifest.datasets if d.output and not d.unfinished)
+    of_outputs = (_lacking(snapshot, d) for d in with_outputs if not any(map(found.get, d.files())))
+    return tuple(filter(None, [*found.values(), *of_outputs]))
+
+
+def _lacking(snapshot: Snapshot, dataset: Dataset) -> str | None:
+    """The index blocks a dataset's text, so its output must hold it. The files are not read."""
+    try:
+        output = output_of(snapshot, dataset)
+        paths = output.lacking() if output.record.files or output.record.pending else None
+    except (FirstseenError, OSError) as error:
+        return f"the output of dataset {dataset.tag!r} cannot be checked: {error}"
+    if paths is None:
+        return f"the record of {output.url} is missing; repeat the ingest of {dataset.tag!r}"
+    if not paths:
+        return None
+    more = f", and so are {len(paths) - 1:,} more" if paths[1:] else ""
+    return (
+        f"{corpus.join(output.url, paths[0])} is missing or changed{more}; repeat the ingest of "
+        f"{dataset.tag!r}, or name the output's new folder with `firstseen refresh --outputs`"
+    )
 
 
 def _attempt(check: Callable[..., None], *arguments: Any) -> str | None:
@@ -89,8 +113,9 @@ def _check_span(room: Room, snapshot: Snapshot, segment: Segment, band: int, spa
     members = [[member.serial, member.rank, member.units] for member in segment.members]
     if snapshot.map(segment.file)["members"].tolist() != members:
         raise damaged(reader.path, "it holds other datasets than the manifest says")
-    totals = {reader.postings(each) for each in range(reader.bands)}
-    if reader.bands != stored_bands(snapshot.settings) or totals != {min(*totals, segment.units)}:
+    bands = whole_bands(snapshot.settings)  # A dataset with parts has one more.
+    totals = {reader.postings(each) for each in range(min(bands, reader.bands))}
+    if reader.bands not in (bands, bands + 1) or totals != {min(*totals, segment.units)}:
         raise damaged(reader.path, "its bands do not each have one posting for each unit with keys")
     everyone = Renumbering.whole(segment.units)
     for key_range in span.ranges(reader.geometry.range_bits):
@@ -119,9 +144,8 @@ def _check_dataset(snapshot: Snapshot, dataset: Dataset) -> None:
         if not dataset.stale and not np.isin(matches >> UNIT_BITS, live).all():
             raise damaged(path, "it names a match in a dataset that is gone")
     has_rows = not dataset.sources_file or sum(sources.rows) == decisions.rows
-    has_outputs = len(load_outputs(snapshot, dataset)) in (0, len(sources.files))
     counts = tally(snapshot, dataset)
     if dataset.counts.text_bytes is None:
         counts = replace(counts, text_bytes=None, kept_text_bytes=None)
-    if not has_rows or not has_outputs or counts != dataset.counts:
+    if not has_rows or counts != dataset.counts:
         raise damaged(path, f"it disagrees with the counts of dataset {dataset.tag!r}")

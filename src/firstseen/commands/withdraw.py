@@ -1,34 +1,48 @@
-"""Withdrawing a dataset. The commit needs no kernel, so heavier modules load only after it.
+"""Withdrawing a dataset. Its own files need not be intact.
 
-The commit erases all that the index knows of the dataset. Where work is to follow it, a note in
-the scratch folder keeps what a retry needs to finish that work.
+The commit erases all that the index knows of the dataset, but for the records of its outputs. A
+note beside those keeps what a later `withdraw` needs to finish the work, or to purge them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import xxhash
+from msgspec.structs import replace
 
+from firstseen import corpus
+from firstseen.commands.common.outputs import (
+    gone,
+    moved_output,
+    output_of,
+    outputs_under,
+    with_moved_outputs,
+)
 from firstseen.commands.reports import WithdrawReport
-from firstseen.corpus.sources import FileRecord
-from firstseen.runtime import disk
+from firstseen.corpus import Source
+from firstseen.errors import FirstseenError, IndexDamagedError
+from firstseen.pipeline.output.guard import Guard
+from firstseen.pipeline.output.publishing import Output
+from firstseen.pipeline.output.record import Owner
 from firstseen.runtime.resources import Resources, open_engine
 from firstseen.runtime.tasks import Engine
 from firstseen.store import compaction, folder, history
 from firstseen.store.folder import LockedIndex
-from firstseen.store.manifest import Dataset
+from firstseen.store.snapshot import Snapshot
+
+_ELSEWHERE = "--outputs; or else withdraw without --purge-output"
 
 
-class _Note(msgspec.Struct):
-    dataset: Dataset
-    #: The output files, if they are to be deleted.
-    outputs: list[FileRecord] = []
-    #: Those of them that are some dataset's sources too, and so stay.
-    sources: list[str] = []
+class _Withdrawn(msgspec.Struct, frozen=True):
+    serial: int
+    documents: int
+    source_root: str | None
+    output: str | None
+    #: Whether a purge has found the output. After that, it is no fault if its files are gone.
+    is_purged: bool = False
 
 
 def withdraw(
@@ -39,91 +53,89 @@ def withdraw(
     moved_to: Sequence[str],
     resources: Resources,
 ) -> WithdrawReport:
-    """Forget a dataset in one manifest write. Its own files need not be intact."""
-    note_path = (
-        root / folder.SCRATCH / f"withdrawal-{xxhash.xxh3_128_hexdigest(ascii(tag).encode())}"
-    )
-    with folder.locked(root, f"withdraw {tag!r}") as locked, ExitStack() as stack:
+    """Forget a dataset in one manifest write, or finish doing so."""
+    owner = Owner(root, tag)
+    with folder.locked(root, f"withdraw {tag!r}") as locked, open_engine(resources) as engine:
         before = locked.manifest
-        interrupted = None if before.find(tag) else _read_note(note_path)
-        dataset = interrupted.dataset if interrupted else before.require(tag)
-        purging = purge_output and bool(dataset.output)
-        if purging or not lazy:
-            engine = stack.enter_context(open_engine(resources))
-            engine.prepare(root, lambda: None)  # An unfit cluster is refused before the commit.
-        note = interrupted or (
-            _note_for_purge(engine, locked, tag, moved_to) if purging else _Note(dataset)
-        )
-
-        if not interrupted:
-            if purging or not lazy:
-                disk.make_folder(note_path.parent, durable=True)
-                disk.replace_file(
-                    note_path, msgspec.json.encode(note), note_path.with_suffix(".new")
-                )
-            locked.commit(locked.manifest.withdrawn(tag))
-            history.record(
-                root, "withdraw", tag, dataset.removal_log, documents=dataset.counts.documents
-            )
-
+        engine.prepare(root, lambda: None)  # An unfit cluster is refused before the commit.
+        if before.find(tag) or not (note := owner.note(_Withdrawn)):
+            note = _commit(engine, locked, tag, purge_output, moved_to)
+        state = Snapshot(root, locked.manifest)
         # Only now: an index must never block documents that are in no output.
-        purged, spared = _purge(engine, locked, note) if purging and note.outputs else (0, [])
+        purged, spared = _purge(engine, state, owner, note, moved_to) if purge_output else (0, [])
         if not lazy:
             from firstseen.pipeline.indexing.merge import merge_segments
             from firstseen.pipeline.run import Run
 
             with locked.working():
                 run = Run(engine, root, locked.attempt)
-                merge_segments(run, locked, compaction.without(dataset.serial))
-        disk.remove(note_path)
-        with suppress(OSError):
-            note_path.parent.rmdir()
+                merge_segments(run, locked, compaction.without(note.serial))
+        _unmark(state, [tag, *state.manifest.stale_tags()])
         return WithdrawReport(
             dataset=tag,
-            documents=dataset.counts.documents,
+            documents=note.documents,
             reclaimed_bytes=0 if lazy else before.size - locked.manifest.size,
             purged_files=purged,
             spared_files=tuple(spared),
-            output=None if purge_output else dataset.output,
+            output=None if purge_output or note.is_purged else note.output,
             stale=locked.manifest.stale_tags(),
         )
 
 
-def _note_for_purge(
-    engine: Engine, locked: LockedIndex, tag: str, moved_to: Sequence[str]
-) -> _Note:
-    """After the commit nothing else knows the output's files, so they have to be found now."""
-    from firstseen.commands.common.relocating import with_moved_outputs
-    from firstseen.pipeline.output.guard import Guard
-    from firstseen.pipeline.output.publishing import gone, output_of
-    from firstseen.store.snapshot import Snapshot
+def _commit(
+    engine: Engine, locked: LockedIndex, tag: str, purge_output: bool, moved_to: Sequence[str]
+) -> _Withdrawn:
+    locked.manifest.require(tag)
+    state = with_moved_outputs(engine, Snapshot(locked.root, locked.manifest), moved_to)
+    dataset, owner = state.manifest.require(tag), Owner(locked.root, tag)
+    if dataset.output:
+        # Only a purge needs the record, which an earlier format kept in a file of the dataset's.
+        with suppress(*[] if purge_output else [IndexDamagedError]):
+            output = output_of(state, dataset)
+            if purge_output and _has_none_left(output) and not dataset.unfinished:
+                raise gone(tag, output.url, _ELSEWHERE)
+            owner.save(output.record)
+    documents = dataset.counts.documents
+    note = _Withdrawn(dataset.serial, documents, dataset.source_root, dataset.output, purge_output)
+    owner.save_note(note)
+    after = state.manifest.withdrawn(tag)
+    # An output that cannot be reached must not hold up a withdrawal. It is tried again at the end.
+    with suppress(FirstseenError, OSError):
+        _unmark(state, [tag, *after.stale_tags()])
+    locked.commit(after)
+    history.record(locked.root, "withdraw", tag, documents=documents)
+    return note
 
-    snapshot = with_moved_outputs(engine, Snapshot(locked.root, locked.manifest), moved_to)
-    dataset = snapshot.manifest.require(tag)
-    output = output_of(snapshot, dataset)
-    files = output.own_files()
-    if not {file.path for file in files} & output.sizes().keys() and not dataset.unfinished:
-        raise gone(dataset, "--outputs; or else withdraw without --purge-output")
-    locked.commit(snapshot.manifest)
-    return _Note(dataset, files, sorted(Guard(index=snapshot).inputs_among(output)))
+
+def _unmark(state: Snapshot, tags: Sequence[str]) -> None:
+    for tag in tags:
+        for output in outputs_under(state, tag):
+            output.unmark()
 
 
-def _read_note(path: Path) -> _Note | None:
-    with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=_Note)
-    return None
+def _purge(
+    engine: Engine, state: Snapshot, owner: Owner, note: _Withdrawn, moved_to: Sequence[str]
+) -> tuple[int, list[str]]:
+    """Delete the files of every output. Gives their count, and the files that had to stay."""
+    purged, spared = 0, []
+    for output in outputs_under(state, owner.name):
+        paths = [file.path for file in output.own_files()] if note.source_root else []
+        sources = [Source(corpus.join(note.source_root or "", path), path, 0, "") for path in paths]
+        guard, is_main = Guard(sources=sources, index=state), output.url == note.output
+        if _has_none_left(output):
+            if moved := moved_output(engine, guard, output, moved_to, is_marked=False):
+                owner.save(moved.record)
+                output.owner.forget(output.url)
+                output = moved
+            elif is_main and not note.is_purged:
+                raise gone(owner.name, output.url, _ELSEWHERE)
+        if is_main:
+            owner.save_note(replace(note, is_purged=True))
+        count, left = output.purge(engine, keep=guard.inputs_among(output))
+        purged += count
+        spared += left if is_main else [corpus.join(output.url, path) for path in left]
+    return purged, spared
 
 
-def _purge(engine: Engine, locked: LockedIndex, note: _Note) -> tuple[int, list[str]]:
-    from firstseen.pipeline.output.guard import lies_in
-    from firstseen.pipeline.output.publishing import Output, owner_of
-
-    url = note.dataset.output
-    assert url
-    # Before a retry, a live dataset may have moved in, and with the very same bytes.
-    in_use = (dataset.output for dataset in locked.manifest.datasets if dataset.output)
-    if any(lies_in(url, other) or lies_in(other, url) for other in in_use):
-        return 0, []
-    return Output(url, owner_of(locked.root, note.dataset.tag), note.outputs).purge(
-        engine, note.sources
-    )
+def _has_none_left(output: Output) -> bool:
+    return not {file.path for file in output.own_files()} & output.files().keys()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from firstseen import corpus
 from firstseen.corpus import Listing, Reading
 from firstseen.corpus.memory import is_table
+from firstseen.corpus.reading import FileOptions
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods.settings import Choice, Overrides, Settings
 from firstseen.runtime.resources import Resources
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
-class Options(Overrides, Resources, total=False):
-    """The keywords that name settings, and those that say how to run."""
+class Options(Overrides, FileOptions, Resources, total=False):
+    """The keywords that name settings, and those that say how to read files and how to run."""
 
     preset: str | None
 
@@ -52,6 +53,16 @@ class Request:
     overwrite: bool = False
     order: str | None = None
     annotate: bool = False
+    marker: bool = True
+
+    def list_inputs(self, *side_files: str) -> Listing:
+        """The input files. A glob never takes in the request's own results."""
+        if self.listing is not None:
+            return self.listing
+        if self.table is not None:
+            return Listing("", (), ())
+        results = [place for place in (self.output, self.removals, *side_files) if place]
+        return corpus.discover(self.inputs, results, order=self.order, reading=self.reading)
 
 
 def request_for(
@@ -71,6 +82,8 @@ def request_for(
 ) -> Request:
     """A request from the arguments of a public function."""
     choice, resources = split_options(settings, options)
+    if flags.get("order") not in (None, "paths", "arguments"):
+        raise SettingsError(f"order must be paths or arguments, not {flags['order']!r}")
     table = None
     if takes_tables and is_table(inputs):
         from firstseen.corpus.memory.wrapping import wrapped
@@ -108,6 +121,14 @@ def split_options(settings: Settings | None, options: Options) -> tuple[Choice, 
 
     choice = Choice(settings, options.get("preset"), cast(Overrides, those_of(Overrides)))
     return choice, cast(Resources, those_of(Resources))
+
+
+def file_options(options: Mapping[str, Any]) -> FileOptions:
+    """Those of a call's keywords that say how to read files."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return cast(
+        FileOptions, {name: given[name] for name in given.keys() & FileOptions.__annotations__}
+    )
 
 
 def locations(inputs: Location | Sequence[Location]) -> tuple[str, ...]:

@@ -194,8 +194,10 @@ def _scan_pieces(
     find = finder.open(number, copy.source)
 
     def parts_of(batch: Batch) -> Iterator[Part]:
-        yield from find(batch)
-        advance(batch.stored_bytes, len(batch.texts))
+        for part in find(batch):
+            rows = len(part.batch.texts)
+            advance(batch.stored_bytes * rows // len(batch.texts), rows)
+            yield part
 
     def begun(job: Job[Batch]) -> Iterator[Part]:
         """Any thread may find a batch's first part. Most have no other, and those wait in line."""

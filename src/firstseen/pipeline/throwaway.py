@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from firstseen.methods.settings import Settings
 from firstseen.pipeline.checksum import caching
 from firstseen.pipeline.output.folders import WORK_PREFIX
 from firstseen.pipeline.output.guard import lies_in
+from firstseen.pipeline.output.record import user_cache
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run, open_run
 from firstseen.runtime import disk
@@ -22,11 +22,6 @@ from firstseen.store import folder
 
 #: The index's name when it lies in the output.
 HIDDEN_INDEX = f"{WORK_PREFIX}index"
-
-
-def user_cache() -> Path:
-    """firstseen's folder among the user's caches."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "firstseen"
 
 
 @contextmanager

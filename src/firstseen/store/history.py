@@ -31,27 +31,23 @@ class Event:
     figures: dict[str, int]
 
 
-class _Places(msgspec.Struct):
+class _Place(msgspec.Struct):
     """What a line has besides its `Event`."""
 
     index: str
-    dataset: str | None
-    #: The removal log that a withdrawal leaves behind.
-    log: str | None = None
 
 
 def record(
     root: Path,
     operation: str,
     dataset: str | None = None,
-    log: str | None = None,
     /,
     **figures: int,
 ) -> None:
     """Add a line. The operation is already committed, so a failure here is only a warning."""
     event = Event(datetime.now(UTC).isoformat(timespec="seconds"), operation, dataset, figures)
     path = root / HISTORY
-    line = json.dumps(vars(event) | {"index": str(root)} | ({"log": log} if log else {})).encode()
+    line = json.dumps(vars(event) | {"index": str(root)}).encode()
     try:
         with disk.Writer(path, create=not path.exists()) as writer:
             # The line break comes first, so that a line torn by a crash spoils only itself.
@@ -71,13 +67,8 @@ def last_place(root: Path) -> Path | None:
         file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         for line in reversed(file.read().splitlines()):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                return Path(msgspec.json.decode(line, type=_Places).index)
+                return Path(msgspec.json.decode(line, type=_Place).index)
     return None
-
-
-def logs_left_by(root: Path, tag: str) -> list[str]:
-    """Where the datasets that were withdrawn under a tag had their removal logs."""
-    return [line.log for line in _lines(root, _Places) if line.log and line.dataset == tag]
 
 
 def _lines(root: Path, kind: type[T]) -> Iterator[T]:

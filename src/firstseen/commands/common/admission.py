@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from msgspec.structs import replace
 
-from msgspec.structs import asdict, replace
-
+from firstseen.commands.common.outputs import (
+    unmark_outdated,
+)
 from firstseen.errors import DatasetError, check_whole
 from firstseen.methods.settings import Settings
 from firstseen.store import history
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Counts, Dataset, Manifest
 from firstseen.store.manifest_file import MANIFEST_VERSION
+from firstseen.store.snapshot import Snapshot
 
 
 def check_tag(tag: str) -> None:
@@ -87,12 +89,8 @@ def commit(
     """Commit an ingest, or whatever a retry of one changes."""
     dataset, old = manifest.require(tag), locked.manifest.find(tag)
     manifest = manifest.updated(replace(dataset, protected=dataset.protected or protect))
+    unmark_outdated(Snapshot(locked.root, locked.manifest), manifest)
     locked.commit(replace(manifest, settings=settings))
     if not old or old.serial != dataset.serial:
         counts, operation = dataset.counts, "replace" if old else "ingest"
         history.record(locked.root, operation, tag, documents=counts.documents, kept=counts.kept)
-
-
-def figures(dataset: Dataset) -> dict[str, Any]:
-    """The fields of `Figures`."""
-    return {"dataset": dataset.tag, **asdict(dataset.counts)}

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.commands.common.admission import figures
-from firstseen.commands.reports import IngestOutcome, IngestReport
+from firstseen.commands.reports import IngestOutcome, IngestReport, figures
 from firstseen.corpus import Listing
 from firstseen.corpus.formats import FORMATS
 from firstseen.methods import method_of
@@ -39,8 +38,6 @@ def report_on(
     listing = release.listing
     passed_over = sorted(listing.passed_over, key=lambda file: not file.looks_like_data)
     index = None if outcome == "screened" else snapshot.root
-    # A recipe names each dataset's columns, and does its own refreshing.
-    in_recipe = request.listing is not None
     return IngestReport(
         **figures(dataset),
         outcome=outcome,
@@ -54,10 +51,9 @@ def report_on(
         stale=manifest.stale_tags(),
         warnings=(
             *about_listing(listing),
-            *_about_files(run, snapshot, dataset, release, is_rewritten=bool(request.output)),
-            *(() if in_recipe else _about_columns(snapshot, dataset)),
-            *_about_losses(run, snapshot, dataset, index),
-            *(() if in_recipe else about_staleness(manifest)),
+            *about_release(run, snapshot, dataset, index),
+            *_about_columns(snapshot, dataset),
+            *about_staleness(manifest),
         ),
     )
 
@@ -73,10 +69,8 @@ def about_listing(listing: Listing) -> list[str]:
     return [f"passed over what looks like data: {_some(missed)}; {advice}"]
 
 
-def _about_files(
-    run: Run, snapshot: Snapshot, dataset: Dataset, release: Release, *, is_rewritten: bool
-) -> list[str]:
-    """Warn of files that have no text, and of what their cleaned copies lose."""
+def about_release(run: Run, snapshot: Snapshot, dataset: Dataset, index: Path | None) -> list[str]:
+    """Warn of files whose texts are all empty, and of a dataset that loses much."""
     warnings = []
     if dataset.counts.counters["input/documents_without_text"] and (
         paths := run.one("decide", _files_without_text, snapshot, dataset)
@@ -85,8 +79,7 @@ def _about_files(
             f"no record has text in {_some(paths)}, so all of those are kept; leave such files out "
             "of the inputs, or name their text with --text-column"
         )
-    lost = [warning for pieces in release.pieces for piece in pieces for warning in piece.warnings]
-    return warnings + (lost[:_NAMED] if is_rewritten else [])
+    return warnings + _about_losses(run, snapshot, dataset, index)
 
 
 def _files_without_text(snapshot: Snapshot, dataset: Dataset) -> list[str]:

@@ -40,7 +40,7 @@ def release_to_sketch(
 ) -> Release:
     """The checksum stage, for files that will be sketched under these settings."""
     reading = reading_under(settings, reading)
-    return checksum_release(run, listing, reading, cache, partial(_load_kernels, settings))
+    return checksum_release(run, listing, reading, cache, partial(load_sketch_kernels, settings))
 
 
 def sketch_release(
@@ -127,7 +127,8 @@ class _Sketcher(Finder):
         return Part(batch, arrays, totals)
 
 
-def _load_kernels(settings: Settings) -> None:
+def load_sketch_kernels(settings: Settings) -> None:
+    """Make a worker ready to sketch."""
     texts = pa.array(["text"])
     groups = texts if settings.group_by else None
     for_index(sketch_texts(texts, settings), texts, groups, settings)

@@ -10,6 +10,7 @@ from pathlib import Path
 import xxhash
 
 from firstseen import corpus
+from firstseen.corpus import Source
 from firstseen.corpus.remote.schemes import reason_for, remote_at
 from firstseen.errors import FirstseenError, OutputError
 from firstseen.runtime import disk
@@ -53,9 +54,9 @@ class LocalFolder:
         """firstseen's own hidden files and folders."""
         return [path.name for path in self._path.glob(f"{WORK_PREFIX}*")]
 
-    def sizes(self) -> dict[str, int]:
+    def files(self) -> dict[str, Source]:
         """Every other file. A link counts as a file, whatever it points to."""
-        sizes, waiting = {}, [""] if self._path.exists() else []
+        files, waiting = {}, [""] if self._path.exists() else []
         while waiting:
             prefix = waiting.pop()
             for entry in list(os.scandir(self._path / prefix)):
@@ -64,18 +65,18 @@ class LocalFolder:
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")
                 else:
-                    sizes[prefix + entry.name] = entry.stat(follow_symlinks=False).st_size
-        return sizes
+                    files[prefix + entry.name] = self._source(prefix + entry.name)
+        return files
 
-    def size_behind_link(self, path: str) -> int | None:
-        """The size of a file that `sizes` does not list, as a folder on its way is a link."""
+    def behind_link(self, path: str) -> Source | None:
+        """A file that `files` does not list, as a folder on its way is a link."""
         try:
-            return (self._path / path).lstat().st_size
+            return self._source(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def is_linked_folder(self, path: str) -> bool:
-        """Whether one of the files of `sizes` leads to a folder."""
+        """Whether one of `files` leads to a folder."""
         return (self._path / path).is_dir()
 
     def read(self, path: str) -> bytes | None:
@@ -116,6 +117,11 @@ class LocalFolder:
         for folder in sorted(filter(Path.is_dir, holders)):
             disk.sync(folder)
 
+    def _source(self, path: str) -> Source:
+        status = (self._path / path).lstat()
+        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        return Source(corpus.join(self.url, path), path, status.st_size, stamp)
+
 
 class RemoteFolder:
     """A prefix in an object store, with the same methods. An object appears whole or not at all."""
@@ -134,10 +140,16 @@ class RemoteFolder:
             paths = [*self._all_sizes(), *(upload.name for upload in self._remote.uploads())]
         return sorted({path.partition("/")[0] for path in paths if path.startswith(WORK_PREFIX)})
 
-    def sizes(self) -> dict[str, int]:
-        return {p: size for p, size in self._all_sizes().items() if not p.startswith(WORK_PREFIX)}
+    def files(self) -> dict[str, Source]:
+        with self._reaching():
+            entries = self._remote.listing(deep=True).items()
+        return {
+            path: Source(corpus.join(self.url, path), path, entry.size, entry.stamp)
+            for path, entry in entries
+            if not path.startswith(WORK_PREFIX)
+        }
 
-    def size_behind_link(self, path: str) -> int | None:
+    def behind_link(self, path: str) -> Source | None:
         return None
 
     def is_linked_folder(self, path: str) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, permutations
 from pathlib import Path
 
 from firstseen import corpus
@@ -35,13 +35,11 @@ class Guard:
     index: Snapshot | None = None
     own: Dataset | None = None
 
-    def check_folder(self, output: Output, overwrite: bool, log: str | None = None) -> None:
+    def check_folder(self, output: Output, overwrite: bool) -> None:
         """Refuse an output folder that holds, or lies in, something else of value."""
         url, name = output.url, "the output folder"
         _check_writable(url)
         self._check_clear(url, name, self.own.output if self.own else None)
-        if log:
-            _Places().check_outside(url, name, "the removal log", log)
         if overwrite and (foreign := output.foreign_files()):
             _check_holds_no_index(output, foreign)
             self._check_holds_no_source(url, name)
@@ -85,6 +83,10 @@ class Guard:
         taken_places = set(map(corpus.place_of, inputs))
         return {path for path, place in places.items() if place in taken_places}
 
+    def outputs(self) -> list[str]:
+        """The output folders of the index's datasets."""
+        return [dataset.output for dataset in self._datasets() if dataset.output]
+
     def _check_clear(self, url: str, name: str, recorded: str | None) -> None:
         """`recorded` is where the run's own dataset has put the same thing before."""
         folders = [("the index", str(self.index.root))] if self.index else []
@@ -120,6 +122,44 @@ class Guard:
 
     def _datasets(self) -> Sequence[Dataset]:
         return self.index.manifest.datasets if self.index else ()
+
+
+def check_results(
+    guard: Guard,
+    output: Output | None,
+    side_files: Mapping[str, tuple[str, bool]],
+    excluded: Sequence[str],
+    overwrite: bool,
+    may_be_repeat: bool = False,
+) -> None:
+    """Have the guard look at each place that a run would write to.
+
+    Args:
+        side_files: By keyword, each one's url and whether it holds nothing but the run's own file.
+        excluded: The results that a glob among the inputs has reached, and left out.
+        may_be_repeat: A side file may hold just what the run will write, so it passes for now.
+    """
+    places = {f"--{kind}": url for kind, (url, _) in side_files.items()}
+    if output:
+        guard.check_folder(output, overwrite)
+        places["the output folder"] = output.url
+        for read in guard.inputs:
+            _Places().check_outside(output.url, "the output folder", "an input", read)
+    for (name, url), (other_name, other) in permutations(places.items(), 2):
+        if lies_in(other, url):
+            raise OutputError(f"{name} {url} and {other_name} overlap; give each its own place")
+    for url in excluded:
+        # What a glob has left out must be this run's own. Anything else may be meant as input.
+        if output and lies_in(url, output.url):
+            is_own = not output.foreign_files()
+        else:
+            is_own = all(is_free for place, is_free in side_files.values() if lies_in(url, place))
+        if not is_own:
+            raise OutputError(
+                f"{url} is among the inputs, and would be overwritten; choose another"
+            )
+    for kind, (url, is_free) in side_files.items():
+        guard.check_file(url, f"--{kind}", may_replace=overwrite or is_free or may_be_repeat)
 
 
 def taken(url: str) -> OutputError:

@@ -1,0 +1,168 @@
+"""The outputs and logs of an index's datasets, and finding those and their sources after a move."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+from msgspec.structs import replace
+
+from firstseen import corpus
+from firstseen.corpus import Source
+from firstseen.corpus.sources import FileRecord
+from firstseen.errors import InputError, OutputError
+from firstseen.pipeline.output import old_records, saving
+from firstseen.pipeline.output.guard import Guard, lies_in
+from firstseen.pipeline.output.publishing import Output
+from firstseen.pipeline.output.record import Owner
+from firstseen.pipeline.output.saving import Save, SideFile
+from firstseen.runtime.tasks import Engine, Task, advance
+from firstseen.store.datasets import removal_log
+from firstseen.store.manifest import Dataset, Manifest
+from firstseen.store.snapshot import Snapshot
+
+
+def reader_of(root: Path, tag: str) -> Owner:
+    """The owner of a dataset's dry runs and annotated files, which leave the index as it is."""
+    return Owner.in_cache(os.path.realpath(root), tag)
+
+
+def output_of(snapshot: Snapshot, dataset: Dataset) -> Output:
+    """A dataset's recorded output folder."""
+    assert dataset.output
+    owner = Owner(snapshot.root, dataset.tag)
+    record = owner.record_of(dataset.output) or old_records.of_dataset(snapshot, dataset)
+    return Output(owner, dataset.output, record)
+
+
+def outputs_under(snapshot: Snapshot, tag: str) -> list[Output]:
+    """Every folder that holds text of a tag's datasets, but those that others have moved into."""
+    dataset = snapshot.manifest.find(tag)
+    outputs = [output_of(snapshot, dataset)] if dataset and dataset.output else []
+    # The dataset's own comes first, so that its record is known by one comparison.
+    in_use = [*(output.url for output in outputs), *Guard(index=snapshot).outputs()]
+    for owner in Owner(snapshot.root, tag), reader_of(snapshot.root, tag):
+        for record in owner.records():
+            if record.is_folder and not any(_overlap(record.url, url) for url in in_use):
+                outputs.append(Output(owner, record.url, record))
+    return outputs
+
+
+def unmark_outdated(before: Snapshot, after: Manifest) -> None:
+    """Take the marker from the outputs that a commit of `after` will make out of date."""
+    current = {dataset.serial for dataset in after.datasets if not dataset.stale}
+    for dataset in before.manifest.datasets:
+        if dataset.sources_file and not dataset.stale and dataset.serial not in current:
+            for output in outputs_under(before, dataset.tag):
+                output.unmark()
+
+
+def log_of(root: Path, tag: str, url: str, old: Dataset | None, dry_run: bool = False) -> SideFile:
+    """A removal log. An ingest may replace its own dry run's."""
+    saving.check_table_name(url)
+    reader = reader_of(root, tag)
+    if dry_run:
+        return SideFile(reader, url)
+    of_dry_run = reader.record_of(url)
+    also_own = [
+        *(of_dry_run.files if of_dry_run else ()),
+        *(old_records.log_of(old) if old else ()),
+    ]
+    return SideFile(Owner(root, tag), url, also_own)
+
+
+def log_writer(snapshot: Snapshot, dataset: Dataset, url: str) -> Save:
+    """What writes a dataset's removal log, in the format that its name says."""
+    return partial(_save_log, snapshot, dataset, url)
+
+
+def gone(tag: str, url: str, remedy: str) -> OutputError:
+    """The error for a dataset whose output is not where it was written."""
+    return OutputError(
+        f"the output of dataset {tag!r} is no longer in {url}; if it has moved, name its new "
+        f"folder with {remedy}"
+    )
+
+
+def moved_output(
+    engine: Engine, guard: Guard, output: Output, folders: Sequence[str], is_marked: bool
+) -> Output | None:
+    """Where an output that is gone is found among `folders`, with its record.
+
+    A file that lost nothing is the same as its source, so a folder without the marker is taken
+    only if it has every file, and none of them is an input.
+    """
+    in_use = {corpus.place_of(url) for url in guard.outputs()}
+    for place in _places(output.url, folders):
+        moved = Output(output.owner, place, output.record)
+        found = {file.path for file in moved.intact(engine, moved.own_files())}
+        is_whole = found >= {file.path for file in moved.record.files}
+        is_there = moved.is_marked() or (is_whole and not (is_marked and moved.record.has_marker))
+        if (
+            found
+            and is_there
+            and corpus.place_of(place) not in in_use
+            and not guard.inputs_among(moved)
+        ):
+            return moved
+    return None
+
+
+def with_moved_outputs(
+    engine: Engine, snapshot: Snapshot, folders: Sequence[str], dry_run: bool = False
+) -> Snapshot:
+    """The state in which each output that is gone is where it is found among `folders`."""
+    for dataset in snapshot.manifest.datasets if folders else ():
+        if dataset.output and (output := output_of(snapshot, dataset)).is_gone():
+            guard = Guard(index=snapshot)
+            if moved := moved_output(engine, guard, output, folders, not dataset.stale):
+                dataset = replace(dataset, output=moved.url)
+                snapshot = snapshot.updated(dataset)
+                Guard(index=snapshot, own=dataset).check_folder(moved, overwrite=False)
+                if not dry_run:
+                    moved.owner.save(moved.record)
+    return snapshot
+
+
+def find_sources(
+    engine: Engine, root: str, files: Sequence[FileRecord], folders: Sequence[str]
+) -> tuple[str, list[Source], list[str]]:
+    """The first folder that has these sources unchanged; or else what the best one lacks."""
+    failures = []
+    for place in [root, *_places(root, folders)]:
+        tasks = [Task(_confirm, place, file, size=file.size) for file in files]
+        found = engine.run("checksum", tasks, in_bytes=True)
+        sources = [source for source in found if isinstance(source, Source)]
+        if len(sources) == len(files):
+            return place, sources, []
+        failures.append([problem for problem in found if isinstance(problem, str)])
+    return root, [], min(failures, key=len)
+
+
+def _overlap(url: str, other: str) -> bool:
+    return url == other or lies_in(url, other) or lies_in(other, url)
+
+
+def _places(recorded: str, folders: Sequence[str]) -> list[str]:
+    """Each folder may be the new place itself, or its parent."""
+    return [*folders, *(corpus.join(folder, posixpath.basename(recorded)) for folder in folders)]
+
+
+def _confirm(root: str, record: FileRecord) -> Source | str:
+    try:
+        source = corpus.locate(root, record.path)
+        if source.size == record.size and corpus.digest(source.url, advance) == record.digest:
+            return source
+    except InputError as error:
+        return f"{error}; restore it, or name its new folder with --sources"
+    return f"{source.url} has changed since it was ingested; restore it, or ingest with --replace"
+
+
+def _save_log(snapshot: Snapshot, dataset: Dataset, url: str, path: Path) -> None:
+    schema = removal_log.schema(snapshot).with_metadata({removal_log.TAG_KEY: dataset.tag})
+    rows = pa.RecordBatchReader.from_batches(schema, removal_log.batches(snapshot, dataset))
+    saving.save_table(rows, url, path)

@@ -14,6 +14,8 @@ from urllib.parse import unquote
 from firstseen.corpus.remote import hub
 from firstseen.corpus.remote.base import VersionGoneError
 from firstseen.corpus.remote.schemes import ALIASES, reason_for, remote_at
+from firstseen.corpus.remote.secrets import WEB, hidden, recalled
+from firstseen.corpus.remote.secrets import public as public
 from firstseen.corpus.sources import Entry, Source
 from firstseen.errors import FirstseenError, InputError
 
@@ -24,9 +26,8 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _FILE_SCHEME = re.compile(r"(file|local)://(localhost(?=/))?", re.IGNORECASE)
 #: Stores with keys instead of folders. In them, `a//b` and `a/b` are two objects.
 _KEYED = ("s3://", "s3a://", "gs://", "gcs://", "memory://")
-_WEB = ("http://", "https://")
 #: The only query of a store's URL. Any other `?` belongs to a name or a glob.
-_VERSION_QUERY = re.compile(r"\?(versionId|generation)=[^/]*\Z")
+_VERSION_QUERY = re.compile(r"\?(versionId|generation)=[^/]*\Z|\?hidden-\d+\Z")
 
 
 class Child(NamedTuple):
@@ -44,13 +45,16 @@ class Child(NamedTuple):
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """A local path (also `file://`) made absolute and normalised, or a URL without a final `/`."""
+    """A local path (also `file://`) made absolute and normalised, or a URL without a final `/`.
+
+    A URL loses its secrets here, and can still be read: see `remote.secrets`.
+    """
     text = os.fspath(location)
     if found := _FILE_SCHEME.match(text):
         text = unquote(text[found.end() :])
-    elif found := _SCHEME.match(text):
+    elif found := _SCHEME.match(text := hidden(text)):
         top, rest = found[0].lower(), text[found.end() :]
-        if top in _WEB and "?" in rest:
+        if top in WEB and "?" in rest:
             return top + rest
         return top + (rest.strip("/") if top in _KEYED else rest.rstrip("/"))
     return os.path.abspath(os.path.expanduser(text))
@@ -65,14 +69,14 @@ def place_of(location: str | os.PathLike[str]) -> str:
     if is_local(url):
         return os.path.realpath(url)
     scheme, _, rest = hub.without_revision(without_query(url)).partition("://")
-    if not url.startswith(_KEYED + _WEB):
+    if not url.startswith(_KEYED + WEB):
         rest = re.sub("/+", "/", rest)
     return f"{ALIASES.get(scheme, scheme)}://{rest.rstrip('/')}"
 
 
 def without_query(url: str) -> str:
     """A url up to the end of the file's name."""
-    if url.startswith(_WEB):
+    if url.startswith(WEB):
         return re.split("[?#]", url, maxsplit=1)[0]
     return url if is_local(url) else _VERSION_QUERY.sub("", url)
 
@@ -125,7 +129,9 @@ def reaching(url: str) -> Iterator[None]:
     except VersionGoneError as cause:
         raise InputError(f"{url} changed while it was being read; run the command again") from cause
     except Exception as cause:  # The drivers' errors share no narrower class.
-        raise InputError(f"{url}: cannot be read: {reason_for(cause)}") from cause
+        raise InputError(f"{url}: cannot be read: {reason_for(cause)}") from (
+            cause if is_local(url) else None  # A driver's error may quote the URL's secrets.
+        )
 
 
 def missing(url: str) -> InputError:
@@ -183,6 +189,10 @@ def children(folder: str, *, deep: bool = False) -> list[Child]:
 def locate(root: str, path: str) -> Source:
     """The file at `path` below `root`, as it is now."""
     url = join(root, path)
+    if path and root.startswith(WEB):
+        folder = without_query(root)
+        is_the_file = folder != root and folder.endswith(f"/{path}")  # Signed for it alone.
+        url = root if is_the_file else recalled(join(folder, path))
     entry = entry_at(url)
     if entry is None and path and url.startswith(_KEYED):
         entry = _search(root, path.split("/"))

@@ -21,16 +21,19 @@ class _Quiet(WSGIRequestHandler):
 
 
 class Server:
-    """`paths` logs the requests."""
+    """`paths` logs the requests. The next ones get the statuses in `failures`, but for None."""
 
     def __init__(self):
         self.paths = []
+        self.failures = []
 
     @contextmanager
     def running(self):
         @Request.application
         def application(request):
             self.paths.append(request.path)
+            if self.failures and (status := self.failures.pop(0)):
+                return Response(status=status, headers={"Retry-After": "0"})
             return self.answer(request)
 
         server = make_server("127.0.0.1", 0, application, threaded=True, request_handler=_Quiet)
@@ -62,14 +65,20 @@ def level(names, prefix):
 
 
 class Web(Server):
-    """Serves `data` at every path, if the query has the signature. `fault` names a bad habit."""
+    """Serves `data` at every path, given the signature or the login. `fault` names a bad habit."""
 
     data = b""
     fault = None
+    signature, password = "a/b.c", "pa55word"
+    modified = "Mon, 05 Jan 2026 10:00:00 GMT"
 
     def answer(self, request):
-        if request.args.get("signature") != "a/b.c":
+        login = request.authorization
+        has_login = login and (login.username, login.password) == ("reader", self.password)
+        if request.args.get("signature") != self.signature and not has_login:
             return Response(status=403)
+        if "part" in request.args:
+            return in_ranges(request, self.data.splitlines(True)[int(request.args["part"])])
         if self.fault == "no size":
             return Response(iter([self.data]))
         if self.fault == "cut" and request.range:
@@ -80,7 +89,9 @@ class Web(Server):
             response = in_ranges(request, gzip.compress(self.data, 0))
             response.content_encoding = "gzip"
             return response
-        return in_ranges(request, self.data)
+        response = in_ranges(request, self.data)
+        response.headers["Last-Modified"] = self.modified
+        return response
 
 
 class Object(NamedTuple):

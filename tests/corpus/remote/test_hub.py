@@ -67,3 +67,11 @@ def test_what_is_missing_is_named_and_not_remembered(hub):
     assert texts(pinned) == texts(REPOSITORY) == [A]
     with pytest.raises(InputError, match="no such file or folder"):
         texts(f"{REPOSITORY}/b.jsonl")
+
+
+@pytest.mark.parametrize("before", range(3))
+def test_a_busy_hub_is_asked_again(hub, before):
+    hub.commit({"a.jsonl": jsonl([{"text": A}])})
+    hub.failures = [None] * before + [429, 503]  # For the branch, the commit or the listing.
+    assert texts(REPOSITORY) == [A]
+    assert not hub.failures

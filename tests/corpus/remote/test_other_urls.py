@@ -2,9 +2,9 @@ import fsspec
 import pytest
 
 import firstseen
-from firstseen import Index, InputError, OutputError
+from firstseen import Index, InputError, OutputError, corpus
 
-from ..support import jsonl, noise, parquet, save, snapshot
+from ..support import jsonl, noise, parquet, save, snapshot, texts
 
 A, B = noise(2, 300)
 QUERY = "?download=true&signature=a/b.c"
@@ -37,6 +37,36 @@ def test_no_part_of_a_file_is_skipped(web, tmp_path, fault, name, message):
     web.data, web.fault = FILES.get(name, b"\n" * (9 << 20)), fault
     with pytest.raises(InputError, match=message):
         firstseen.dedup(f"{web.url}/{name}{QUERY}", output=tmp_path / "out", on_error="skip")
+
+
+def test_an_edit_of_the_same_size_shows(web):
+    web.data, url = FILES["a.jsonl"], corpus.absolute(f"{web.url}/a.jsonl{QUERY}")
+    before = corpus.locate(url, "")
+    assert corpus.locate(url, "") == before
+    web.modified = "Tue, 06 Jan 2026 10:00:00 GMT"
+    assert corpus.locate(url, "").stamp != before.stamp
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_busy_server_is_asked_again(web, status):
+    web.data = FILES["a.jsonl"]
+    web.failures = [status, status, status, None] * 20
+    assert texts(f"{web.url}/a.jsonl{QUERY}") == [A, B, A]
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "requests"),
+    [
+        (403, "answered 403 Forbidden; give the URL with a valid password", 2),
+        (404, "no such file", 2),
+        (503, "answered 503 Service Unavailable$", 14),
+    ],
+)
+def test_a_refusal_is_told_from_a_missing_file(web, status, message, requests):
+    web.failures = [status] * 99
+    with pytest.raises(InputError, match=message):
+        corpus.locate(f"{web.url}/a.jsonl", "")
+    assert len(web.paths) == requests  # Each try is a HEAD and a GET.
 
 
 def test_a_web_server_is_for_input_only(web, tmp_path):

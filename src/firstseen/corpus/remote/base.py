@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from firstseen.corpus.remote.secrets import revealed
 from firstseen.corpus.sources import Entry
 
 #: What drivers call an object's version, the most telling first.
 _VERSION_KEYS = ("generation", "ETag", "etag", "blob_id", "mtime", "LastModified", "created")
 _REQUESTS_AT_ONCE = 16
+#: The waits before each further try, unless the server names one. It may ask for the longest.
+_RETRY_SECONDS, _LONGEST_WAIT_SECONDS = (0.5, 1, 2, 4, 8, 16), 300
+T = TypeVar("T")
 
 
 class Upload(NamedTuple):
@@ -31,7 +36,7 @@ class Remote:
 
     Attributes:
         url: Where reads go. It may be more exact than the URL that was asked for.
-        path: The same, as `system` spells it.
+        path: The same, as `system` spells it. It may hold secrets, so never show it.
     """
 
     #: Whether the driver's `find` takes a prefix.
@@ -42,7 +47,7 @@ class Remote:
 
         self.url = url
         # A remembered listing would hide changes from a process that lives long.
-        self.system, self.path = fsspec.url_to_fs(url, use_listings_cache=False)
+        self.system, self.path = fsspec.url_to_fs(revealed(url), use_listings_cache=False)
 
     def entry(self) -> Entry:
         """What is here now. Raises FileNotFoundError if nothing is."""
@@ -124,6 +129,27 @@ class Remote:
         if size is None and not is_folder:
             return entry._replace(refusal="the server does not give its size; download it first")
         return entry
+
+
+def retried(call: Callable[[], T]) -> T:
+    """Make a request, and again for as long as the server says that it is busy or has failed."""
+    for seconds in _RETRY_SECONDS:
+        try:
+            return call()
+        except Exception as failure:
+            status, headers = answer_in(failure)
+            if status not in (408, 429) and status < 500:
+                raise
+        asked = headers.get("Retry-After", "")
+        time.sleep(min(int(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else seconds)
+    return call()
+
+
+def answer_in(failure: BaseException) -> tuple[int, Mapping[str, str]]:
+    """The HTTP status and headers in an error of aiohttp or of the Hub's client; or else 0."""
+    answer = getattr(failure, "response", failure)
+    status = getattr(answer, "status", None) or getattr(answer, "status_code", 0)
+    return status, getattr(answer, "headers", None) or {}
 
 
 def version_of(entry: Entry) -> str:

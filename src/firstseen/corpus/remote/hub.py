@@ -13,7 +13,7 @@ import time
 from typing import Any
 from urllib.parse import unquote
 
-from firstseen.corpus.remote.base import Remote
+from firstseen.corpus.remote.base import Remote, retried
 from firstseen.corpus.sources import Entry
 from firstseen.errors import InputError
 
@@ -48,7 +48,7 @@ class Hub(Remote):
     def entry(self) -> Entry:
         with _lock:
             try:
-                return super().entry()
+                return retried(super().entry)
             except FileNotFoundError as error:
                 # The driver would go on saying that the repository is missing, even after a login.
                 if error.__cause__:
@@ -57,11 +57,11 @@ class Hub(Remote):
 
     def listing(self, *, deep: bool) -> dict[str, Entry]:
         with _lock:
-            return super().listing(deep=deep)
+            return retried(functools.partial(super().listing, deep=deep))
 
     def fetch(self, entry: Entry, start: int, end: int) -> bytes:
         with _lock:
-            file = self.system.open(self.path, "rb", cache_type="none")
+            file = retried(lambda: self.system.open(self.path, "rb", cache_type="none"))
         with file:
             file.seek(start)
             data: bytes = file.read(end - start)
@@ -103,9 +103,10 @@ def _commit_of(url: str, kind: str | None, name: str, revision: str | None) -> s
         if known and time.monotonic() - known[1] < _BRANCH_SECONDS:
             return known[0]
         options = _new_system()  # It has the endpoint and token of fsspec's configuration.
+        api, ref = HfApi(options.endpoint, options.token), revision and unquote(revision)
         try:
-            about = HfApi(options.endpoint, options.token).repo_info(
-                name, repo_type=kind, revision=revision and unquote(revision), expand=["sha"]
+            about = retried(
+                lambda: api.repo_info(name, repo_type=kind, revision=ref, expand=["sha"])
             )
         except errors.RevisionNotFoundError as cause:
             raise InputError(f"{url}: the repository has no branch or tag {revision}") from cause

@@ -45,7 +45,7 @@ def assert_clean(*shown, folder=None):
     [
         ("https://u:p@h:8/a@b/c.csv?x=1#y", "https://h:8/a@b/c.csv"),
         ("https://token@h/a", "https://h/a"),
-        ("https://u:p/q@r@h/a", None),
+        ("https://u:p@q@h/a", "https://h/a"),
         ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
         ("https://h/a?sig=1&versionId=7&b=2", "https://h/a?versionId=7"),
         ("sftp://u:p/q@h/a", "sftp://u@h/a"),
@@ -60,7 +60,7 @@ def assert_clean(*shown, folder=None):
 def test_what_is_public(url, expected):
     hidden = secrets.hidden(url)
     assert secrets.hidden(hidden) == hidden
-    assert public(hidden) == public(url) == (expected or "https://h/a")
+    assert public(hidden) == public(url) == expected
     assert secrets.revealed(hidden) == url
     forget()
 

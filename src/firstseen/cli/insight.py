@@ -14,7 +14,6 @@ from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
 from firstseen.errors import InputError
 from firstseen.index import Index
-from firstseen.pipeline.request import location
 from firstseen.runtime.phrases import counted, size
 from firstseen.runtime.resources import Resources
 
@@ -80,7 +79,7 @@ def removals(
         str | None, Option(metavar="TAG", help="Only this dataset's removals.")
     ] = None,
     output: Annotated[
-        str | None, Option(metavar="FILE", help="Write all rows to a .parquet or .jsonl file.")
+        str | None, Option(metavar="FILE", help="Write all rows, as .parquet, .jsonl or .csv.")
     ] = None,
     limit: Annotated[
         int | None,
@@ -91,8 +90,8 @@ def removals(
 ) -> None:
     """List what was removed, and what each removal matched."""
     from firstseen.commands.insight import removals as log
+    from firstseen.commands.insight.view import ResultFile
     from firstseen.pipeline.output import saving
-    from firstseen.pipeline.output.guard import Guard
     from firstseen.store.snapshot import Snapshot
 
     if output is not None and limit is not None:
@@ -106,9 +105,9 @@ def removals(
             "removals, and a match that was withdrawn or replaced is left empty"
         )
     if output is not None:
-        output = location(output)
-        saving.check_result(Guard(index=snapshot), output, saving.TABLE_SUFFIXES, overwrite)
-        saving.save_table(rows, output)
+        file = ResultFile(snapshot, f"removals {dataset}", output, saving.TABLE_SUFFIXES, overwrite)
+        file.save_table(rows)
+        output = file.url
     records = chain.from_iterable(saving.as_records(rows))
     summary = {"dataset": dataset, "removals": count, "stale": stale, "output": output}
     if output is not None:
@@ -131,7 +130,7 @@ def clusters(
     top: _Top = 10,
     output: Annotated[
         str | None,
-        Option(metavar="FILE", help="Write each kept document's copies, as .parquet or .jsonl."),
+        Option(metavar="FILE", help="Write each kept document's copies, in a table's format."),
     ] = None,
     overwrite: _Replace = False,
     resources: options.RunningLocally,
@@ -140,21 +139,19 @@ def clusters(
     """Show the largest clusters, or count each document's copies."""
     from firstseen.commands.insight.clusters import Clusters
     from firstseen.commands.insight.removals import chosen
-    from firstseen.commands.insight.view import open_view
+    from firstseen.commands.insight.view import ResultFile, open_view
     from firstseen.pipeline.output import saving
-    from firstseen.pipeline.output.guard import Guard
 
     with open_view(Index(index).path, _local(resources)) as view:
         chosen(view.recorded, dataset)  # A mistyped tag is refused before the long work.
+        file = None
         if output is not None:
-            output = location(output)
-            saving.check_result(
-                Guard(index=view.snapshot), output, saving.TABLE_SUFFIXES, overwrite
-            )
+            command = f"clusters {dataset}"
+            file = ResultFile(view.snapshot, command, output, saving.TABLE_SUFFIXES, overwrite)
         found = Clusters(view)
-        if output is not None:
-            saving.save_table(found.copies(dataset), output)
-        summary = found.summary(dataset, top, output)
+        if file:
+            file.save_table(found.copies(dataset))
+        summary = found.summary(dataset, top, file.url if file else None)
     say_json(summary) if as_json else printing.say_clusters(summary)
 
 
@@ -171,6 +168,7 @@ def annotate(
         Option(metavar="DIR", help="A folder that its sources have moved to. May be repeated."),
     ] = None,
     overwrite: options.Overwrite = False,
+    no_marker: options.NoMarker = False,
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
@@ -187,6 +185,7 @@ def annotate(
         kept_only=kept_only,
         sources=sources or (),
         overwrite=overwrite,
+        marker=not no_marker,
         **resources,
     )
     if as_json:
@@ -212,9 +211,7 @@ def report(
     pairs: Annotated[
         int, Option(metavar="N", min=0, help="Show this many weakest matches, and as many others.")
     ] = 10,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a file at --output that is not a report.")
-    ] = False,
+    overwrite: _Replace = False,
     resources: options.RunningLocally,
     as_json: options.Json = False,
 ) -> None:

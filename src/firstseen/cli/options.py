@@ -62,6 +62,9 @@ Model = Annotated[
 EmbeddingColumn = Annotated[
     str | None, Option(metavar="COLUMN", help="For semantic: vectors to use in place of a model.")
 ]
+NoMarker = Annotated[
+    bool, Option("--no-marker", help="Write no _SUCCESS, so that the output holds only data.")
+]
 NoVerify = Annotated[
     bool, Option("--no-verify", help="Remove on any shared band key, with no threshold.")
 ]

@@ -77,6 +77,7 @@ class Dataset(Stored, frozen=True, kw_only=True):
     sources_file: File | None
     #: None only while the dataset is being decided.
     removals_file: File | None
+    #: Only formats 1 and 2 have it. `pipeline.output.record` has taken its place.
     outputs_file: File | None
     source_root: str | None
     output: str | None

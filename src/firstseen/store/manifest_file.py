@@ -8,12 +8,14 @@ import msgspec
 import xxhash
 from msgspec.structs import asdict
 
+from firstseen.corpus.remote.secrets import public
 from firstseen.errors import SettingsError, damaged, too_new
 from firstseen.methods.settings import KEY_SCHEME, Settings
 from firstseen.store.manifest import Dataset, Manifest, Segment, Stored
 
 #: The format that is written. Every earlier one can be read.
 MANIFEST_VERSION = 3
+_URLS = ("source_root", "output", "removal_log")
 
 
 class _Settings(Stored, frozen=True):
@@ -98,7 +100,7 @@ def decode(data: bytes, name: str) -> Manifest:
         key_scheme=body.key_scheme,
         settings=settings,
         next_serial=body.next_serial,
-        datasets=tuple(map(_without_features, body.datasets)),
+        datasets=tuple(map(_dataset_of, body.datasets)),
         segments=body.segments,
     )
 
@@ -108,8 +110,11 @@ def version_in(data: bytes) -> int:
     return msgspec.json.decode(data, type=_Version).format
 
 
-def _without_features(stored: _Dataset) -> Dataset:
-    return Dataset(**{name: getattr(stored, name) for name in Dataset.__struct_fields__})
+def _dataset_of(stored: _Dataset) -> Dataset:
+    fields = {name: getattr(stored, name) for name in Dataset.__struct_fields__}
+    # Formats 1 and 2 recorded URLs with their passwords.
+    urls = {name: public(fields[name]) for name in _URLS if fields[name]}
+    return Dataset(**fields | urls)
 
 
 def _check_version(name: str, what: str, found: int, known: int) -> None:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from firstseen.methods import method_of
 from firstseen.methods.settings import follows_matches
 from firstseen.pipeline.indexing.decide import decided
+from firstseen.pipeline.output import saving
+from firstseen.pipeline.output.guard import Guard
+from firstseen.pipeline.output.record import Owner
+from firstseen.pipeline.request import location
 from firstseen.pipeline.run import Run
 from firstseen.runtime.arrays import Ints
 from firstseen.runtime.resources import Resources, open_engine
@@ -75,6 +82,28 @@ class View:
     def places(self, names: Ints) -> tuple[Place, ...]:
         """Where a few live units are. A name is a serial and a unit, as in a match."""
         return tuple(Place(**row) for row in self.names.of_matches(names).to_pylist())
+
+
+class ResultFile:
+    """The one file of a command that reads an index. The same command may write it again."""
+
+    def __init__(
+        self, index: Snapshot, command: str, place: str, suffixes: tuple[str, ...], overwrite: bool
+    ) -> None:
+        """Refuse a wrong name or a place that is taken, before any long work."""
+        self.url, self._guard, self._overwrite = location(place), Guard(index=index), overwrite
+        owner = Owner.in_cache(os.path.realpath(index.root), command, None)
+        self._file = saving.SideFile(owner, self.url)
+        saving.check_suffix(self.url, suffixes)
+        self._guard.check_file(self.url, "the file", may_replace=overwrite or self._file.is_free())
+
+    def save(self, save: saving.Save) -> int:
+        """Write the file, and give its size."""
+        return saving.save_result(self._guard, self._file, save, self._overwrite)
+
+    def save_table(self, rows: pa.RecordBatchReader) -> None:
+        """Write rows in the format that the file's name says."""
+        self.save(partial(saving.save_table, rows, self.url))
 
 
 @contextmanager

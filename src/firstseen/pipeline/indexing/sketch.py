@@ -21,6 +21,7 @@ from firstseen.methods import method_of, sketch_texts
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch import Sketch
 from firstseen.pipeline.checksum import Release, checksum_release
+from firstseen.pipeline.indexing import meaning
 from firstseen.pipeline.indexing.indexed import for_index
 from firstseen.pipeline.indexing.sketch_parts import check_fits, most_part_bytes, sketched_parts
 from firstseen.pipeline.run import Run
@@ -40,6 +41,8 @@ def release_to_sketch(
 ) -> Release:
     """The checksum stage, for files that will be sketched under these settings."""
     reading = reading_under(settings, reading)
+    if method_of(settings).compares_vectors:
+        meaning.check_request(listing, reading, settings)
     return checksum_release(run, listing, reading, cache, partial(load_sketch_kernels, settings))
 
 
@@ -87,7 +90,7 @@ class _Sketcher(Finder):
     ) -> None:
         self._reading, self._settings = reading, settings
         self._stored, self._limit_bytes = stored, limit_bytes
-        self.identity = replace(settings, fanout=Settings.fanout)
+        self.identity = replace(settings, fanout=Settings.fanout, model=None)
         self.part_bytes = most_part_bytes(settings)
         self.is_sequential = bool(stored)
 

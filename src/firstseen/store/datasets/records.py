@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -50,11 +49,9 @@ class Sources(Struct, frozen=True):
         return list(accumulate(self.rows, initial=0))
 
 
-def save_record(root: Path, path: Path, record: Sources | Sequence[FileRecord]) -> File:
-    """Write a record as an array file."""
-    stored: object = record
-    if isinstance(record, Sources):
-        stored = asdict(record) | {"reading": record.reading.stored()}
+def save_record(root: Path, path: Path, sources: Sources) -> File:
+    """Write a dataset's sources as an array file."""
+    stored = asdict(sources) | {"reading": sources.reading.stored()}
     encoded = np.frombuffer(msgspec.json.encode(stored), np.uint8)
     arrayfile.save(path, {"json": encoded}, durable=True)
     return seal(root, path)

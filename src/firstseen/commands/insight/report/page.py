@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from firstseen.commands.insight.report import charts
 from firstseen.commands.insight.report.contents import contents_of
 from firstseen.commands.insight.report.rendering import render
-from firstseen.commands.insight.view import View, open_view
-from firstseen.corpus.stored import StoredFile
-from firstseen.errors import InputError
+from firstseen.commands.insight.view import ResultFile, View, open_view
 from firstseen.methods import describe
 from firstseen.pipeline.output import saving
-from firstseen.pipeline.output.guard import Guard
-from firstseen.pipeline.request import location
 from firstseen.runtime.phrases import plain
 from firstseen.runtime.resources import Resources
 from firstseen.store import history
-
-_SUFFIXES = (".html", ".htm")
-#: How the template starts. A file that starts so is an earlier report, and may be replaced.
-_OPENING = b"<!DOCTYPE html>\n<!-- firstseen report -->"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,22 +32,18 @@ def write_report(
 ) -> Written:
     """Go through an index, and write the page."""
     with open_view(root, resources) as view:
-        url = location(output)
-        check_place(Guard(index=view.snapshot), url, overwrite)
-        size_bytes = save_report(view, url, root.name, top, pairs)
+        file = ResultFile(view.snapshot, "report", output, saving.PAGE_SUFFIXES, overwrite)
+        size_bytes = file.save(
+            partial(saving.save_bytes, render_report(view, root.name, top, pairs))
+        )
     datasets, stale = len(view.recorded.datasets), view.recorded.stale_tags()
-    return Written(output=url, bytes=size_bytes, datasets=datasets, stale=stale)
+    return Written(output=file.url, bytes=size_bytes, datasets=datasets, stale=stale)
 
 
-def check_place(guard: Guard, url: str, overwrite: bool) -> None:
-    """Refuse a place for the page. An earlier report may be replaced without `overwrite`."""
-    saving.check_result(guard, url, _SUFFIXES, overwrite or _is_report(url))
-
-
-def save_report(view: View, url: str, name: str, top: int = 10, pairs: int = 10) -> int:
-    """Write the page under a heading, and give its size."""
+def render_report(view: View, name: str, top: int = 10, pairs: int = 10) -> bytes:
+    """The page, under a heading."""
     found = contents_of(view, top, pairs)
-    page = render(
+    return render(
         "firstseen.commands.insight.report",
         "report.html",
         name=name,
@@ -67,16 +56,3 @@ def save_report(view: View, url: str, name: str, top: int = 10, pairs: int = 10)
         charts=charts.draw(found, view.settings, plain),
         history=history.read(view.snapshot.root),
     ).encode()
-    with saving.staged(url) as path:
-        path.write_bytes(page)
-    return len(page)
-
-
-def _is_report(url: str) -> bool:
-    if not url.lower().endswith(_SUFFIXES):
-        return False
-    try:
-        with StoredFile(url) as file:
-            return file.read(len(_OPENING)) == _OPENING
-    except InputError:
-        return False

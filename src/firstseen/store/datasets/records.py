@@ -32,7 +32,6 @@ def reading_under(settings: Settings, reading: Reading) -> Reading:
         skips_system=settings.whole_messages and method.skips_system,
         roles=settings.roles,
         group_by=settings.group_by,
-        vector_column=settings.embedding_column,
     )
 
 

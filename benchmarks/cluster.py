@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from firstseen import Index, Settings
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 
 LOOPBACK_ONLY = Path(__file__).resolve().parents[1] / "tools" / "loopback-only"
 RELEASES, NODES = 100, 8

@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 from firstseen import FirstseenError, __version__
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 
 T = TypeVar("T")
 #: One line of a table, by column heading.

@@ -21,7 +21,7 @@ from benchmarks.harness import Bench, Row, require, timed
 from benchmarks.puffer import NumpyIndex
 from firstseen import Index, Settings
 from firstseen.runtime.arrays import Bools, Words
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 
 BANDS = 16
 OURS = "`ingest_keys`"

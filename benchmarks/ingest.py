@@ -21,7 +21,7 @@ from benchmarks import corpora, gil
 from benchmarks.corpora import Releases
 from benchmarks.harness import Bench, Contender, Row, Timing, require, sync
 from firstseen import Settings
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 
 COPY, INGEST, JSONL = "PyArrow copy", "`ingest`", "`ingest`, plain JSONL"
 SHARDS = "large shards"

@@ -20,7 +20,7 @@ from benchmarks.corpora import Releases
 from benchmarks.harness import Bench, Row, timed
 from firstseen import Index, Settings
 from firstseen.runtime.arrays import Array, Bools, Ints
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 
 REPEAT_BYTES = 500
 SETTINGS = Settings.preset(method="passage")

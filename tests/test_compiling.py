@@ -7,12 +7,20 @@ import sys
 
 import pytest
 
-from firstseen.runtime.cores import usable_cpus
+from firstseen.runtime.budget import usable_cpus
 from firstseen.runtime.jit import cache
 
 TOY = """
 from numba import int64
-from firstseen.runtime.jit import kernel
+from firstseen.runtime.jit import helper, kernel
+
+@helper
+def _divided(number, by):
+    return number // by
+
+@kernel(int64)
+def halve(number):
+    return _divided(number, 2)
 
 @kernel(int64)
 def double(number):
@@ -54,7 +62,7 @@ def compiled(tmp_path_factory):
 
 @pytest.fixture
 def toy(compiled, tmp_path):
-    """A module of two kernels, with both in its cache."""
+    """A module of kernels, with `double` and `quadruple` in its cache."""
     return shutil.copytree(compiled, tmp_path / "toy")
 
 
@@ -97,15 +105,16 @@ def test_bounds_checked_kernels_are_kept_apart(toy):
 
 
 @pytest.mark.skipif(usable_cpus() < 2, reason="needs two cores")
-def test_an_assistant_compiles_what_has_not_been_called(toy):
+def test_a_pool_compiles_what_is_expected_and_nothing_else(toy):
     shutil.rmtree(toy / "cache")
     script = """
+from firstseen.runtime.jit.kernels import expect, wait_for_pools
+expect(toy.double, toy.halve)
 print(toy.double(1))
-while not toy.quadruple.is_cached:
-    time.sleep(0.02)
-print(toy.quadruple(1))
+wait_for_pools()
+print(toy.halve.is_cached, toy.halve.signatures, toy.quadruple.is_cached, toy.halve(6))
 """
-    assert run(toy, script) == ("2\n4\n", FIRST_RUN)
+    assert run(toy, script) == ("2\nTrue [] False 3\n", FIRST_RUN)
 
 
 def test_an_edit_to_an_imported_module_changes_the_digest(tmp_path, monkeypatch):

@@ -28,8 +28,10 @@ _HISTORY_PER_TASK = 1 << 24
 
 
 def _load(load_kernels: Callable[[], None]) -> None:
-    """To call this, a cluster's worker imports this module, and with it the store's kernels."""
+    from firstseen.runtime.jit.kernels import wait_for_pools
+
     load_kernels()
+    wait_for_pools()
 
 
 class Run:
@@ -49,7 +51,7 @@ class Run:
         self._numbers = count()
 
     def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:
-        """Have every worker see the scratch folder, and load any kernels besides the store's."""
+        """Have every worker see the scratch folder, and load the kernels that it will need."""
         self.engine.prepare(self.scratch, partial(_load, load_kernels))
 
     def new_path(self, kind: str) -> Path:

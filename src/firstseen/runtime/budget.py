@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from contextlib import suppress
@@ -44,6 +45,17 @@ def parse_size(size: int | str) -> int:
     if size_bytes < LEAST_BUDGET_BYTES:
         raise SettingsError(f"memory {size} is less than 1MiB; give a unit, as in 4GiB")
     return size_bytes
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may use, under its affinity mask and its container's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    if limit.is_file():
+        quota, period = limit.read_text().split()
+        if quota != "max":
+            cpus = min(cpus, math.ceil(int(quota) / int(period)))
+    return cpus
 
 
 def usable_memory(root: Path = Path("/")) -> int:

@@ -12,9 +12,9 @@ from firstseen.runtime.budget import (
     default_budget,
     parse_size,
     share_out,
+    usable_cpus,
     usable_memory,
 )
-from firstseen.runtime.cores import usable_cpus
 from firstseen.runtime.progress import open_display
 from firstseen.runtime.tasks import Engine
 from firstseen.runtime.threads import ThreadEngine

@@ -100,7 +100,10 @@ class Renumbering(NamedTuple):
 
 
 class SegmentReader:
-    """A mapped segment whose table has passed its checksum."""
+    """A mapped segment whose table has passed its checksum.
+
+    Datasets that were stored without parts lack the last band, so a missing band counts as empty.
+    """
 
     def __init__(self, snapshot: Snapshot, segment: Segment) -> None:
         mapped = snapshot.checked(segment.file)
@@ -120,6 +123,8 @@ class SegmentReader:
 
         The queries ascend.
         """
+        if band >= self.bands:
+            return
         number_bits, bucket_bits = self.geometry.number_bits, self.geometry.bucket_bits
         blocks, table, (starts, shifts) = self._blocks, self._table[band], holders
         if not probe_kernel.probe(
@@ -135,10 +140,12 @@ class SegmentReader:
 
     def postings(self, band: int) -> int:
         """How many postings a band has, those of dead members included."""
-        return int(self._table[band, :, _COUNT].sum())
+        return int(self._table[band : band + 1, :, _COUNT].sum())
 
     def count(self, band: int, span: KeySpan, renumbering: Renumbering) -> int:
         """How many postings `read` would give."""
+        if band >= self.bands:
+            return 0
         geometry, ranges = self.geometry, span.ranges(self.geometry.range_bits)
         if renumbering.drops_any or span.bits > geometry.number_bits:
             return self.read(band, span, renumbering, np.empty(0, np.uint64), np.empty(0, np.int64))
@@ -160,7 +167,7 @@ class SegmentReader:
         Nothing is decoded from a block that fails its checksum.
         """
         found = 0
-        for key_range in span.ranges(self.geometry.range_bits):
+        for key_range in span.ranges(self.geometry.range_bits) if band < self.bands else ():
             block, count = self._block(band, key_range)
             more = block_kernels.decode(
                 block,

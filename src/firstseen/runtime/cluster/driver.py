@@ -14,14 +14,13 @@ from typing import Any
 import ray
 
 from firstseen.errors import FirstseenError
-from firstseen.runtime.budget import LEAST_TASK_BYTES
+from firstseen.runtime.budget import LEAST_TASK_BYTES, usable_cpus
 from firstseen.runtime.cluster import calls, nodes
 from firstseen.runtime.cluster.batching import Backlog, split_shared
 from firstseen.runtime.cluster.calls import ATTEMPTS, Call, pickled
 from firstseen.runtime.cluster.checks import check_nodes
 from firstseen.runtime.cluster.connection import connected
 from firstseen.runtime.cluster.worker import Report, Setup
-from firstseen.runtime.cores import usable_cpus
 from firstseen.runtime.progress import Display, Stage
 from firstseen.runtime.tasks import R, Task
 

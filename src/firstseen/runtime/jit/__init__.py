@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 
 from firstseen.runtime.jit.kernels import Kernel
+from firstseen.runtime.jit.kernels import expect as expect
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -36,9 +40,34 @@ def kernel(*arguments: Any) -> Callable[[F], F]:
     return declare
 
 
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A helper's LLVM code. It is optimised, and becomes machine code, only as part of a kernel.
+
+    Numba would also do both for each helper alone, which takes a quarter of the time of compiling.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # There is no machine code to set it in.
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
 def helper(function: F) -> F:
     """Compile a function that only kernels call, inlined into them."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(pipeline_class=_HelperCompiler, **options)(function))
 
 
 def stage(function: F) -> F:

@@ -19,7 +19,7 @@ from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import semantic
 from firstseen.methods.semantic import embedding, search
-from firstseen.methods.semantic.embedding import CHUNK_ROWS, EMPTY, Embedder, Vectors
+from firstseen.methods.semantic.embedding import EMPTY, Embedder, Vectors
 from firstseen.methods.semantic.search import BLOCK_ROWS, NO_MATCH, Rows
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch.digests import xxh3
@@ -118,7 +118,7 @@ class _Embedding(Finder):
             nonlocal first_row
             if self._embedder:
                 for at, chunk in enumerate(self._embedder.chunks([batch.texts], self._cache)):
-                    yield _part(batch.part(at * CHUNK_ROWS, CHUNK_ROWS), chunk)
+                    yield _part(batch.part(at * embedding.CHUNK_ROWS, len(chunk.views)), chunk)
             else:
                 given = embedding.from_column(batch.vectors, batch.problems, source.url, first_row)
                 yield _part(batch, given)

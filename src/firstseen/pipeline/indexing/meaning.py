@@ -35,22 +35,29 @@ from firstseen.store.snapshot import Snapshot, seal
 
 
 def check_request(listing: Listing, reading: Reading, settings: Settings) -> None:
-    """Refuse options that are missing, and too many rows. No more than the limit are read."""
+    """Refuse options that are missing, and too many rows."""
     semantic.check_threshold(settings.threshold)
     if (settings.model is None) == (settings.embedding_column is None):
         raise SettingsError(
             "the semantic method takes its vectors from either --model, such as "
             "Xenova/all-MiniLM-L6-v2, or --embedding-column; give one of the two"
         )
+    if has_more_rows(listing, reading, semantic.MOST_ROWS):
+        raise InputError(
+            f"the semantic method compares every pair of rows, and takes at most "
+            f"{semantic.MOST_ROWS:,}; use the fuzzy method, or give it a part at a time"
+        )
+
+
+def has_more_rows(listing: Listing, reading: Reading, most: int) -> bool:
+    """Whether the sources have over `most` rows. No more than those are read."""
     rows, of_texts = 0, replace(reading, vector_column=None)
     for piece in (piece for source in listing.sources for piece in corpus.plan(source, reading)):
         for batch in corpus.read(piece, of_texts):
             rows += len(batch.texts)
-            if rows > semantic.MOST_ROWS:
-                raise InputError(
-                    f"the semantic method compares every pair of rows, and takes at most "
-                    f"{semantic.MOST_ROWS:,}; use the fuzzy method, or give it a part at a time"
-                )
+            if rows > most:
+                return True
+    return False
 
 
 def decided_by_meaning(

@@ -6,8 +6,6 @@ Importing this module loads no array library.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Unpack
@@ -18,7 +16,7 @@ from firstseen.errors import SettingsError, check_whole
 from firstseen.methods import method_of
 from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
-from firstseen.pipeline.request import Location, Options, Request, file_options, request_for
+from firstseen.pipeline.request import Location, Options, file_options, request_for
 
 
 def split(

@@ -185,9 +185,9 @@ def _deal(
     if abs(test - wanted) > slack or not 0 < test < rows:
         raise _Impossible(
             f"no split has about {wanted:,} of the {rows:,} rows on the test side: a chain of "
-            f"matches joins {largest:,} rows, from row {sizes.argmax()} on, and the nearest size is "
-            f"{test:,}; remove the duplicates first, raise --threshold, compare only the columns "
-            "that differ, or ask for another size"
+            f"matches joins {largest:,} rows, from row {sizes.argmax()} on, and the nearest size "
+            f"is {test:,}; remove the duplicates first, raise --threshold, compare only the "
+            "columns that differ, or ask for another size"
         )
     arrayfile.save(path, {"train": is_good & ~is_test, "test": is_test})
     return test, largest

@@ -26,7 +26,7 @@ class _Matching(options.KeySettings, total=False):
     ]
     model: options.Model
     embedding_column: options.EmbeddingColumn
-    seed: Annotated[int, Option(metavar="N", help="Chooses the split (default: 0).")]  # type: ignore[misc]
+    seed: Annotated[int, Option(metavar="N", help="Chooses the split (default: 0).")]
 
 
 @app.command()

@@ -139,8 +139,7 @@ def save(path: Path, parts: Sequence[Vectors]) -> None:
         at = row = 0
         for part in parts:
             put("table", at, part.table)
-            shifted = np.where(part.views < 0, part.views, part.views + at)
-            put("views", row, widened(shifted, views))
+            put("views", row, np.where(part.views < 0, part.views, part.views + at))
             at, row = at + len(part.table), row + len(part.views)
 
 
@@ -148,11 +147,6 @@ def load(path: Path) -> Vectors:
     """A file of vectors, mapped."""
     file = arrayfile.Mapped(path)
     return Vectors(file["table"], file["views"])
-
-
-def widened(views: Ints, count: int) -> Ints:
-    """Rows that have fewer fields than others get empty ones."""
-    return np.pad(views, ((0, 0), (0, count - views.shape[1])), constant_values=EMPTY)
 
 
 def _unit(vectors: Array) -> Array:

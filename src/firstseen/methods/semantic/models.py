@@ -151,7 +151,7 @@ class _Onnx:
 
     def vectors(self, windows: list[Any]) -> Array:
         # Windows of one length need no padding, so a vector does not depend on its neighbours.
-        by_length, vectors = defaultdict(list), {}
+        by_length, vectors = defaultdict(list), dict[int, Array]()
         for number, window in enumerate(windows):
             by_length[len(window)].append(number)
         for length, numbers in by_length.items():

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from firstseen.methods.semantic.embedding import Embedder, Vectors, load, save, widened
+from firstseen.methods.semantic.embedding import Embedder, Vectors, load, save
 from firstseen.runtime.arrays import Array, Ints, Words
 from firstseen.runtime.crew import Job, spread
 from firstseen.runtime.tasks import advance
@@ -56,11 +56,10 @@ class Close(NamedTuple):
 
 def close(block: Rows, tile: Rows, threshold: float) -> Close:
     """The matches between few rows and others. No row matches itself."""
-    count = max(block.vectors.views.shape[1], tile.vectors.views.shape[1])
-    own, other = (widened(side.vectors.views[side.numbers], count) for side in (block, tile))
+    own, other = block.vectors.views[block.numbers], tile.vectors.views[tile.numbers]
     # Most views repeat an earlier one, and those with the fewest empty fields rule out the most.
-    distinct = {(own[:, n].tobytes(), other[:, n].tobytes()): n for n in range(count)}.values()
-    views = sorted(distinct, key=lambda view: np.count_nonzero(own[:, view] < 0))
+    distinct = {(own[:, n].tobytes(), other[:, n].tobytes()): n for n in range(own.shape[1])}
+    views = sorted(distinct.values(), key=lambda view: np.count_nonzero(own[:, view] < 0))
     rows, others = np.arange(len(own)), np.arange(len(other))
     for kind in np.float32, np.float64:
         least = None

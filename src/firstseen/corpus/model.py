@@ -47,8 +47,8 @@ class Batch(NamedTuple):
     """Consecutive rows of a piece.
 
     Attributes:
-        texts: Valid `large_string`, or `large_binary` in mode `exact`. Null where there is none;
-            a single plain string is given as it is, even when empty.
+        texts: Valid `large_string`, or `large_binary` in modes `exact` and `strings`. Null where
+            there is none; a single plain string is given as it is, even when empty.
         ids: `large_string`, null where there is none.
         sort_keys: With `keep_by`, `large_binary` whose byte order is the values' order. The first
             byte is 0 for a number, 1 for a string and 2 for null, absent or NaN. With tie
@@ -59,6 +59,11 @@ class Batch(NamedTuple):
         unfilled: Without a schema, the named columns for which no record has a value.
         fields_seen: Without a schema, the fields of one record, for a message about a missing one.
         groups: With `group_by`, `large_binary` without nulls, equal for the rows of one group.
+        fields: With `with_fields`, three for each text column: a chat's system turns, the user's,
+            and the rest. Any other text is all in the third. They are like `texts`, null where
+            empty, and hold all that a message says. None stands for (null, null, `texts`).
+        roles: With `Reading.roles`, those of them that some turn has, and some of the others.
+        vectors: With `vector_column`, lists of floats. They may be null, or of any length.
         is_plain: If true, the texts are the same without `whole_messages`, `skips_system` and
             `roles`.
     """
@@ -72,6 +77,9 @@ class Batch(NamedTuple):
     unfilled: frozenset[str] = frozenset()
     fields_seen: tuple[str, ...] = ()
     groups: pa.Array | None = None
+    fields: tuple[pa.Array, ...] | None = None
+    roles: frozenset[str] = frozenset()
+    vectors: pa.Array | None = None
     is_plain: bool = True
 
     def part(self, first: int, count: int) -> Batch:
@@ -83,6 +91,8 @@ class Batch(NamedTuple):
             ids=self.ids[rows],
             sort_keys=None if self.sort_keys is None else self.sort_keys[rows],
             groups=None if self.groups is None else self.groups[rows],
+            fields=self.fields and tuple(field[rows] for field in self.fields),
+            vectors=None if self.vectors is None else self.vectors[rows],
             problems={row: why for row, why in problems.items() if 0 <= row < count},
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 import msgspec
@@ -14,7 +14,7 @@ BATCH_BYTES = 8 << 20
 #: For mode `plain`, whose callers also allocate per line.
 _PLAIN_BATCH_BYTES = 2 << 20
 
-Mode: TypeAlias = Literal["joined", "exact", "plain"]
+Mode: TypeAlias = Literal["joined", "exact", "plain", "strings"]
 
 
 class FileOptions(TypedDict, total=False):
@@ -23,28 +23,36 @@ class FileOptions(TypedDict, total=False):
     Attributes:
         format: That of files whose names tell none, such as `parquet` or `csv`.
         delimiter: What separates the fields of CSV files. By default, what each header shows.
+        quoting: `none` if a quote in CSV is text like any other, or `standard` as in RFC 4180.
+        header: False if a CSV file's first line is a record. Its columns are then named 0, 1, ...
     """
 
     format: str | None
     delimiter: str | None
+    quoting: str | None
+    header: bool
 
 
 class Reading(msgspec.Struct, frozen=True):
     """What to take from each record. Every name may be a dotted path.
 
     Attributes:
+        text_columns: In mode `strings` there may be none, which stands for all columns.
         id_column: None takes `id` where there is one.
         keep_by: The column whose order decides among copies, reversed if `descending`.
         skip_bad: Report a bad record in `Batch.problems` instead of raising.
         mode: `joined` puts LF between fields, list items and messages. `exact` marks them with
             bytes that UTF-8 never holds. `plain` insists on one column of plain strings.
+            `strings` takes every string at any depth, with the byte FF between them.
         tie_breakers: Further columns like `keep_by`, each with whether it is descending.
-        whole_messages: A chat message counts with all that it says, not with its words alone.
+        whole_messages: A chat message counts with its tool calls, reasoning and images.
+        every_field: It also counts with its replies, and any field that is not bookkeeping.
+        with_fields: Give `Batch.fields`.
         skips_system: Leave out system and developer turns.
         roles: Compare only these turns, whatever `skips_system` says.
         group_by: The column, or the key of Hive folders, that gives `Batch.groups`.
-        format: That of files whose names do not tell it.
-        delimiter: What parts the fields of CSV files. None takes what each header shows.
+        vector_column: The column that gives `Batch.vectors`.
+        format, delimiter, quoting, header: As in `FileOptions`.
     """
 
     text_columns: tuple[str, ...] = ("text",)
@@ -60,6 +68,11 @@ class Reading(msgspec.Struct, frozen=True):
     group_by: str | None = None
     format: str | None = None
     delimiter: str | None = None
+    quoting: str | None = None
+    header: bool = True
+    every_field: bool = False
+    with_fields: bool = False
+    vector_column: str | None = None
 
     @classmethod
     def parse(
@@ -70,12 +83,16 @@ class Reading(msgspec.Struct, frozen=True):
         on_error: str = "fail",
         format: str | None = None,
         delimiter: str | None = None,
+        quoting: str | None = None,
+        header: bool = True,
     ) -> Self:
         """From the options as users give them."""
         if on_error not in ("fail", "skip"):
             raise SettingsError(f"on_error must be fail or skip, not {on_error!r}")
         if format is not None and format not in TABLE:
             raise SettingsError(f"format must be one of {', '.join(TABLE)}, not {format!r}")
+        if quoting not in (None, "none", "standard"):
+            raise SettingsError(f"quoting must be none or standard, not {quoting!r}")
         texts = (text_column,) if isinstance(text_column, str) else tuple(text_column)
         options = [keep_by] if isinstance(keep_by, str) else keep_by or []
         orders = tuple(_order_of(option) for option in options if option)
@@ -89,6 +106,8 @@ class Reading(msgspec.Struct, frozen=True):
             tie_breakers=orders[1:],
             format=format,
             delimiter=None if delimiter is None else _delimiter_of(delimiter),
+            quoting=quoting,
+            header=header,
         )
 
     @property
@@ -113,12 +132,20 @@ class Reading(msgspec.Struct, frozen=True):
         named += [(name, "--keep-by") for name, _ in self.sort_columns()]
         if self.group_by:
             named.append((self.group_by, "--group-by"))
+        if self.vector_column:
+            named.append((self.vector_column, "--embedding-column"))
         return named
 
     def label_columns(self) -> list[str]:
         """The columns that are read beside the text."""
         names = [self.id_column or "id", *dict(self.sort_columns()), self.group_by]
-        return [name for name in names if name]
+        return [name for name in (*names, self.vector_column) if name]
+
+    def columns_among(self, names: Collection[str]) -> list[str]:
+        """Which of a table's columns are read, in their own order and spelling."""
+        paths = (*self.text_columns, *self.label_columns())
+        wanted = {path_among(path, names)[0] for path in paths}
+        return [name for name in names if name in wanted or not self.text_columns]
 
     def stored(self) -> dict[str, Any]:
         """The options that a dataset or an artifact records. The rest follow from its settings."""
@@ -138,9 +165,22 @@ class Reading(msgspec.Struct, frozen=True):
         usual = [self.text_columns, self.id_column or "id", self.keep_by, self.descending]
         return usual + [each for each in (self.tie_breakers, self._file_options()) if each]
 
-    def _file_options(self) -> dict[str, str]:
-        options = {"format": self.format, "delimiter": self.delimiter}
-        return {name: value for name, value in options.items() if value}
+    def _file_options(self) -> dict[str, Any]:
+        options = {"format": self.format, "delimiter": self.delimiter, "quoting": self.quoting}
+        given = {name: value for name, value in options.items() if value}
+        return given if self.header else {**given, "header": False}
+
+
+def column_named(name: str, names: Collection[str]) -> str:
+    """A name as it is spelt among `names`. Letter case may differ if only one of them fits."""
+    alike = {each for each in names if each.casefold() == name.casefold()}
+    return alike.pop() if len(alike) == 1 else name
+
+
+def path_among(name: str, names: Collection[str]) -> list[str]:
+    """The steps of the path that a name stands for. A column of that whole name comes first."""
+    first, *rest = [name] if column_named(name, names) in names else name.split(".")
+    return [column_named(first, names), *rest]
 
 
 def _delimiter_of(option: str) -> str:

@@ -78,8 +78,10 @@ class BagOfWords:
         return [[text.split()[:LIMIT].count(word) for word in WORDS] for text in texts]
 
 
-def kept(data, model, *columns, threshold=0.8):
-    found = find_duplicates(data, *columns, method="semantic", threshold=threshold, model=model)
+def kept(data, model, *columns, **options):
+    found = find_duplicates(
+        data, *columns, method="semantic", threshold=0.8, model=model, **options
+    )
     return np.flatnonzero(found.keep).tolist()
 
 
@@ -110,6 +112,16 @@ def test_long_texts_must_be_alike_throughout(model, is_own):
 def test_each_field_must_match(model):
     rows = [{"context": words(0, 7), "question": each} for each in ("w8", "w9", "w8", None, "")]
     assert kept(rows, model, ["context", "question"]) == [0, 1, 3]
+    assert kept(rows, model, ["context", "question"], whole=True) == [0]
+
+
+def test_each_role_of_a_chat_must_match(model):
+    chats = [
+        [{"role": "user", "content": words(0, 7)}, {"role": "assistant", "content": answer}]
+        for answer in ("w0", "w9", "same")
+    ]
+    assert kept(chats, model) == [0, 1]
+    assert kept(chats, model, roles="user") == [0]
 
 
 def test_texts_that_the_model_cannot_read_match_only_their_copies(run, tmp_path, model):

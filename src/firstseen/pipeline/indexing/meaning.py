@@ -6,11 +6,13 @@ report and the clusters need know nothing of vectors.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
@@ -79,7 +81,11 @@ def decided_by_meaning(
 
 def embed(run: Run, release: Release, settings: Settings, path: Path) -> None:
     """Write the vectors and groups of all rows, for `rows_in`."""
-    scanned = scan(run, release, _Embedding(settings, release.cache))
+    reading = replace(
+        release.reading, with_fields=not (settings.whole or settings.embedding_column)
+    )
+    finder = _Embedding(settings, release.cache)
+    scanned = scan(run, dataclasses.replace(release, reading=reading), finder)
     run.one("collect", _collect, scanned, path)
 
 
@@ -124,7 +130,9 @@ class _Embedding(Finder):
         def find(batch: Batch) -> Iterator[Part]:
             nonlocal first_row
             if self._embedder:
-                for at, chunk in enumerate(self._embedder.chunks([batch.texts], self._cache)):
+                no_turns = pa.nulls(len(batch.texts))
+                fields = batch.fields or (no_turns, no_turns, batch.texts)
+                for at, chunk in enumerate(self._embedder.chunks(fields, self._cache)):
                     yield _part(batch.part(at * embedding.CHUNK_ROWS, len(chunk.views)), chunk)
             else:
                 given = embedding.from_column(batch.vectors, batch.problems, source.url, first_row)

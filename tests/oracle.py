@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from firstseen.methods import sketch_texts
-from firstseen.methods.sketch.signs import sign_hashes
+from firstseen.methods.sketch.parts import sign_hashes
 from firstseen.methods.sketch.texts import slices_of
 from sketch.twin_passages import passages
 

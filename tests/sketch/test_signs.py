@@ -9,7 +9,7 @@ import pytest
 
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch.fingerprints import agreeing_slots
-from firstseen.methods.sketch.signs import folded, sign_hashes
+from firstseen.methods.sketch.parts import folded, sign_hashes
 from firstseen.methods.sketch.stages import clean_texts
 from firstseen.methods.sketch.texts import slices_of
 from sketch import twin_signs

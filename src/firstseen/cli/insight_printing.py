@@ -24,6 +24,13 @@ _CUTS_SHOWN, _CUT_CHARS = 5, 400
 _EXCERPT_CHARS = 160
 _DATASETS_SHOWN = 10
 _MARGIN = "  | "
+_PARTS = {
+    "field": "a field (a column, or the system, user or other turns of a chat)",
+    "own text": "its own text, besides a template that many documents share",
+    "closing question": "its closing question",
+    "signs": "its signs or brackets",
+    "unknown": "its parts, as one of the two was stored without them",
+}
 #: For each side, the marks around its passages and their colour.
 _MARKS = {"both": ("", "", ""), "match": ("[-", "-]", "red"), "document": ("{+", "+}", "green")}
 
@@ -117,6 +124,9 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
             known = "" if exact is None else f", {exact:.3f} exact"
             say(f"similarity: {evidence.similarity:.3f} estimated{known}")
         _say_chain(evidence)
+    if evidence.differing_part:
+        say(f"similar as a whole to: {evidence.similar}")
+        say(f"kept apart by {_PARTS[evidence.differing_part]}; --whole would not compare that")
     if evidence.has_passages:
         _say_cuts(evidence, full)
     elif evidence.lines:
@@ -134,7 +144,12 @@ def _say_evidence(evidence: Evidence, full: bool) -> None:
         diff = evidence.diff
         say()
         is_same = all(passage.side == "both" for passage in diff)
-        say("the texts are the same:" if is_same else "[-only in the match-] {+only in this one+}")
+        other = "the match" if evidence.match else "the similar one"
+        marks = f"[-only in {other}-] {{+only in this one+}}"
+        if is_same and evidence.differing_part == "field":
+            say("joined, and without any system turns, the texts are the same:")
+        else:
+            say("the texts are the same:" if is_same else marks)
         hunks, omitted = Excerpt([list(diff)], 0) if full else excerpt(diff, _DIFF_CHARS)
         for hunk in hunks:
             say()

@@ -65,6 +65,10 @@ EmbeddingColumn = Annotated[
 NoMarker = Annotated[
     bool, Option("--no-marker", help="Write no _SUCCESS, so that the output holds only data.")
 ]
+Whole = Annotated[
+    bool,
+    Option("--whole", help="Remove what is similar as a whole, even if one of its parts differs."),
+]
 NoVerify = Annotated[
     bool, Option("--no-verify", help="Remove on any shared band key, with no threshold.")
 ]
@@ -138,12 +142,24 @@ class Records(TypedDict, total=False):
         Option(help="Stop at a bad record (the default), or skip, count and list it."),
     ]
     format: Annotated[
-        Literal["parquet", "jsonl", "json", "arrow", "csv", "tsv"],
+        Literal["parquet", "jsonl", "json", "arrow", "csv", "tsv", "txt"],
         Option(help="The format of files whose names tell none. Folders then give no other."),
     ]
     delimiter: Annotated[
         str,
         Option(metavar="SIGN", help="What parts CSV fields, or tab (default: as headers show)."),
+    ]
+    quoting: Annotated[
+        Literal["none", "standard"],
+        Option(help="Whether a quote in CSV is text like any other (none), or encloses a field."),
+    ]
+    header: Annotated[
+        bool,
+        Option(
+            " /--no-header",
+            help="CSV files have no header, so their columns are named 0, 1, and so on.",
+            show_default=False,
+        ),
     ]
 
 
@@ -197,13 +213,7 @@ class IndexSettings(KeySettings, total=False):
     ]
     model: Model
     embedding_column: EmbeddingColumn
-    whole: Annotated[
-        bool,
-        Option(
-            "--whole",
-            help="Remove a document that is similar as a whole, even if one of its parts differs.",
-        ),
-    ]
+    whole: Whole
     rule: Rule
     min_chars: MinChars
     min_left: MinLeft

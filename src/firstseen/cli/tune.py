@@ -37,6 +37,7 @@ def threshold_command(
     records: options.Records,
     given: options.KeySettings,
     no_verify: options.NoVerify = False,
+    whole: options.Whole = False,
     rule: options.Rule = None,
     as_json: options.Json = False,
 ) -> None:
@@ -49,7 +50,8 @@ def threshold_command(
     from firstseen.corpus import Reading
 
     preset = given.pop("preset", "default")
-    settings = Settings.preset(preset, verify=False if no_verify else None, rule=rule, **given)  # type: ignore[misc]
+    verify = False if no_verify else None
+    settings = Settings.preset(preset, verify=verify, whole=whole, rule=rule, **given)  # type: ignore[misc]
     reading = Reading.parse(**records)
     fixed_bands = "bands" in given
     report = tune_threshold(

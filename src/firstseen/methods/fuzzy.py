@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from firstseen.methods.record import Method
+from firstseen.methods.record import Method, Tally
 from firstseen.runtime.phrases import counted
 
 if TYPE_CHECKING:
@@ -20,7 +20,10 @@ class Fuzzy(Method):
     measure = "estimated similarity"
     attribute_kind = "minhash"
     attribute_preset = "marin"
-    labels: ClassVar[dict[str, str]] = {"minhash/text_truncated": "compared by their start only"}
+    labels: ClassVar[dict[str, str]] = {
+        "minhash/spared": "kept because a part differs from that of a similar document",
+        "minhash/text_truncated": "compared by their start only",
+    }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
         from firstseen.methods.sketch.signatures import Shingling, sign
@@ -46,6 +49,9 @@ class Fuzzy(Method):
             "minhash/empty_signatures": without_text,
         }
 
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
+        return {} if tally.spared is None else {"minhash/spared": tally.spared}
+
     def describe(self, settings: Settings) -> list[str]:
         cap = settings.text_cap_chars
         return [
@@ -53,6 +59,7 @@ class Fuzzy(Method):
             settings.shingle,
             f"{settings.num_perms} slots",
             f"threshold {settings.threshold}" if settings.verify else "no verification",
+            *(["whole"] if settings.whole else []),
             f"rule {settings.rule}",
             counted(settings.bands, "band"),
             f"seed {settings.seed}",

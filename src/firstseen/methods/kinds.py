@@ -54,7 +54,7 @@ KINDS = {
     "passage": Kind(Units.PASSAGES, (*_OF_CUTS, "min_left"), _BY_ONE_HASH | {"min_chars": 500}),
     "semantic": Kind(
         Units.DOCUMENTS,
-        ("group_by", "roles", "threshold", "model", "embedding_column"),
+        ("group_by", "roles", "threshold", "whole", "model", "embedding_column"),
         _BY_ONE_HASH,
         compares_vectors=True,
     ),

@@ -27,6 +27,8 @@ class Tally(NamedTuple):
     documents_cut: int = 0
     cuts: int = 0
     bytes_cut: int = 0
+    #: Documents that stay only because a part differs. None unless parts were compared.
+    spared: int | None = None
 
 
 class Method(ABC):

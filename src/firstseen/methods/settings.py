@@ -205,8 +205,8 @@ def check_indexable(method: str) -> None:
 
 
 def stored_bands(settings: Settings) -> int:
-    """Keys that the index holds per unit."""
-    return whole_bands(settings)
+    """Keys that the index holds per unit. With parts, the last is one for the text's bytes."""
+    return whole_bands(settings) + compares_parts(settings)
 
 
 def whole_bands(settings: Settings) -> int:
@@ -227,9 +227,9 @@ def fingerprint_words(settings: Settings) -> int:
     return math.ceil(fingerprint_slots(settings) / _SLOTS_PER_WORD)
 
 
-def slots_to_agree(settings: Settings) -> int:
-    """In how many slots a candidate's fingerprint must agree to pass verification."""
-    slots = fingerprint_slots(settings)
+def slots_to_agree(settings: Settings, slots: int | None = None) -> int:
+    """In how many slots a candidate's fingerprint, or one with other `slots`, must agree."""
+    slots = slots or fingerprint_slots(settings)
     if not KINDS[settings.method].is_graded:
         return slots
     if settings.threshold is None:
@@ -243,9 +243,9 @@ def follows_matches(settings: Settings) -> bool:
     return settings.rule == "kept" and settings.verify
 
 
-def compares_signs(settings: Settings) -> bool:
-    """Whether a short text's signs go into its fingerprint."""
-    return settings.signs and settings.verify and settings.cleaning in _PRESETS_WITHOUT_SIGNS
+def has_signs(settings: Settings) -> bool:
+    """Whether cleaning drops the signs of a text, so that verification has to look at them."""
+    return settings.cleaning in _PRESETS_WITHOUT_SIGNS
 
 
 def compares_parts(settings: Settings) -> bool:

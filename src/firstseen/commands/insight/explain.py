@@ -9,23 +9,33 @@ import numpy as np
 
 from firstseen import corpus
 from firstseen.commands.insight.diffs import word_diff
-from firstseen.commands.insight.lookup import find
 from firstseen.commands.insight.queries import groups_for
-from firstseen.commands.insight.results import Evidence, Explanation, Outcome, Sighting
+from firstseen.commands.insight.results import Evidence, Explanation, Outcome, Part, Sighting
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View, open_view
 from firstseen.errors import SettingsError
 from firstseen.methods.kinds import Units
 from firstseen.methods.sketch.texts import text_chunks
-from firstseen.runtime.arrays import Ints
+from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
+from firstseen.runtime.arrayfile import Mapped
+from firstseen.runtime.arrays import Array, Ints
 from firstseen.runtime.resources import Resources
 from firstseen.store.datasets.decisions import Cuts, Decisions, joined, rounded
 from firstseen.store.datasets.finding import Finder
 from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
+from firstseen.store.rule import verifying
+from firstseen.store.rule.weighing import lookup_removals
 
 #: So many links of a chain, lines and namesakes are listed. All of them are counted.
 LISTED = 100
+_PARTS: dict[int, Part] = {
+    verifying.FIELD: "field",
+    verifying.OWN_TEXT: "own text",
+    verifying.QUESTION: "closing question",
+    verifying.SIGNS: "signs",
+    verifying.UNKNOWN: "unknown",
+}
 
 
 def explain(
@@ -45,7 +55,7 @@ def explain(
         own = slice(*decisions.bounds(row, 1).tolist())
         matches = decisions.removals["match"][own]
         if not matches.size:
-            evidence = Evidence()
+            evidence = _about_similar(view, document, decisions.removals, row)
         elif view.method.units.are_spans:
             cuts = decisions.cuts(row, 1)
             evidence = _about_cuts(view, document, cuts, decisions.removals["match"])
@@ -69,16 +79,18 @@ def explain_text(root: Path, text: str, group: str | None, resources: Resources)
     with open_view(root, resources) as view:
         (texts,) = text_chunks([text])
         groups = groups_for(view.settings, None if group is None else [group], 1)
-        found, text = find(view.for_lookups(), texts, groups), texts[0].as_py()
-        if not found.units.size:
-            return Sighting(seen=False)
+        sketch, text = indexed(batch_of_texts(texts, groups), view.settings), texts[0].as_py()
+        found = lookup_removals(view.for_lookups(), sketch)
+        if not found["unit"].size:
+            return Sighting(**vars(_about_similar(view, text, found, 0)), seen=False)
         if view.method.units.are_spans:
-            starts, ends = found.sketch.spans[found.units].astype(np.int64).T
+            starts, ends = sketch.spans[found["unit"]].astype(np.int64).T
             cuts = Cuts(np.zeros_like(starts), starts, ends, np.arange(starts.size))
             cuts = joined(cuts) if view.method.units is Units.PASSAGES else cuts
-            evidence = _about_cuts(view, text, cuts, found.matches)
+            evidence = _about_cuts(view, text, cuts, found["match"])
         else:
-            evidence = _about_match(view, text, found.matches.item(), found.similarities.item())
+            similarity = rounded(found["similarity"]).item()
+            evidence = _about_match(view, text, found["match"].item(), similarity)
         return Sighting(**vars(evidence), seen=True)
 
 
@@ -99,8 +111,27 @@ def _about_match(view: View, document: Place | str, match: int, similarity: floa
     )
     if view.method.units is Units.KEYS:
         return evidence
-    (text, other), unreadable = _texts(view, document, chain[0])
-    evidence = replace(evidence, similarity=similarity, unreadable=unreadable)
+    return _compared(view, document, chain[0], replace(evidence, similarity=similarity))
+
+
+def _about_similar(
+    view: View, document: Place | str, removals: Mapped | dict[str, Array], unit: int
+) -> Evidence:
+    """What kept a unit without a match apart from a similar one, if there is one."""
+    if "spared" not in removals:
+        return Evidence()
+    at = slice(*removals["spared"].searchsorted([unit, unit + 1]).tolist())
+    if at.start == at.stop:
+        return Evidence()
+    (similar,) = view.places(removals["spared_from"][at])
+    part = _PARTS[removals["spared_by"][at].item()]
+    return _compared(view, document, similar, Evidence(similar=similar, differing_part=part))
+
+
+def _compared(view: View, document: Place | str, earlier: Place, evidence: Evidence) -> Evidence:
+    """The evidence with the diff of two documents, if both can be read."""
+    (text, other), unreadable = _texts(view, document, earlier)
+    evidence = replace(evidence, unreadable=unreadable)
     if text is None or other is None:
         return evidence
     exact = view.method.similarity(text, other, view.settings)

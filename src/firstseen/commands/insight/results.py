@@ -9,6 +9,8 @@ from firstseen.store.datasets.places import Place
 
 #: `cut` is a document that loses some of its text, and `skipped` is a bad record.
 Outcome: TypeAlias = Literal["kept", "removed", "cut", "skipped"]
+#: `unknown` is for a document with parts, if the other one's dataset was stored without parts.
+Part: TypeAlias = Literal["field", "own text", "closing question", "signs", "unknown"]
 Side: TypeAlias = Literal["both", "match", "document"]
 
 
@@ -39,6 +41,10 @@ class Evidence:
     """What a text matches among the live datasets. Methods that cut fill only `lines`."""
 
     match: Place | None = None
+    #: If there is no match: an earlier document that is similar as a whole, and the part that
+    #: keeps the two apart. The exact similarity and the diff are then those of this document.
+    similar: Place | None = None
+    differing_part: Part | None = None
     #: Estimated from the two fingerprints.
     similarity: float | None = None
     #: The Jaccard similarity of the two texts' shingles, where both can be read.

@@ -14,8 +14,7 @@ from firstseen import corpus
 from firstseen.commands.insight.results import Line
 from firstseen.corpus.texts import LIST_END, LIST_START, NEXT_FIELD, NEXT_ITEM
 from firstseen.errors import InputError
-from firstseen.methods import sketch_texts
-from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.places import Place
 from firstseen.store.datasets.records import Sources, load_sources
@@ -95,7 +94,7 @@ def _has_fingerprints(snapshot: Snapshot, dataset: Dataset, row: int, text: pa.A
     assert dataset.units_file
     first, end = Decisions(snapshot, dataset).first_units(np.array([row, row + 1]))
     held = snapshot.map(dataset.units_file)["fingerprints"][first:end]
-    sketch = for_index(sketch_texts(text, snapshot.settings), text, None, snapshot.settings)
+    sketch = indexed(batch_of_texts(text), snapshot.settings)
     return np.array_equal(sketch.fingerprints, held)
 
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from firstseen import corpus
 from firstseen.corpus import Batch, Piece, Reading
+from firstseen.methods.sketch.parts import FIELDS_PER_COLUMN
 
 T = TypeVar("T")
 
@@ -24,7 +25,10 @@ _SCHEMA = pa.schema(
 
 
 class Sample(NamedTuple):
-    """Documents in their input order, in the columns `file`, `id`, `text` and `group`."""
+    """Documents in their input order, in the columns `file`, `id`, `text` and `group`.
+
+    Any further columns are their fields.
+    """
 
     table: pa.Table
     documents_read: int
@@ -37,7 +41,9 @@ def draw_sample(inputs: Sequence[str], reading: Reading, documents: int) -> Samp
     sources = corpus.discover(inputs, reading=reading).sources
     planned = [p for source in _spread(sources) for p in corpus.plan(source, reading)]
     pieces, chance = _spread(planned), np.random.default_rng(0)
-    held, held_rows, held_bytes, cutoff = [_SCHEMA.empty_table()], 0, 0, 1.0
+    count = FIELDS_PER_COLUMN * len(reading.text_columns) if reading.with_fields else 0
+    schema = pa.schema([*_SCHEMA, *((f"field {n}", pa.large_string()) for n in range(count))])
+    held, held_rows, held_bytes, cutoff = [schema.empty_table()], 0, 0, 1.0
     documents_read = 0
     bytes_read = sum(piece.size for piece in pieces)
     for piece in pieces:
@@ -46,7 +52,9 @@ def draw_sample(inputs: Sequence[str], reading: Reading, documents: int) -> Samp
             documents_read, bytes_read = documents_read + rows, bytes_read - unread
             lots, files = chance.random(rows), pa.repeat(piece.source.path, rows)
             groups = pa.nulls(rows) if batch.groups is None else batch.groups
-            table = pa.table([files, batch.ids, batch.texts, groups, lots], schema=_SCHEMA)
+            fields = batch.fields or (pa.nulls(rows), pa.nulls(rows), batch.texts)
+            columns = [files, batch.ids, batch.texts, groups, lots, *fields[:count]]
+            table = pa.table(columns, schema=schema)
             held.append(table.filter(lots < cutoff))
             held_rows, held_bytes = held_rows + len(held[-1]), held_bytes + held[-1].nbytes
             if held_rows > 1.5 * documents or held_bytes > 1.5 * SAMPLE_BYTES:

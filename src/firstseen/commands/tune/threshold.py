@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,15 +13,17 @@ from numpy.typing import NDArray
 from firstseen.commands.tune.sample import draw_sample
 from firstseen.corpus import Reading
 from firstseen.errors import InputError, SettingsError, check_whole
-from firstseen.methods import method_of, sketch_texts
+from firstseen.methods import method_of
 from firstseen.methods.settings import Settings, bands_for, candidate_chance, slots_to_agree
-from firstseen.methods.sketch import exact_similarity
+from firstseen.methods.sketch import Sketch, exact_similarity
 from firstseen.methods.sketch.fingerprints import agreeing_slots, estimated_similarity
-from firstseen.pipeline.indexing.indexed import for_index
-from firstseen.runtime.arrays import Ints, Words
+from firstseen.methods.sketch.templates import OwnTexts
+from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
+from firstseen.pipeline.indexing.templates import own_texts_in_memory
 from firstseen.store.datasets.records import reading_under
 from firstseen.store.rule.kernels import LARGEST_CHUNK
-from firstseen.store.rule.weighing import candidates_in_memory, removals_in_memory
+from firstseen.store.rule.table import row_in_memory
+from firstseen.store.rule.weighing import alone, candidates_in_memory
 
 SIMILARITIES = (0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
 THRESHOLDS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
@@ -91,13 +92,6 @@ class ThresholdReport:
     threshold: float
     curve: tuple[CurvePoint, ...]
     sample: SampleReport | None
-
-
-class _Screened(NamedTuple):
-    """A sample's fingerprints, and its pairs of a document and a candidate."""
-
-    fingerprints: Words
-    pairs: Ints
 
 
 def tune_threshold(
@@ -180,13 +174,15 @@ def _sampled(
             f"the input has no text in {', '.join(reading.text_columns)}; "
             "check the files, or name the column with --text-column"
         )
-    # The threshold plays no part in screening, but for whether there is one.
+    texts, groups, *fields = (column.combine_chunks() for column in table.columns[2:])
+    batch = batch_of_texts(texts, groups if verified.group_by else None)
+    batch = batch._replace(fields=tuple(fields) or None)
+    # The threshold plays no part in a sketch, but for whether there is one.
     alike = {(settings.bands, settings.verify): settings for settings in (*variants, verified)}
-    screened = {kind: _screen(table, settings) for kind, settings in alike.items()}
+    sketches = {kind: indexed(batch, settings) for kind, settings in alike.items()}
     outcomes = []
     for variant in variants:
-        fingerprints, candidates = screened[variant.bands, variant.verify]
-        removed = removals_in_memory(variant, fingerprints, candidates)["unit"].size
+        removed = _count_removals(texts, sketches[variant.bands, variant.verify], variant)
         outcomes.append(Trial(variant.threshold, variant.bands, removed, removed / len(table)))
     return SampleReport(
         documents=len(table),
@@ -194,32 +190,28 @@ def _sampled(
         share_read=share_read,
         whole=share_read == 1 and documents_read == len(table),
         outcomes=tuple(outcomes),
-        pairs=_near_the_line(table, screened[verified.bands, True], verified, pairs),
+        pairs=_near_the_line(table, sketches[verified.bands, True], verified, pairs),
     )
 
 
-def _screen(table: pa.Table, settings: Settings) -> _Screened:
-    sketches = [
-        for_index(
-            sketch_texts(texts, settings), texts, groups if settings.group_by else None, settings
-        )
-        for texts, groups in (
-            batch.columns for batch in table.select(["text", "group"]).to_batches()
-        )
-    ]
-    keys = np.concatenate([sketch.keys for sketch in sketches])
-    pairs = candidates_in_memory(keys, np.concatenate([sketch.keyed for sketch in sketches]))
-    return _Screened(np.concatenate([sketch.fingerprints for sketch in sketches]), pairs)
+def _count_removals(texts: pa.Array, sketch: Sketch, settings: Settings) -> int:
+    own = own_texts_in_memory(texts, sketch, settings) if sketch.parts else OwnTexts.none()
+    pairs = candidates_in_memory(own.worked_into(sketch.keys, settings), sketch.keyed)
+    weighing, units = alone(settings, row_in_memory(sketch, own=own)), range(len(texts))
+    verdicts, waiting = weighing.weigh([pairs], units)
+    weighing.weigh_in_order(verdicts, [(units, waiting)])
+    return weighing.lengths(verdicts)["unit"]
 
 
 def _near_the_line(
-    table: pa.Table, screened: _Screened, settings: Settings, count: int
+    table: pa.Table, sketch: Sketch, settings: Settings, count: int
 ) -> tuple[Borderline, ...]:
     """Of each document's closest candidate, the weakest that pass and the strongest that fail."""
-    (rows, candidates), slots = screened.pairs.T, settings.num_perms
-    agreements = agreeing_slots(
-        screened.fingerprints[rows], screened.fingerprints[candidates], slots
+    (rows, candidates), slots = (
+        candidates_in_memory(sketch.keys, sketch.keyed).T,
+        settings.num_perms,
     )
+    agreements = agreeing_slots(sketch.fingerprints[rows], sketch.fingerprints[candidates], slots)
     by_row = np.lexsort((-agreements, rows))
     closest = by_row[np.diff(rows[by_row], prepend=-1) > 0]
     ranked = closest[np.argsort(agreements[closest], kind="stable")]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from firstseen.methods.sketch.rewriting import rewrite
 from firstseen.methods.sketch.rules import CLEANINGS, Shingling, rules_for
-from firstseen.methods.sketch.texts import Texts, slices_of, string_array, text_chunks
+from firstseen.methods.sketch.texts import Slices, Texts, slices_of, string_array, text_chunks
 from firstseen.runtime.arrays import Ints, Words
 
 if TYPE_CHECKING:
@@ -21,19 +21,24 @@ def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
 
     `text_cap_chars` plays no part: it is a step before cleaning.
     """
+    data, _, ends = cleaned(slices_of(texts), CLEANINGS[settings.cleaning])
+    return string_array(data, np.concatenate([[0], ends]), like=texts)
+
+
+def cleaned(texts: Slices, cleaning: int, *, words: bool = False) -> Slices:
+    """Cleaned texts, end to end. With `words`, a space stands between any two words."""
     from firstseen.methods.sketch.kernels.cleaning import cleaning_space
     from firstseen.methods.sketch.kernels.stages import write_cleaned
 
-    cleaning = CLEANINGS[settings.cleaning]
-    slices, rules = rewrite(slices_of(texts), cleaning).texts, rules_for(cleaning, False)
-    offsets = np.empty(len(texts) + 1, np.int64)
+    slices, rules = rewrite(texts, cleaning).texts, rules_for(cleaning, words)
+    offsets = np.empty(len(texts.starts) + 1, np.int64)
     # Cleaning seldom lengthens a batch. If it does, the second try has enough room.
     room = int((slices.ends - slices.starts).sum())
     while True:
-        cleaned = np.empty(room, np.uint8)
-        write_cleaned(slices, rules, cleaning_space(), cleaned, offsets)
+        data = np.empty(room, np.uint8)
+        write_cleaned(slices, rules, cleaning_space(), data, offsets)
         if offsets[-1] <= room:
-            return string_array(cleaned[: offsets[-1]], offsets, like=texts)
+            return Slices(data[: offsets[-1]], offsets[:-1], offsets[1:])
         room = int(offsets[-1])
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from firstseen.methods.sketch.digests import xxh3
 from firstseen.methods.sketch.lines import Lines
+from firstseen.methods.sketch.parts import Parts
 from firstseen.methods.sketch.texts import Slices
 from firstseen.runtime.arrays import Bools, Ints, Words
 
@@ -27,6 +28,7 @@ class Sketch(NamedTuple):
         spared: With spans, whether each document has text that is too short to be in a unit.
         truncated: The number of documents cut by `text_cap_chars`.
         char_spans: Where they are needed, the spans in code points.
+        parts: What verification knows besides the fingerprints, if it compares parts.
     """
 
     unit_starts: Ints
@@ -37,6 +39,7 @@ class Sketch(NamedTuple):
     spared: Bools
     truncated: int
     char_spans: NDArray[np.uint32] | None = None
+    parts: Parts | None = None
 
 
 def of_documents(keys: Words, fingerprints: Words, keyed: Bools, truncated: int = 0) -> Sketch:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firstseen.methods import method_of
-from firstseen.methods.settings import Settings, fingerprint_words, stored_bands
+from firstseen.methods.settings import Settings, compares_parts, fingerprint_words, stored_bands
+from firstseen.methods.sketch.templates import OWN_WORDS
+from firstseen.pipeline.indexing.templates import Owned, own_texts, with_own_texts
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Scanned
 from firstseen.runtime.arrayfile import Blank, unpacked
@@ -22,10 +24,12 @@ _POINTS_INTO = {
     "skipped": "has_id",
     "id_starts": "id_bytes",
     "unit_starts": "keys",
+    "part_starts": "part_words",
+    "owners": "keys",
     "sort_key_starts": "sort_key_bytes",
 }
 #: The arrays of starts each open with a 0 that no batch has.
-_FIRST_ENTRIES = {"id_starts": 1, "unit_starts": 1, "sort_key_starts": 1}
+_FIRST_ENTRIES = {name: 1 for name in _POINTS_INTO if name.endswith("_starts")}
 
 
 class Collected(NamedTuple):
@@ -44,9 +48,13 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     release, sketches, totals = sketched.release, sketched.pieces, sketched.totals()
     keep_by = release.reading.keep_by
     starts, lengths = [], Counter(_FIRST_ENTRIES)
+    owned = own_texts(run, sketched, settings) if compares_parts(settings) else {}
     for file in sketches:
         starts.append(lengths.copy())
         lengths.update(file.summary.lengths)
+        lengths.update(
+            dict.fromkeys(("owners", "own_texts"), owned[file.path].count if owned else 0)
+        )
     units = lengths["order"] = lengths["keys"]
 
     lasting: dict[str, Any] = {
@@ -61,6 +69,9 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
         lasting |= {"unit_starts": np.int64, "spans": np.uint32, "spared": np.bool_}
     if settings.min_left:
         lasting |= {"char_spans": np.uint32}
+    if compares_parts(settings):
+        lasting |= {"digests": np.uint64, "part_starts": np.int64, "part_words": np.uint64}
+        lasting |= {"owners": np.int64, "own_texts": np.int64}
     if keep_by:
         lasting |= {"order": np.int64}
         passing |= {"sort_key_starts": np.int64, "sort_key_bytes": np.uint8}
@@ -68,6 +79,7 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     shapes["fingerprints"] = units, fingerprint_words(settings)
     shapes["keys"] = units, stored_bands(settings)
     shapes["spans"] = shapes["char_spans"] = units, 2
+    shapes["own_texts"] = lengths["own_texts"], OWN_WORDS
     units_file = Blank(
         run.new_path("units"),
         {name: (lasting[name], shapes[name]) for name in lasting},
@@ -78,7 +90,16 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     )
 
     tasks = [
-        Task(_collect_file, file.path, start, units_file, keys_file, size=file.summary.rows)
+        Task(
+            _collect_file,
+            file.path,
+            start,
+            units_file,
+            keys_file,
+            owned.get(file.path),
+            settings,
+            size=file.summary.rows,
+        )
         for file, start in zip(sketches, starts, strict=True)
     ]
     run.engine.run("collect", tasks)
@@ -92,10 +113,17 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     return Collected(units, totals["keyed"], sealed, keys_file.path, positions)
 
 
-def _collect_file(path: Path, start: Counter[str], units_file: Blank, keys_file: Blank) -> None:
+def _collect_file(
+    path: Path,
+    start: Counter[str],
+    units_file: Blank,
+    keys_file: Blank,
+    owned: Owned | None,
+    settings: Settings,
+) -> None:
     at = start.copy()
     with units_file.filling() as put_lasting, keys_file.filling() as put_passing:
-        for arrays in unpacked(path):
+        for arrays in with_own_texts(path, owned, settings) if owned else unpacked(path):
             for name, values in arrays.items():
                 if name in _POINTS_INTO:
                     values = values + at[_POINTS_INTO[name]]

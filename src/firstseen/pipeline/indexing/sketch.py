@@ -17,12 +17,12 @@ import pyarrow as pa
 
 from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.corpus.buffers import flattened, lengths_of
-from firstseen.methods import method_of, sketch_texts
+from firstseen.methods import method_of
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch import Sketch
 from firstseen.pipeline.checksum import Release, checksum_release
 from firstseen.pipeline.indexing import meaning
-from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
 from firstseen.pipeline.indexing.sketch_parts import check_fits, most_part_bytes, sketched_parts
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Find, Finder, Part, Scanned, scan
@@ -117,6 +117,9 @@ class _Sketcher(Finder):
             has_text = sketch.spared | (np.diff(sketch.unit_starts) > 0)
             arrays["unit_starts"] = sketch.unit_starts[1:]
             arrays["spans"], arrays["spared"] = sketch.spans, sketch.spared
+        if parts := sketch.parts:
+            arrays["digests"], arrays["part_words"] = parts.digests, parts.words
+            arrays["part_starts"] = parts.starts[1:]
         if sketch.char_spans is not None:
             arrays["char_spans"] = sketch.char_spans
         if batch.sort_keys is not None:
@@ -133,5 +136,4 @@ class _Sketcher(Finder):
 def load_sketch_kernels(settings: Settings) -> None:
     """Make a worker ready to sketch."""
     texts = pa.array(["text"])
-    groups = texts if settings.group_by else None
-    for_index(sketch_texts(texts, settings), texts, groups, settings)
+    indexed(batch_of_texts(texts, texts if settings.group_by else None), settings)

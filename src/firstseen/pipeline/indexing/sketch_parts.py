@@ -15,7 +15,7 @@ from firstseen.methods import method_of, sketch_texts
 from firstseen.methods.record import WINDOW_BYTES
 from firstseen.methods.settings import Settings, stored_bands
 from firstseen.methods.sketch import Sketch
-from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.pipeline.indexing.indexed import indexed
 from firstseen.runtime.budget import PROCESS_BYTES
 
 #: Long signatures would make a batch of short texts many times its size in keys.
@@ -69,13 +69,13 @@ def sketched_parts(
             yield from _parts_of_long_text(part, settings)
         else:
             sketch = stored or sketch_texts(part.texts, settings)
-            yield part, for_index(sketch, part.texts, part.groups, settings)
+            yield part, indexed(part, settings, sketch)
 
 
 def _parts_of_long_text(row: Batch, settings: Settings) -> Iterator[tuple[Batch, Sketch]]:
     """The row goes with the last of its units, so it is counted as a text that has some."""
     sketches = (
-        for_index(sketch, row.texts, row.groups, settings)
+        indexed(row, settings, sketch)
         for sketch in method_of(settings).sketch_in_parts(row.texts, settings)
     )
     held = next(sketches)

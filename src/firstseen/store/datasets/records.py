@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from firstseen.corpus import Reading
 from firstseen.corpus.sources import FileRecord
 from firstseen.methods import method_of
-from firstseen.methods.settings import Settings
+from firstseen.methods.settings import Settings, compares_parts
 from firstseen.runtime import arrayfile
 from firstseen.store.manifest import Dataset, File
 from firstseen.store.snapshot import Snapshot, seal
@@ -30,6 +30,9 @@ def reading_under(settings: Settings, reading: Reading) -> Reading:
         mode=method.mode,
         whole_messages=settings.whole_messages,
         skips_system=settings.whole_messages and method.skips_system,
+        every_field=settings.every_field,
+        with_fields=compares_parts(settings),
+        vector_column=settings.embedding_column,
         roles=settings.roles,
         group_by=settings.group_by,
     )

@@ -1,63 +1,79 @@
-"""Kernels that verify candidates. `store.kernels.screen` says what a holder is.
+"""Kernels that choose among candidates. `store.kernels.screen` says what a holder is.
 
 `datasets` is a table with a row per place. Its last row is the dataset that is being decided.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import boolean, int64, uint8, uint16, uint64
+from numba import boolean, int64, typeof
 
-from firstseen.runtime.arrays import Array, Bytes, Ints
-from firstseen.runtime.jit import count_ones, helper, kernel, reads, word_at, writes
+from firstseen.methods.sketch.kernels.machine import signed
+from firstseen.methods.sketch.templates import ANY
+from firstseen.runtime.arrays import Array, Bools, Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, reads, writes
 from firstseen.store.kernels.screen import NOBODY, SHADOWED
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
 from firstseen.store.rule.table import (
     FINGERPRINTS_AT,
     MATCH_POSITIONS_AT,
     MATCHES_AT,
-    ORDER_AT,
     REMOVED,
     REMOVED_AT,
     SERIAL,
     UNITS,
+)
+from firstseen.store.rule.verifying import (
+    NOTHING,
+    OBSTACLE_BITS,
+    WHOLE,
+    Bars,
+    agreement,
+    entry,
+    index_of,
+    tolerance_of,
+    unit_of,
+    verify,
 )
 
 #: A pair within one dataset is *deferred* as one integer, so that a plain sort orders pairs by
 #: unit. From the top: the unit's index in its chunk, a bit for SHADOWED, the holder's position.
 _INDEX_SHIFT = UNIT_BITS + 1
 LARGEST_CHUNK = 1 << (63 - _INDEX_SHIFT)
-_LOW_BIT_OF_EACH_SLOT = np.uint64(0x5555555555555555)
+TOLERANCE_BITS = 16
+
+#: Gives an uninitialised array of a length and a type.
+Allocate = Callable[[int, Any], Array]
 
 
-@helper
-def _entry(address: int, index: int) -> Any:
-    return int64(word_at(uint64(address + 8 * index)))
+class Verdicts(NamedTuple):
+    """For each of some units: its match as a holder, or NOBODY, and how well the two agree."""
+
+    matches: Ints
+    agreements: Array
+    #: Whether its dataset alone would have removed it.
+    within: Bytes
+    #: The earliest holder that is similar to it but for a part, above that obstacle; or NOBODY.
+    similar: Ints
+    #: The tolerance that it has from a row of an earlier dataset's template.
+    borrowed: Array
+
+    @classmethod
+    def undecided(cls, count: int, allocate: Allocate = np.empty) -> Verdicts:
+        types = np.int64, np.uint16, np.uint8, np.int64, np.int16
+        verdicts = cls(*(allocate(count, each) for each in types))
+        for array, value in zip(verdicts, (NOBODY, 0, 0, NOBODY, ANY), strict=True):
+            array[:] = value
+        return verdicts
+
+    def at(self, where: slice | Ints) -> Verdicts:
+        return Verdicts(*(array[where] for array in self))
 
 
-@helper
-def _unit_of(datasets: Ints, holder: int) -> Any:
-    """The unit at a holder's position, held in bounds even if the order is damaged."""
-    place, position = holder >> UNIT_BITS, holder & UNIT_MASK
-    if datasets[place, ORDER_AT] == 0:
-        return position
-    unit = uint64(_entry(datasets[place, ORDER_AT], position))
-    return int64(min(unit, uint64(datasets[place, UNITS] - 1)))
-
-
-@helper
-def _agreement(datasets: Ints, slots: int, holder: int, other: int) -> Any:
-    """In how many slots the fingerprints of two holders agree."""
-    words = (slots + 31) >> 5
-    at = datasets[holder >> UNIT_BITS, FINGERPRINTS_AT] + 8 * words * _unit_of(datasets, holder)
-    other_at = datasets[other >> UNIT_BITS, FINGERPRINTS_AT] + 8 * words * _unit_of(datasets, other)
-    agreed = slots
-    for word in range(words):
-        differing = uint64(_entry(at, word) ^ _entry(other_at, word))
-        agreed -= count_ones((differing | (differing >> 1)) & _LOW_BIT_OF_EACH_SLOT)
-    return agreed
+_VERDICTS, _BARS = typeof(Verdicts.undecided(0)), typeof(Bars(0, 0, 0, 0))
 
 
 @helper
@@ -65,26 +81,22 @@ def _is_zeroed(datasets: Ints, slots: int, holder: int) -> Any:
     """Whether a holder's fingerprint starts with 32 slots of 0, which no text gives."""
     words = (slots + 31) >> 5
     at = datasets[holder >> UNIT_BITS, FINGERPRINTS_AT]
-    return slots >= 32 and _entry(at, words * _unit_of(datasets, holder)) == 0
+    return slots >= 32 and entry(at, words * unit_of(datasets, holder)) == 0
 
 
 @helper
 def _kept_for(datasets: Ints, places: Ints, holder: int) -> Any:
     """A holder in an earlier dataset if it is kept, or else its match. NOBODY if unknown."""
-    place, unit = holder >> UNIT_BITS, _unit_of(datasets, holder)
-    removed_at, at, span = datasets[place, REMOVED_AT], 0, datasets[place, REMOVED]
-    while span > 1:  # A binary search for the last removal up to `unit`, without branches.
-        half = span >> 1
-        at += half * (_entry(removed_at, at + half) <= unit)
-        span -= half
-    if span == 0 or _entry(removed_at, at) != unit:
+    place, unit = holder >> UNIT_BITS, unit_of(datasets, holder)
+    at = index_of(datasets[place, REMOVED_AT], datasets[place, REMOVED], unit)
+    if at < 0:
         return holder
     if datasets[place, MATCHES_AT] == 0:
         return NOBODY
-    match = _entry(datasets[place, MATCHES_AT], at)
+    match = entry(datasets[place, MATCHES_AT], at)
     serial, position = match >> UNIT_BITS, match & UNIT_MASK
     if datasets[place, MATCH_POSITIONS_AT]:
-        position = _entry(datasets[place, MATCH_POSITIONS_AT], at)
+        position = entry(datasets[place, MATCH_POSITIONS_AT], at)
     # Only damage fails these tests. They keep it from becoming an address.
     if not (0 <= serial < places.size and places[serial] >= 0):
         return NOBODY
@@ -93,17 +105,52 @@ def _kept_for(datasets: Ints, places: Ints, holder: int) -> Any:
     return (places[serial] << UNIT_BITS) | position
 
 
+@helper
+def _settle(verdicts: Verdicts, index: int, holder: int, agreed: int, obstacle: int) -> None:
+    """Note what came of verifying a holder that is earlier than a unit's match so far."""
+    if obstacle == NOTHING:
+        verdicts.matches[index], verdicts.agreements[index] = holder, agreed
+    elif obstacle != WHOLE:
+        verdicts.similar[index] = min(verdicts.similar[index], holder << OBSTACLE_BITS | obstacle)
+
+
+@kernel(reads(int64, 2), reads(int64), boolean, _BARS, reads(int64, 2), int64, writes(int64))
+def find_lenders(
+    datasets: Ints,
+    places: Ints,
+    follows_matches: bool,
+    bars: Bars,
+    pairs: Ints,
+    first: int,
+    best: Ints,
+) -> None:
+    """For each unit from `first`, find the most similar earlier dataset's candidate with a slot.
+
+    `best` gets their agreement above `TOLERANCE_BITS`, and below them how far the candidate's
+    tolerance is from `ANY`. So of two that are as similar, the stricter wins.
+    """
+    own_place = datasets.shape[0] - 1
+    for pair in range(pairs.shape[0]):
+        position, holder = pairs[pair, 0], pairs[pair, 1] & ~SHADOWED
+        if holder >> UNIT_BITS == own_place:
+            continue
+        holder = _kept_for(datasets, places, holder) if follows_matches else holder
+        tolerance = ANY if holder == NOBODY else tolerance_of(datasets, holder, signed(ANY))
+        if tolerance != ANY:
+            agreed = agreement(datasets, bars.slots, own_place << UNIT_BITS | position, holder)
+            if agreed >= bars.to_lend:
+                offer = agreed << TOLERANCE_BITS | ANY - tolerance
+                best[position - first] = max(best[position - first], offer)
+
+
 @kernel(
     reads(int64, 2),
     reads(int64),
     boolean,
-    int64,
-    int64,
+    _BARS,
     reads(int64, 2),
     int64,
-    writes(int64),
-    writes(uint16),
-    writes(uint8),
+    _VERDICTS,
     writes(int64),
     writes(int64),
 )
@@ -111,13 +158,10 @@ def weigh(
     datasets: Ints,
     places: Ints,
     follows_matches: bool,
-    slots: int,
-    slots_to_agree: int,
+    bars: Bars,
     pairs: Ints,
     first: int,
-    matches: Ints,
-    agreements: Array,
-    within: Bytes,
+    verdicts: Verdicts,
     last_weighed: Ints,
     deferred: Ints,
 ) -> int:
@@ -127,10 +171,11 @@ def weigh(
     dataset has to wait until its holder is decided: it goes to `deferred`, whose count is given.
     A negative result is -1 - the place of a dataset whose fingerprints have been zeroed.
     """
+    matches, within, borrowed = verdicts.matches, verdicts.within, verdicts.borrowed
     own_place, count = datasets.shape[0] - 1, 0
     for pair in range(pairs.shape[0]):
         position, candidate = pairs[pair, 0], pairs[pair, 1]
-        index = position - first
+        index, unit = position - first, own_place << UNIT_BITS | position
         # Most bands of a duplicate name the same holder.
         if candidate == last_weighed[index]:
             continue
@@ -143,60 +188,52 @@ def weigh(
             continue
         if follows_matches:
             holder = _kept_for(datasets, places, holder)
-        is_earlier = (holder < matches[index]) & (not is_shadowed)
-        if is_earlier | (is_own & (within[index] == 0)):
-            agreed = _agreement(datasets, slots, own_place << UNIT_BITS | position, holder)
-            if agreed >= slots_to_agree:
-                within[index] |= is_own
-                if is_earlier:
-                    matches[index], agreements[index] = holder, agreed
-            elif _is_zeroed(datasets, slots, holder):
+        if is_own and not within[index]:
+            within[index] = verify(datasets, bars, unit, holder, signed(ANY))[1] == NOTHING
+        if holder < matches[index] and not is_shadowed:
+            agreed, obstacle = verify(datasets, bars, unit, holder, signed(borrowed[index]))
+            if obstacle != NOTHING and _is_zeroed(datasets, bars.slots, holder):
                 return int(-1 - (holder >> UNIT_BITS))
+            _settle(verdicts, index, holder, agreed, obstacle)
     return count
 
 
-@kernel(
-    reads(int64, 2),
-    int64,
-    int64,
-    reads(int64),
-    int64,
-    writes(int64),
-    writes(uint16),
-    writes(uint8),
-    writes(int64),
-)
+@kernel(reads(int64, 2), _BARS, reads(int64), int64, _VERDICTS, writes(int64))
 def weigh_in_order(
-    datasets: Ints,
-    slots: int,
-    slots_to_agree: int,
-    deferred: Ints,
-    first: int,
-    matches: Ints,
-    agreements: Array,
-    within: Bytes,
-    matches_alone: Ints,
+    datasets: Ints, bars: Bars, deferred: Ints, first: int, verdicts: Verdicts, matches_alone: Ints
 ) -> None:
     """Verify the sorted deferred pairs of the chunk at `first`. Every earlier unit is decided.
 
     The arrays for units cover the whole dataset. `matches_alone` has the matches that it would
     have with no other dataset, for the units that are `within`.
     """
-    own = (datasets.shape[0] - 1) << UNIT_BITS
+    matches, within, borrowed = verdicts.matches, verdicts.within, verdicts.borrowed
+    own, last_pair = (datasets.shape[0] - 1) << UNIT_BITS, -1
     for pair in deferred:
+        if pair == last_pair:
+            continue
+        last_pair = pair
         position, held_at = first + (pair >> _INDEX_SHIFT), pair & UNIT_MASK
         kept = matches_alone[held_at] if within[held_at] else own | held_at
-        if not within[position] or kept < matches_alone[position]:
-            agreed = _agreement(datasets, slots, own | position, kept)
-            if agreed >= slots_to_agree:
-                within[position], matches_alone[position] = 1, kept
+        is_earlier = not within[position] or kept < matches_alone[position]
+        if is_earlier and verify(datasets, bars, own | position, kept, signed(ANY))[1] == NOTHING:
+            within[position], matches_alone[position] = 1, kept
 
         is_shadowed = (pair >> UNIT_BITS) & 1
         kept = own | held_at if matches[held_at] == NOBODY else matches[held_at]
         if not is_shadowed and kept < matches[position]:
-            agreed = _agreement(datasets, slots, own | position, kept)
-            if agreed >= slots_to_agree:
-                matches[position], agreements[position] = kept, agreed
+            tolerance = signed(borrowed[position])
+            agreed, obstacle = verify(datasets, bars, own | position, kept, tolerance)
+            _settle(verdicts, position, kept, agreed, obstacle)
+
+
+@kernel(reads(int64, 2), _BARS, reads(int64, 2), writes(boolean))
+def verify_pairs(datasets: Ints, bars: Bars, pairs: Ints, passes: Bools) -> None:
+    """Verify pairs of a later and an earlier position in the last dataset, as if it were alone."""
+    own = (datasets.shape[0] - 1) << UNIT_BITS
+    for pair in range(pairs.shape[0]):
+        later, earlier = own | pairs[pair, 0], own | pairs[pair, 1]
+        passes[pair] = verify(datasets, bars, later, earlier, signed(ANY))[1] == NOTHING
 
 
 @kernel(reads(int64, 2), reads(int64), writes(int64))
@@ -204,4 +241,4 @@ def name_holders(datasets: Ints, holders: Ints, names: Ints) -> None:
     """Give holders the names that outlast a change of order: a serial and a unit."""
     for at, holder in enumerate(holders):
         serial = datasets[holder >> UNIT_BITS, SERIAL]
-        names[at] = (serial << UNIT_BITS) | _unit_of(datasets, holder)
+        names[at] = (serial << UNIT_BITS) | unit_of(datasets, holder)

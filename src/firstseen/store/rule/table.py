@@ -9,7 +9,10 @@ import numpy as np
 
 from firstseen.errors import damaged
 from firstseen.methods.settings import fingerprint_words, follows_matches
-from firstseen.runtime.arrays import Ints, Words
+from firstseen.methods.sketch import Sketch
+from firstseen.methods.sketch.templates import OwnTexts
+from firstseen.runtime.arrayfile import Mapped
+from firstseen.runtime.arrays import Array, Ints
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
@@ -21,6 +24,16 @@ class Row(NamedTuple):
     units: int
     fingerprints_at: int = 0
     order_at: int = 0
+    text_bytes_at: int = 0
+    #: Its documents' parts. A dataset that was stored without parts has no digests.
+    digests_at: int = 0
+    part_starts_at: int = 0
+    part_words: int = 0
+    part_words_at: int = 0
+    #: How many of its units are mostly template, those units, and their own texts.
+    owners: int = 0
+    owners_at: int = 0
+    own_texts_at: int = 0
     #: The rest is its removals file, which only the rule `kept` reads.
     removed: int = 0
     removed_at: int = 0
@@ -30,9 +43,10 @@ class Row(NamedTuple):
 
 
 #: The columns of a table.
-(SERIAL, UNITS, FINGERPRINTS_AT, ORDER_AT, REMOVED, REMOVED_AT, MATCHES_AT, MATCH_POSITIONS_AT) = (
-    range(len(Row._fields))
-)
+SERIAL, UNITS, FINGERPRINTS_AT, ORDER_AT, TEXT_BYTES_AT = range(5)
+DIGESTS_AT, PART_STARTS_AT, PART_WORDS, PART_WORDS_AT = range(5, 9)
+OWNERS, OWNERS_AT, OWN_TEXTS_AT = range(9, 12)
+REMOVED, REMOVED_AT, MATCHES_AT, MATCH_POSITIONS_AT = range(12, len(Row._fields))
 
 
 def row_of(snapshot: Snapshot, dataset: Dataset) -> Row:
@@ -43,13 +57,26 @@ def row_of(snapshot: Snapshot, dataset: Dataset) -> Row:
     fingerprints = units["fingerprints"]
     if fingerprints.shape != (dataset.units, fingerprint_words(snapshot.settings)):
         raise damaged(units.path, "it has the wrong number of fingerprints")
-    order_at = units["order"].ctypes.data if "order" in units else 0
-    return Row(dataset.serial, dataset.units, fingerprints.ctypes.data, order_at)
+    return _row(dataset.serial, units)
 
 
-def row_in_memory(fingerprints: Words) -> Row:
-    """Units that are in no index. The address is valid while the array lives."""
-    return Row(0, len(fingerprints), fingerprints.ctypes.data)
+def row_in_memory(sketch: Sketch, units: slice = slice(None), own: OwnTexts | None = None) -> Row:
+    """Consecutive units that are in no index. The addresses are valid while the arrays live."""
+    arrays: dict[str, Array] = {"fingerprints": sketch.fingerprints[units]}
+    if parts := sketch.parts:
+        arrays |= {"digests": parts.digests[units], "text_bytes": parts.text_bytes[units]}
+        arrays |= {"part_starts": parts.starts[units], "part_words": parts.words}
+    if own:
+        arrays |= {"owners": own.rows, "own_texts": own.words}
+    return _row(0, arrays)
+
+
+def _row(serial: int, arrays: Mapped | dict[str, Array]) -> Row:
+    names = "fingerprints", "order", "text_bytes", "digests", "part_starts", "own_texts"
+    counted = [name for name in ("part_words", "owners") if name in arrays]
+    row = {f"{name}_at": arrays[name].ctypes.data for name in (*names, *counted) if name in arrays}
+    lengths = {name: len(arrays[name]) for name in counted}
+    return Row(serial, len(arrays["fingerprints"]), **row, **lengths)
 
 
 def table_of(snapshot: Snapshot, datasets: Sequence[Dataset]) -> Ints:

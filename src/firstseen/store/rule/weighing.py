@@ -2,49 +2,46 @@
 
 Under the rule `seen`, a unit's match is its earliest candidate that passes verification. Under
 `kept`, each candidate first gives way to the kept unit that it stands for: itself, or its match.
+
+A document that is mostly template has a tolerance, which says how similar the whole must be where
+own texts cannot be compared. A dataset may have too few rows of a template to learn it. So each of
+its other documents borrows the tolerance of its most similar such candidate in an earlier dataset.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from firstseen.errors import damaged
-from firstseen.methods.settings import Settings, fingerprint_slots, follows_matches, slots_to_agree
+from firstseen.methods.settings import (
+    Settings,
+    compares_parts,
+    fingerprint_slots,
+    follows_matches,
+    slots_to_agree,
+)
+from firstseen.methods.sketch import Sketch
 from firstseen.methods.sketch.fingerprints import estimated_similarity
-from firstseen.runtime.arrays import Array, Bools, Bytes, Ints, Words
-from firstseen.runtime.tasks import advance
+from firstseen.methods.sketch.parts import PART_SLOTS
+from firstseen.methods.sketch.templates import ANY
+from firstseen.runtime.arrays import Array, Bools, Ints, Words
+from firstseen.runtime.tasks import advance, windows
+from firstseen.store.datasets.decisions import rounded
+from firstseen.store.holders import Holders
 from firstseen.store.kernels.screen import NOBODY
 from firstseen.store.manifest import UNIT_MASK, Manifest
 from firstseen.store.rule import kernels
-from firstseen.store.rule.table import ORDER_AT, SERIAL, Row, row_in_memory, table_of
+from firstseen.store.rule.kernels import Allocate as Allocate
+from firstseen.store.rule.kernels import Verdicts as Verdicts
+from firstseen.store.rule.table import ORDER_AT, OWNERS, SERIAL, Row, row_in_memory, table_of
+from firstseen.store.rule.verifying import OBSTACLE_BITS, Bars
 from firstseen.store.snapshot import Snapshot
 
-#: Gives an uninitialised array of a length and a type.
-Allocate = Callable[[int, Any], Array]
-
-
-class Verdicts(NamedTuple):
-    """For each of some units: its match as a holder, or NOBODY, and how well the two agree."""
-
-    matches: Ints
-    agreements: Array
-    #: Whether its dataset alone would have removed it.
-    within: Bytes
-
-    @classmethod
-    def undecided(cls, count: int, allocate: Allocate = np.empty) -> Verdicts:
-        verdicts = cls(
-            allocate(count, np.int64), allocate(count, np.uint16), allocate(count, np.uint8)
-        )
-        verdicts.matches[:], verdicts.agreements[:], verdicts.within[:] = NOBODY, 0, 0
-        return verdicts
-
-    def at(self, where: slice | Ints) -> Verdicts:
-        return Verdicts(self.matches[where], self.agreements[where], self.within[where])
+#: A row of a template lends its tolerance to documents down to this far below the threshold.
+_LENDING_MARGIN = 0.1
 
 
 class Weighing:
@@ -57,8 +54,9 @@ class Weighing:
         )
         self._snapshot = snapshot
         self.follows_matches = follows_matches(settings)
-        self._slots = fingerprint_slots(settings)
-        self._slots_to_agree = slots_to_agree(settings)
+        slots, to_match = fingerprint_slots(settings), slots_to_agree(settings)
+        to_lend = to_match - int(0.75 * slots * _LENDING_MARGIN)
+        self._bars = Bars(slots, to_match, to_lend, slots_to_agree(settings, PART_SLOTS))
         self._datasets = np.vstack([earlier, own])
         self._places = np.full(self._datasets[:, SERIAL].max() + 1, -1)
         self._places[earlier[:, SERIAL]] = np.arange(len(earlier))
@@ -74,21 +72,15 @@ class Weighing:
         assert len(chunk) <= kernels.LARGEST_CHUNK
         verdicts, last_weighed = Verdicts.undecided(len(chunk)), np.full(len(chunk), NOBODY)
         deferred = allocate(sum(map(len, pair_lists)) if self.follows_matches else 0, np.int64)
-        count = 0
+        rule, count = (self._datasets, self._places, self.follows_matches, self._bars), 0
+        if self._datasets[:-1, OWNERS].any():
+            best = np.zeros(len(chunk), np.int64)
+            for pairs in pair_lists:
+                kernels.find_lenders(*rule, pairs, chunk.start, best)
+            verdicts.borrowed[:] = ANY - best % (1 << kernels.TOLERANCE_BITS)
         for pairs in pair_lists:
             more = kernels.weigh(
-                self._datasets,
-                self._places,
-                self.follows_matches,
-                self._slots,
-                self._slots_to_agree,
-                pairs,
-                chunk.start,
-                verdicts.matches,
-                verdicts.agreements,
-                verdicts.within,
-                last_weighed,
-                deferred[count:],
+                *rule, pairs, chunk.start, verdicts, last_weighed, deferred[count:]
             )
             if more < 0:
                 file = self._snapshot.manifest.datasets[-1 - more].units_file
@@ -106,46 +98,54 @@ class Weighing:
         allocate: Allocate = np.empty,
     ) -> None:
         """Finish the whole dataset's verdicts, from the waiting pairs of each chunk in turn."""
-        matches, agreements, within = verdicts
-        alone = allocate(matches.size, np.int64)
-        slots, to_agree = self._slots, self._slots_to_agree
+        alone = allocate(verdicts.matches.size, np.int64)
         for chunk, pairs in waiting:
-            kernels.weigh_in_order(
-                self._datasets,
-                slots,
-                to_agree,
-                pairs,
-                chunk.start,
-                matches,
-                agreements,
-                within,
-                alone,
-            )
+            kernels.weigh_in_order(self._datasets, self._bars, pairs, chunk.start, verdicts, alone)
             advance()
+
+    def passes(self, pairs: Ints) -> Bools:
+        """Verify pairs of a later and an earlier position, both among the own units."""
+        passes = np.empty(len(pairs), np.bool_)
+        kernels.verify_pairs(self._datasets, self._bars, np.ascontiguousarray(pairs), passes)
+        return passes
 
     def lengths(self, verdicts: Verdicts) -> dict[str, int]:
         """The length of each array that `removals` would give."""
         removed = int(np.count_nonzero(verdicts.matches != NOBODY))
-        return dict.fromkeys(self.removals(Verdicts.undecided(0)), removed)
+        spared, names = len(_spared(verdicts)), self.removals(Verdicts.undecided(0))
+        return {name: spared if name.startswith("spared") else removed for name in names}
 
     def removals(self, verdicts: Verdicts, first_unit: int = 0) -> dict[str, Array]:
         """The arrays of a removals file, from the verdicts of consecutive units."""
         removed = np.flatnonzero(verdicts.matches != NOBODY)
-        holders, agreements, within = verdicts.at(removed)
-        names = np.empty_like(holders)
-        kernels.name_holders(self._datasets, holders, names)
+        holders, agreements = verdicts.matches[removed], verdicts.agreements[removed]
         # Bare keys have no slots, and so get a similarity of 0.
-        similarities = estimated_similarity(agreements.astype(np.int64), max(self._slots, 1))
+        similarities = estimated_similarity(agreements.astype(np.int64), max(self._bars.slots, 1))
         arrays: dict[str, Array] = {
             "unit": first_unit + removed,
-            "match": names,
+            "match": self._names(holders),
             "similarity": similarities.astype(np.float32),
-            "within": within.view(np.bool_),
+            "within": verdicts.within[removed].view(np.bool_),
         }
+        if compares_parts(self._snapshot.settings):
+            spared = _spared(verdicts)
+            similar, obstacles = np.divmod(verdicts.similar[spared], 1 << OBSTACLE_BITS)
+            arrays |= {"spared": first_unit + spared, "spared_from": self._names(similar)}
+            arrays["spared_by"] = obstacles.astype(np.uint8)
         # Later datasets will compare these matches with others, to find the earliest.
         if self.follows_matches and self._datasets[:, ORDER_AT].any():
             arrays["match_position"] = holders & UNIT_MASK
         return arrays
+
+    def _names(self, holders: Ints) -> Ints:
+        names = np.empty_like(holders)
+        kernels.name_holders(self._datasets, holders, names)
+        return names
+
+
+def _spared(verdicts: Verdicts) -> Ints:
+    """The units that stay only because a part differs."""
+    return np.flatnonzero((verdicts.similar != NOBODY) & (verdicts.matches == NOBODY))
 
 
 def candidates_in_memory(keys: Words, keyed: Bools) -> Ints:
@@ -158,10 +158,25 @@ def candidates_in_memory(keys: Words, keyed: Bools) -> Ints:
     return np.concatenate(pairs)
 
 
-def removals_in_memory(settings: Settings, fingerprints: Words, pairs: Ints) -> dict[str, Array]:
-    """The removals among units that are the only dataset, given `candidates_in_memory`."""
-    no_index, units = Snapshot(Path(), Manifest(settings=settings)), range(len(fingerprints))
-    weighing = Weighing(no_index, 0, row_in_memory(fingerprints))
-    verdicts, waiting = weighing.weigh([pairs], units)
-    weighing.weigh_in_order(verdicts, [(units, waiting)])
-    return weighing.removals(verdicts)
+def alone(settings: Settings, own: Row) -> Weighing:
+    """The rule for units that are the only dataset."""
+    return Weighing(Snapshot(Path(), Manifest(settings=settings)), 0, own)
+
+
+def matches_in(snapshot: Snapshot, sketch: Sketch) -> tuple[Ints, Ints, Array]:
+    """The units of a sketch that have a match in an index, with its name and similarity."""
+    found = lookup_removals(snapshot, sketch)
+    return found["unit"], found["match"], rounded(found["similarity"])
+
+
+def lookup_removals(snapshot: Snapshot, sketch: Sketch) -> dict[str, Array]:
+    """The arrays of a removals file, if each unit of a sketch alone were the next dataset."""
+    holders, found = Holders(snapshot, None, int(sketch.keyed.sum())), []
+    # One text may have more lines than can be weighed at once.
+    for window in windows(max(len(sketch.keyed), 1)):
+        own, keyed = row_in_memory(sketch, window), np.flatnonzero(sketch.keyed[window])
+        pairs = holders.candidates(sketch.keys[window][keyed])
+        pairs[:, 0] = keyed[pairs[:, 0]]
+        weighing = Weighing(snapshot, len(snapshot.manifest.datasets), own)
+        found.append(weighing.removals(weighing.weigh([pairs], range(own.units))[0], window.start))
+    return {name: np.concatenate([arrays[name] for arrays in found]) for name in found[0]}

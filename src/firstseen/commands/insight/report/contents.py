@@ -14,6 +14,7 @@ from firstseen.commands.insight.results import ClustersReport, Line
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View
 from firstseen.methods.kinds import Units
+from firstseen.methods.sketch.templates import ANY, FAMILY, TOLERANCE
 from firstseen.runtime.arrays import Ints
 from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import rounded
@@ -36,6 +37,15 @@ class Pair(NamedTuple):
     unreadable: list[str]
 
 
+class Template(NamedTuple):
+    """A template of a dataset, with one of the documents that are mostly it."""
+
+    example: Place
+    documents: int
+    #: The example beside another such document, if both can be read.
+    diff: Excerpt | None
+
+
 class Contents(NamedTuple):
     """All that the report needs to know of the datasets."""
 
@@ -50,6 +60,7 @@ class Contents(NamedTuple):
     sampled: list[Pair]
     #: For passages, in place of the pairs: some cuts, each with its document.
     cuts: list[tuple[Place, Line]]
+    templates: list[Template]
 
 
 class _Removal(NamedTuple):
@@ -75,7 +86,32 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
         weakest=sorted(shown[: len(weakest)], key=_strength),
         sampled=sorted(shown[len(weakest) :], key=_strength),
         cuts=cuts,
+        templates=_templates(view, datasets, top),
     )
+
+
+def _templates(view: View, datasets: list[Dataset], count: int) -> list[Template]:
+    """The templates that most documents fill with text of their own."""
+    found = []
+    for dataset in datasets:
+        units = view.snapshot.map(dataset.units_file) if dataset.units_file else None
+        if units and "owners" in units:
+            own = units["own_texts"]
+            with_slots = np.flatnonzero(own[:, TOLERANCE] != ANY)
+            families = own[with_slots, FAMILY]
+            values, sizes = np.unique(families, return_counts=True)
+            for at in np.argsort(-sizes, kind="stable")[:count]:
+                ends = units["owners"][with_slots[families == values[at]][[0, -1]]]
+                found.append((int(sizes[at]), *(dataset.serial << UNIT_BITS | ends).tolist()))
+    found = sorted((each for each in found if each[0] > 1), key=lambda each: -each[0])[:count]
+    places = view.places(np.array([name for _, *names in found for name in names], np.int64))
+    texts, templates = read_texts(view.snapshot, places), []
+    for (size, *_), first, last in zip(found, places[::2], places[1::2], strict=True):
+        text, other, diff = texts.get(first), texts.get(last), None
+        if isinstance(text, str) and isinstance(other, str):
+            diff = excerpt(word_diff(other, text), _DIFF_CHARS)
+        templates.append(Template(first, size, diff))
+    return templates
 
 
 def _strength(pair: Pair) -> tuple[float, float]:

@@ -111,7 +111,7 @@ def text_start() -> Cursor:
 
 
 @stage
-def _find_edges(folded: Bytes, size: int, edges: NDArray[np.uint32]) -> int:
+def find_edges(folded: Bytes, size: int, edges: NDArray[np.uint32]) -> int:
     """List where each word starts and ends. Spaces are added after the text, so all words end."""
     for offset in range(0, BLOCK_BYTES, 8):
         store_word(folded, size + offset, _SPACES)
@@ -150,7 +150,7 @@ def _absorb_all_but_last(word_hash: Word, folded: Bytes, start: int, end: int) -
 
 
 @stage
-def _hash_words(folded: Bytes, edges: NDArray[np.uint32], word_hash: Word, tokens: Words) -> None:
+def hash_words(folded: Bytes, edges: NDArray[np.uint32], word_hash: Word, tokens: Words) -> None:
     """Fill `tokens` with the hashes of words. The first goes on from `word_hash`."""
     for word in range(tokens.size):
         start, end = signed(edges[unsigned(2 * word)]), signed(edges[unsigned(2 * word + 1)])
@@ -166,8 +166,8 @@ def _word_tokens(
     """Append a token per word. Returns their new count, and the bytes and hash to carry."""
     folded, edges = space.cleaning.folded, space.edges
     is_unfinished = not is_last and size > 0 and folded[size - 1] != SPACE
-    words = _find_edges(folded, size, edges) - is_unfinished
-    _hash_words(folded, edges, word_hash, space.tokens[count : count + words])
+    words = find_edges(folded, size, edges) - is_unfinished
+    hash_words(folded, edges, word_hash, space.tokens[count : count + words])
     if words:
         word_hash = unsigned(0)
     start = signed(edges[2 * words]) if is_unfinished else size
@@ -195,7 +195,7 @@ def _char_tokens(folded: Bytes, size: int, tokens: Words, count: int) -> int:
 
 
 @stage
-def _roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
+def roll(tokens: Words, count: int, size: int, hashes: Words) -> int:
     """Hash each run of `size` tokens. Returns the number of runs."""
     runs = count - size + 1
     # A hash depends on the one before it, so the two halves of the runs are hashed at once to keep
@@ -240,7 +240,7 @@ def shingle_chunk(
     seen_tokens = cursor.seen_tokens + count - cursor.carried_tokens
     if is_last and 0 < seen_tokens < shingle_size:
         shingle_size = seen_tokens  # a text shorter than one shingle is one shingle
-    shingles = _roll(tokens, count, shingle_size, space.hashes) if count >= shingle_size else 0
+    shingles = roll(tokens, count, shingle_size, space.hashes) if count >= shingle_size else 0
     for index in range(count - shingles):
         tokens[index] = tokens[shingles + index]
     return Cursor(position, carried_bytes, word_hash, count - shingles, seen_tokens), shingles

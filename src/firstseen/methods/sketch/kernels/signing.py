@@ -36,7 +36,7 @@ from firstseen.runtime.arrays import Bools, Words
 from firstseen.runtime.jit import helper, kernel, stage, writes
 
 _ONE_ROUND = unsigned(1 << 40)
-_NO_OFFER = unsigned(2**64 - 1)
+NO_OFFER = unsigned(2**64 - 1)
 # Distinct shingles fill n slots in about n ln n offers. Far more than that points to repeats.
 _SUSPECT_OFFERS_PER_SLOT = 12
 _ROWS = writes(uint64, 2)
@@ -84,7 +84,7 @@ def _play(size: int, first_round: int, salt: Word, space: ShinglingSpace, signat
 
 
 @stage
-def _add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Words) -> None:
+def add_shingles(count: int, salt: Word, space: ShinglingSpace, signature: Words) -> None:
     """Play rounds with `space.hashes[:count]` until no later one could win a slot."""
     slots = signature.size
     played, settled, may_repeat = signed(0), 0, True
@@ -129,12 +129,12 @@ def sign_texts(
             truncated += end < ends[document]
         text, signature = data[start:end], signatures[min(document, len(signatures) - 1)]
         for slot in range(signature.size):
-            signature[unsigned(slot)] = _NO_OFFER
+            signature[unsigned(slot)] = NO_OFFER
         cursor = text_start()
         while cursor.position < text.size:
             cursor, count = shingle_chunk(text, cursor, shingling, rules, space)
             if count:
-                _add_shingles(count, salt, space, signature)
+                add_shingles(count, salt, space, signature)
         keyed[document] = cursor.seen_tokens > 0
         if keyed[document] and keys.size:
             hash_bands(signature, signed(1), keys[document])

@@ -1,0 +1,211 @@
+"""Holding cleaned texts against a template.
+
+A table has a power of two of entries, at least half of them 0, which marks a free one.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import boolean, float64, int64, typeof, types, uint64
+from numpy.typing import NDArray
+
+from firstseen.methods.sketch.kernels.banding import hash_bands, pack_fingerprint
+from firstseen.methods.sketch.kernels.machine import (
+    BLOCK_BYTES,
+    GOLDEN,
+    LANES,
+    SLICES,
+    Word,
+    mix,
+    signed,
+    unsigned,
+)
+from firstseen.methods.sketch.kernels.shingling import (
+    SHINGLING_SPACE,
+    ShinglingSpace,
+    drop_repeats,
+    find_edges,
+    hash_words,
+    roll,
+)
+from firstseen.methods.sketch.kernels.signing import NO_OFFER, add_shingles
+from firstseen.methods.sketch.texts import Slices
+from firstseen.runtime.arrays import Array, Bools, Bytes, Words
+from firstseen.runtime.jit import helper, kernel, reads, stage, writes
+
+#: A run of uncovered words is a slot if it has this many words of letters...
+_LONG_SLOT = 8
+#: ...or this many, and most of the text's uncovered ones.
+_SHORT_SLOT = 2
+_SHINGLES_AT_ONCE = 4096
+_ZERO, _NINE, _SMALL_A, _SMALL_Z = b"09az"
+
+
+class WordSpace(NamedTuple):
+    """Buffers for one whole text."""
+
+    text: Bytes
+    edges: NDArray[np.uint32]  # where words start and end, in turn
+    tokens: Words
+    hashes: Words
+    table: NDArray[np.uint32]  # for `drop_repeats`
+
+
+def word_space(texts: Slices) -> WordSpace:
+    """Buffers for the longest of some cleaned texts."""
+    size = int((texts.ends - texts.starts).max(initial=0)) + 2 * BLOCK_BYTES
+    words = size // 2 + LANES
+    tokens, hashes = np.empty((2, words), np.uint64)
+    table = np.empty(2 << words.bit_length(), np.uint32)
+    return WordSpace(np.empty(size, np.uint8), np.empty(size, np.uint32), tokens, hashes, table)
+
+
+_WORD_SPACE = typeof(word_space(Slices(*np.empty((3, 0), np.int64))))  # type: ignore[arg-type]
+
+
+@helper
+def _place_of(table: Words, value: Word) -> int:
+    """Where a value is in a table, or else the free entry where it belongs."""
+    last = table.size - 1
+    place = signed(value * GOLDEN >> unsigned(32)) & last
+    while table[unsigned(place)] and table[unsigned(place)] != value:
+        place = (place + 1) & last
+    return place
+
+
+@helper
+def _has(table: Words, value: Word) -> bool:
+    return bool(table[unsigned(_place_of(table, value))])
+
+
+@kernel(reads(uint64), writes(uint64))
+def fill_table(values: Words, table: Words) -> None:
+    """Put values in an empty table."""
+    for value in values:
+        table[_place_of(table, value)] = value
+
+
+@kernel(reads(uint64, 2), int64, reads(uint64), writes(boolean))
+def mark_holders(keys: Words, bands: int, table: Words, holds: Bools) -> None:
+    """Say of each row of keys whether the table has one of its first `bands`."""
+    for row in range(len(keys)):
+        found = False
+        for band in range(bands):
+            found |= _has(table, keys[row, band])
+        holds[row] = found
+
+
+@stage
+def _shingle(text: Bytes, size: int, space: WordSpace) -> tuple[int, int]:
+    """Fill the buffers from a cleaned text. Returns the number of its words and its shingles."""
+    copy = space.text
+    for index in range(unsigned(text.size)):
+        copy[index] = text[index]
+    words = find_edges(copy, text.size, space.edges)
+    hash_words(copy, space.edges, unsigned(0), space.tokens[:words])
+    return words, roll(space.tokens, words, min(size, words), space.hashes) if words else 0
+
+
+@kernel(SLICES, int64, _WORD_SPACE, writes(uint64))
+def list_distinct(texts: Slices, size: int, space: WordSpace, found: Words) -> int:
+    """Write the distinct shingles of each text, end to end, and return their number."""
+    data, starts, ends = texts
+    total = 0
+    for row in range(starts.size):
+        _, shingles = _shingle(data[starts[row] : ends[row]], size, space)
+        for index in range(drop_repeats(space.hashes, shingles, space.table)):
+            found[total] = space.hashes[index]
+            total += 1
+    return total
+
+
+@helper
+def _is_of_letters(word: int, space: WordSpace, date_words: Words) -> bool:
+    """Whether a word starts with a letter, has no digit, and is no part of a date."""
+    start, end = space.edges[2 * word], space.edges[2 * word + 1]
+    for at in range(start, end):
+        if _ZERO <= space.text[at] <= _NINE:
+            return False
+    first = space.text[start]
+    is_letter = first >= 0x80 or _SMALL_A <= first | 0x20 <= _SMALL_Z
+    return is_letter and not _has(date_words, space.tokens[word])
+
+
+@stage
+def _split(
+    words: int, shingles: int, tables: tuple[Words, Words], space: WordSpace
+) -> tuple[int, int, bool, Word]:
+    """Move a text's own shingles to the front of `hashes`.
+
+    Returns their number, how many words the template covers, whether the others leave a slot, and
+    the least template shingle.
+    """
+    template, date_words = tables
+    own = uncovered = covered_until = letters = letters_in_run = most_in_run = 0
+    family = NO_OFFER
+    for word in range(words):
+        if word < shingles:
+            shingle = space.hashes[unsigned(word)]
+            if _has(template, shingle):
+                covered_until, family = word + words - shingles + 1, min(family, shingle)
+            else:
+                space.hashes[unsigned(own)] = shingle
+                own += 1
+        if word < covered_until:
+            letters_in_run = 0
+            continue
+        uncovered += 1
+        if most_in_run < _LONG_SLOT and _is_of_letters(word, space, date_words):
+            letters, letters_in_run = letters + 1, letters_in_run + 1
+            most_in_run = max(most_in_run, letters_in_run)
+    is_main_run = most_in_run >= _SHORT_SLOT and 2 * most_in_run > letters
+    return own, words - uncovered, most_in_run >= _LONG_SLOT or is_main_run, family
+
+
+@kernel(
+    SLICES,
+    int64,
+    types.UniTuple(reads(uint64), 2),
+    uint64,
+    types.Tuple((_WORD_SPACE, SHINGLING_SPACE, writes(uint64))),
+    writes(float64),
+    writes(uint64),
+    writes(uint64, 2),
+    writes(uint64, 2),
+)
+def sign_own(
+    texts: Slices,
+    size: int,
+    tables: tuple[Words, Words],
+    seed: Word,
+    buffers: tuple[WordSpace, ShinglingSpace, Words],
+    shares: Array,
+    families: Words,
+    keys: Words,
+    fingerprints: Words,
+) -> None:
+    """Sign the own text of each text that has a slot. `tables` has the template and date words.
+
+    `shares` gets the share of its shingles that are its own. That is 0 if it has no slot, and NaN
+    if the template covers less than half of its words.
+    """
+    (data, starts, ends), (space, signing, signature) = texts, buffers
+    salt = mix(seed + GOLDEN)
+    for row in range(starts.size):
+        words, shingles = _shingle(data[starts[row] : ends[row]], size, space)
+        own, covered, has_slot, families[row] = _split(words, shingles, tables, space)
+        if not covered or 2 * covered < words:
+            shares[row] = np.nan
+        elif not has_slot:
+            shares[row] = 0
+        else:
+            shares[row], signature[:] = own / shingles, NO_OFFER
+            for first in range(0, own, _SHINGLES_AT_ONCE):
+                count = min(own - first, _SHINGLES_AT_ONCE)
+                for index in range(count):
+                    signing.hashes[index] = space.hashes[first + index]
+                add_shingles(count, salt, signing, signature)
+            hash_bands(signature, signed(1), keys[row])
+            pack_fingerprint(signature, fingerprints[row])

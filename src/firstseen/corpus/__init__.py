@@ -1,7 +1,16 @@
-"""Files to Arrow batches and back: discovery, Parquet, JSONL and file systems. No dedup."""
+"""Files to Arrow batches and back: discovery, formats and file systems. No dedup."""
 
 from firstseen.corpus.discovery import discover
-from firstseen.corpus.files import load_kernels, plan, read, read_jobs, rewrite, rows_at
+from firstseen.corpus.files import (
+    load_kernels,
+    must_rewrite,
+    plan,
+    read,
+    read_jobs,
+    records,
+    rewrite,
+    rows_at,
+)
 from firstseen.corpus.locations import absolute, file_system, is_local, join, locate, place_of
 from firstseen.corpus.model import Batch, Edit, Piece
 from firstseen.corpus.reading import Reading
@@ -28,10 +37,12 @@ __all__ = [
     "join",
     "load_kernels",
     "locate",
+    "must_rewrite",
     "place_of",
     "plan",
     "read",
     "read_jobs",
+    "records",
     "rewrite",
     "rows_at",
 ]

@@ -6,27 +6,29 @@ import codecs
 import functools
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from firstseen.corpus.formats import TABLE, codec_of, format_of, name_in
-from firstseen.corpus.model import Piece
+from firstseen.corpus.model import MAX_RECORD_BYTES
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 
 #: The files in which `save_to_disk` describes a dataset, each with a key that it always has.
 STATE, INFO, SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 _DESCRIPTION_KEYS = {STATE: "_data_files", INFO: "features", SPLITS: "splits"}
-_MAX_DESCRIPTION_BYTES = 64 << 20
 
-#: An array on the first line is a mere bad record of JSON Lines if an object follows it.
-ARRAY_START = re.compile(rb'\s*\[(?!.*\]\s*\n\s*\{)\s*[{"\]]')
-INDENTED_START = re.compile(rb'\s*\{\s*\n\s*"')
+ARRAY_START = rb"""(?x)
+    \s*\[
+    (?!.*\]\s*\n\s*\{)  # If an object follows on the next line, it is a bad record of JSON Lines.
+    \s*(["\]]|((null|true|false|NaN|[-\d\[])[^{\]]*)?\{)  # Other values may precede an object.
+"""
+INDENTED_START = rb'\s*\{\s*\n\s*"'
+_SECOND_RECORD = re.compile(rb"\}\s*\n\s*\{")
 _HEAD_BYTES = 4096
-
-
-class ArrayPiece(Piece, frozen=True):
-    """The piece of a `.json` file that has turned out to hold an array."""
+#: An object with one of these keys is a message of a chat, and no record of a dataset.
+_SPEAKER_KEYS = {"role", "from"}
 
 
 def handler_name(source: Source, given: str | None) -> str:
@@ -35,31 +37,11 @@ def handler_name(source: Source, given: str | None) -> str:
     return _json_handler_name(source) if found is TABLE["json"] else found.name
 
 
-def is_array(head: bytes) -> bool:
-    """Whether a file that starts like this holds one JSON array."""
-    return bool(ARRAY_START.match(head[:_HEAD_BYTES]))
-
-
-def is_indented(head: bytes) -> bool:
-    """Whether a file starts with a JSON object that is spread over several lines."""
-    return bool(INDENTED_START.match(head))
-
-
-def description_at(url: str) -> dict[str, Any] | None:
-    """The contents of a file that `save_to_disk` wrote to describe a dataset; None for others."""
-    if key := _DESCRIPTION_KEYS.get(name_in(url)):
-        with suppress(ValueError, RecursionError):
-            found = json.loads(head_of(url, _MAX_DESCRIPTION_BYTES))
-            if isinstance(found, dict) and key in found:
-                return found
-    return None
-
-
-def head_of(url: str, size: int) -> bytes:
+def head_of(url: str, size: int = _HEAD_BYTES) -> bytes:
     """The first plain bytes of a file. Damage is left for its reader to report."""
     from firstseen.corpus.compression import DAMAGE, decompressed  # Slow to import.
 
-    head, part = bytearray(), memoryview(bytearray(_HEAD_BYTES))
+    head, part = bytearray(), memoryview(bytearray(max(_HEAD_BYTES, size // 64)))
     with StoredFile(url, scattered=True) as file, suppress(DAMAGE):
         stream = decompressed(file, codec_of(url))
         while len(head) < size and (count := stream.readinto(part)):
@@ -67,8 +49,59 @@ def head_of(url: str, size: int) -> bytes:
     return bytes(head[:size].removeprefix(codecs.BOM_UTF8))
 
 
+def sole_value(url: str) -> Any:
+    """The value of a file that is one JSON value, on however many lines; None for other files."""
+    size = 16 * _HEAD_BYTES
+    # Valid JSON has no `}` and `{` with just a line break between them, and JSON Lines soon does.
+    while not _SECOND_RECORD.search(head := head_of(url, size)) and size <= MAX_RECORD_BYTES:
+        if len(head) < size - len(codecs.BOM_UTF8):
+            with suppress(ValueError, RecursionError):
+                return json.loads(head.decode())
+            break
+        size *= 8
+    return None
+
+
+def description_at(url: str) -> dict[str, Any] | None:
+    """The contents of a file that `save_to_disk` wrote to describe a dataset; None for others."""
+    key = _DESCRIPTION_KEYS.get(name_in(url))
+    found = sole_value(url) if key else None
+    return found if isinstance(found, dict) and key in found else None
+
+
+def records_inside(whole: dict[str, Any], text_columns: Sequence[str]) -> str | None:
+    """The path to the member of an object that holds a dataset's rows; None if it is a document.
+
+    The text columns show where to look. If the object has none, its largest member does.
+    """
+    has_a_text = False
+    for name in text_columns:
+        value, path = whole, list[str]()
+        for step in [name] if name in whole else name.split("."):
+            if not (keys := [key for key in value if key.casefold() == step.casefold()]):
+                break
+            path.append(step if step in keys else keys[0])
+            if _holds_rows(value := value[path[-1]]):
+                return ".".join(path)
+            if not isinstance(value, dict):
+                has_a_text = True
+                break
+    if has_a_text or not whole:
+        return None
+    largest = max(whole, key=lambda key: len(json.dumps(whole[key])))
+    return largest if _holds_rows(whole[largest]) else None
+
+
+def _holds_rows(value: Any) -> bool:
+    """Whether a value is a list that is no chat, or a column as pandas writes it: by row number."""
+    if isinstance(value, dict):
+        return bool(value) and all(key.isdigit() for key in value)
+    items = value if isinstance(value, list) else []
+    return bool(items) and not any(isinstance(i, dict) and _SPEAKER_KEYS & i.keys() for i in items)
+
+
 @functools.lru_cache(maxsize=1 << 12)
 def _json_handler_name(source: Source) -> str:
     if description_at(source.url):
-        return "arrow.descriptions"
-    return "json_array" if is_array(head_of(source.url, _HEAD_BYTES)) else "jsonl"
+        return "saved"
+    return "json_array" if re.match(ARRAY_START, head_of(source.url)) else "jsonl"

@@ -1,4 +1,4 @@
-"""Planning, reading and rewriting a file of any format."""
+"""The one driver that plans, reads and rewrites a file of any format."""
 
 from __future__ import annotations
 
@@ -6,33 +6,91 @@ import importlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from firstseen.corpus.contents import handler_name
 from firstseen.corpus.formats import LFS_POINTER, NOT_FETCHED
-from firstseen.corpus.model import Batch, Editor, Means, OnBytes, Piece, Sink
+from firstseen.corpus.model import Batch, Edit, Editor, OnBytes, Piece, Sink
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError
-from firstseen.runtime.crew import Job
+from firstseen.runtime.crew import Job, spread
 
 
 class Handler(Protocol):
-    """The functions of a format's module. Their arguments are those of the functions below."""
+    """The functions of a format's module. Their arguments are those of the functions below.
+
+    Two more are optional:
+        pieces_at(source, rows): The smallest pieces that hold some ascending rows, each with
+            those that it holds. Without it, the file is read from its start.
+        must_rewrite(source): Whether a file changes even though it loses nothing.
+    """
 
     plan: Callable[[Source, Reading, int], list[Piece]]
     #: In place of a batch, it may give a job that makes it.
     read: Callable[[Piece, Reading, int, Shelf | None], Iterator[Batch | Job[Batch]]]
-    #: The smallest pieces that hold some ascending rows, each with those that it holds.
-    pieces_at: Callable[[Source, Sequence[int]], dict[Piece, list[int]]]
-    #: Yields, as it goes, how many rows and how many stored bytes it has passed so far.
-    rewrite: Callable[
-        [Source, Sink, Editor, Reading, Means], Generator[tuple[int, int], None, None]
-    ]
+    records: Callable[[Source, Reading], Generator[Any, None, None]]
+    rewrite: Callable[[Rewriting], None]
+
+
+class Rows(Protocol):
+    """Consecutive rows of a file, in its format's own form."""
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """How many they are, their bytes in memory, and their share of the stored file's."""
+
+
+_Rows = TypeVar("_Rows", bound=Rows)
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Rewriting:
+    """The arguments of one call of `rewrite`, and the rows and stored bytes that it has passed."""
+
+    source: Source
+    sink: Sink
+    edit: Editor
+    reading: Reading
+    on_bytes: OnBytes
+    shelf: Shelf | None
+    scratch: Path | None
+    rows: int = 0
+    stored_bytes: int = 0
+
+    def run(
+        self,
+        blocks: Generator[_Rows, None, None],
+        apply: Callable[[_Rows, Edit, int], _Result],
+        write: Callable[[_Result], object],
+    ) -> None:
+        """Call `apply` on any thread with each block, its edit and its first row's number.
+
+        `write` gets the results in order, on this thread.
+        """
+
+        def applied(block: _Rows, change: Edit, first_row: int) -> tuple[_Result, int]:
+            return apply(block, change, first_row), block.sizes[2]
+
+        def jobs() -> Generator[Job[tuple[_Result, int]], None, None]:
+            with closing(blocks):
+                for block in blocks:
+                    count, size, _ = block.sizes
+                    first_row, change = self.rows, self.edit(self.rows, count)
+                    self.rows += count
+                    yield Job(size + change.nbytes, partial(applied, block, change, first_row))
+
+        with spread(jobs()) as results:
+            for result, stored_bytes in results:
+                write(result)
+                self.stored_bytes += stored_bytes
+                self.on_bytes(stored_bytes)
 
 
 def load_kernels(sources: Iterable[Source], reading: Reading | None = None) -> None:
@@ -42,7 +100,10 @@ def load_kernels(sources: Iterable[Source], reading: Reading | None = None) -> N
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:
-    """Cut a file into pieces of about `piece_bytes` decoded, and check its schema if it has one."""
+    """Cut a file into pieces of about `piece_bytes` decoded.
+
+    A file that lacks a named column, or can be read in two ways, is refused here if it can be.
+    """
     names = reading.text_columns
     if not names:
         raise InputError("no text column given; name one with --text-column")
@@ -86,7 +147,9 @@ def read_jobs(
 
 def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[tuple[int, Batch]]:
     """Each of some ascending rows, with a batch of it alone. As little as can be is read."""
-    for piece, held in _handler(source, reading).pieces_at(source, rows).items():
+    pieces_at = getattr(_handler(source, reading), "pieces_at", None)
+    pieces = pieces_at(source, rows) if pieces_at else {Piece(source, source.size): rows}
+    for piece, held in pieces.items():
         first, waiting = piece.first_row, deque(held)
         for batch in read(piece, reading):
             while waiting and waiting[0] < first + len(batch.texts):
@@ -95,6 +158,16 @@ def rows_at(source: Source, reading: Reading, rows: Sequence[int]) -> Iterator[t
             if not waiting:
                 break
             first += len(batch.texts)
+
+
+def records(source: Source, reading: Reading) -> Generator[Any, None, None]:
+    """Each row of a small file as a Python value, with all of its columns.
+
+    A bad record is given as an `InputError`, and damage is raised. A `.json` file that is one
+    object gives that object. Of `reading`, only the `FileOptions` count.
+    """
+    with _naming_pointers(source):
+        yield from _handler(source, reading).records(source, reading)
 
 
 def rewrite(
@@ -109,25 +182,27 @@ def rewrite(
 ) -> int:
     """Stream a file to `sink` in the same format, codec and schema, and return the rows seen.
 
-    The bytes written depend on the data and the edits alone. The exceptions of `edit`, `on_bytes`
+    The bytes written depend on the file and the edits alone. The exceptions of `edit`, `on_bytes`
     and `sink` pass through unchanged.
 
     Args:
-        edit: Called for consecutive ranges of rows, by one thread at a time. It must not keep a
-            bad record.
+        edit: Called by one thread at a time, and maybe twice for the same rows. It must not keep
+            a bad record.
         on_bytes: Hears of progress through the stored file.
         shelf: The one that `read` was given, if the file has not changed since.
         scratch: A folder for temporary files. By default, the system's.
     """
-    means = Means(shelf, scratch)
-    seen = reported = 0
-    with closing(_handler(source, reading).rewrite(source, sink, edit, reading, means)) as steps:
-        for rows, reached in steps:
-            on_bytes(reached - reported)
-            seen, reported = rows, reached
-    if reported < source.size:
-        on_bytes(source.size - reported)
-    return seen
+    rewriting = Rewriting(source, sink, edit, reading, on_bytes, shelf, scratch)
+    _handler(source, reading).rewrite(rewriting)
+    if rewriting.stored_bytes < source.size:
+        on_bytes(source.size - rewriting.stored_bytes)
+    return rewriting.rows
+
+
+def must_rewrite(source: Source, reading: Reading) -> bool:
+    """Whether a file with rows needs `rewrite` even if it loses nothing, so no copy will do."""
+    check = getattr(_handler(source, reading), "must_rewrite", None)
+    return bool(check and check(source))
 
 
 @contextmanager

@@ -33,11 +33,12 @@ TABLE = {
     "arrow": Format("arrow", rf"\.(arrows?|feather|ipc){_SHARD}"),
     "csv": Format("csv", rf"\.csv{_SHARD}{_CODEC}"),
     "tsv": Format("csv", rf"\.tsv{_SHARD}{_CODEC}"),
+    "txt": Format("csv", rf"\.txt{_SHARD}{_CODEC}"),
 }
 FOR_OTHER_NAMES = "for other names, give --format"
 FORMATS = (
-    "Parquet (.parquet), Arrow (.arrow or .feather), and JSON Lines, JSON arrays, CSV and TSV "
-    "(.jsonl, .ndjson, .json, .csv or .tsv, plain or with .gz, .zst, .zstd, .bz2 or .xz); "
+    "Parquet (.parquet), Arrow (.arrow or .feather), and JSON Lines, JSON arrays, CSV, TSV and "
+    "text (.jsonl, .ndjson, .json, .csv, .tsv or .txt, plain or with .gz, .zst, .zstd, .bz2 or .xz); "
     + FOR_OTHER_NAMES
 )
 #: The file that stands for a table in memory during a run. No listing of files takes it.
@@ -45,17 +46,21 @@ IN_MEMORY_SUFFIX = ".firstseen-table"
 _IN_MEMORY = Format("memory.pieces", re.escape(IN_MEMORY_SUFFIX))
 
 
-def format_named(name: str) -> Format | None:
-    """The format that a file name stands for, or None if it is not one that can be read."""
+def format_named(name: str, given: str | None = None) -> Format | None:
+    """The format that a file name stands for, or None if it is not one that can be read.
+
+    People name all kinds of text `.txt`, so that stands for none if a format is `given`.
+    """
     name = name.lower()
-    return next((each for each in TABLE.values() if re.search(rf"{each.ending}\Z", name)), None)
+    found = next((each for each in TABLE.values() if re.search(rf"{each.ending}\Z", name)), None)
+    return None if found is TABLE["txt"] and given not in (None, "txt") else found
 
 
 def format_of(url: str, given: str | None = None) -> Format:
     """The format of a file that has to be read: that of its name, or else the one `given`."""
     if url.endswith(IN_MEMORY_SUFFIX):
         return _IN_MEMORY
-    if found := format_named(without_query(url)) or TABLE.get(given or ""):
+    if found := format_named(without_query(url), given) or TABLE.get(given or ""):
         return found
     raise InputError(f"{url}: not a format that firstseen reads; the formats are {FORMATS}")
 

@@ -27,11 +27,14 @@ _COMPANION = re.compile(
     r"|.*\.(md|rst|crc|md5|sha\d*|sig|asc|lock|done|log|idx|py|sh|ipynb|ya?ml|toml|png|jpe?g|svg)",
     re.IGNORECASE,
 )
-#: The suffix of a table, a text, an archive or a codec, also before another: `a.jsonl.lz4`.
+#: The suffixes of tables, archives and codecs that cannot be read.
+_FOREIGN = (
+    "orc|avro|lance|mds|tfrecords?|warc|wet|xlsx?|db|sqlite3?|duckdb|jl"
+    "|zip|tar|tgz|7z|rar|gz|gzip|zstd?|bz2|xz|lz4|br|snappy"
+)
+#: Those, and the suffixes of other tables and texts, also before another: `a.jsonl.tmp`.
 _DATA_SUFFIX = re.compile(
-    r"\.(csv|tsv|txt|xml|html?|arrow|feather|ipc|orc|avro|lance|mds|tfrecords?|warc|wet|xlsx?"
-    r"|db|sqlite3?|duckdb|parquet|parq|pq|jsonl?|ndjson|jl"
-    r"|zip|tar|tgz|7z|rar|gz|gzip|zstd?|bz2|xz|lz4|br|snappy)(\.|\Z)",
+    rf"\.({_FOREIGN}|csv|tsv|txt|xml|html?|arrow|feather|ipc|parquet|parq|pq|jsonl?|ndjson)(\.|\Z)",
     re.IGNORECASE,
 )
 #: `part-00003`, `train-00000-of-00004`, `wiki_07`, and Hive's `000000_0`.
@@ -86,7 +89,7 @@ class Listing(msgspec.Struct, frozen=True):
 
     Attributes:
         root: The arguments' common folder.
-        sources: Sorted by path as UTF-8 bytes, or first by argument if that was asked for.
+        sources: In the order that `discover` describes.
         passed_over: Sorted by url.
         excluded: The files and folders that a glob reached, and left out because it was told to.
             If one holds files that the run did not write, the user may have meant them as inputs.
@@ -124,6 +127,14 @@ def looks_like_data(name: str, size: int) -> bool:
     if _DATA_SUFFIX.search(name) or _SHARD.fullmatch(name):
         return True
     return size >= (_LARGE if "." in name else _LARGE_WITHOUT_EXTENSION)
+
+
+def is_foreign_data(name: str) -> bool:
+    """Whether a file is a shard, a table or an archive by its name, which tells no known format."""
+    name = name.lower()
+    if is_companion(name) or name == "thumbs.db":
+        return False
+    return bool(re.search(rf"\.({_FOREIGN})\Z", name) if "." in name else _SHARD.fullmatch(name))
 
 
 @dataclass(frozen=True)

@@ -61,12 +61,20 @@ def _past_quoted(data: Bytes, opening: int, delimiter: int, line_end: int, is_la
     types.int64,
     types.int64,
     types.boolean,
+    types.boolean,
     reads(types.int64),
     writes(types.int64, 2),
     writes(types.int64, 3),
 )
 def find_rows(
-    data: Bytes, delimiter: int, line_end: int, is_last: bool, slots: Ints, rows: Ints, fields: Ints
+    data: Bytes,
+    delimiter: int,
+    line_end: int,
+    has_quoting: bool,
+    is_last: bool,
+    slots: Ints,
+    rows: Ints,
+    fields: Ints,
 ) -> tuple[int, int]:
     """Fill `rows` (n, 5) with the whole rows that are not blank. Returns their count and their end.
 
@@ -78,7 +86,7 @@ def find_rows(
         at, column, misquoted = start, 0, 0
         while True:
             first, past = at, _NOT_QUOTED
-            if at < size and data[at] == _QUOTE:
+            if has_quoting and at < size and data[at] == _QUOTE:
                 past = _past_quoted(data, at, delimiter, line_end, is_last)
                 misquoted |= past == _NOT_QUOTED
             is_quoted = past >= 0

@@ -1,157 +1,173 @@
-"""Which files of a folder or a glob are its data, and which only lie beside the data.
-
-Wherever there is Parquet or JSON Lines, the choice must stay as it is: an index knows a dataset by
-its list of files, so with one more or less it would refuse a retry.
-"""
+"""Which files of a folder or a glob are its data, and which of those come first."""
 
 from __future__ import annotations
 
 import json
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
-from typing import Any
+from contextlib import closing, suppress
+from itertools import islice
 
 from firstseen.corpus.contents import (
-    INFO,
-    SPLITS,
-    STATE,
-    description_at,
+    ARRAY_START,
+    INDENTED_START,
     head_of,
-    is_array,
-    is_indented,
+    records_inside,
+    sole_value,
 )
-from firstseen.corpus.formats import TABLE, format_named, has_extension
+from firstseen.corpus.files import records
+from firstseen.corpus.formats import FORMATS, TABLE, format_named, has_extension
+from firstseen.corpus.locations import Child, children, locate
 from firstseen.corpus.reading import Reading
-from firstseen.corpus.sources import is_companion
+from firstseen.corpus.saved import as_saved
+from firstseen.corpus.sources import is_companion, is_foreign_data
 from firstseen.errors import InputError
 
 #: More `.json` files than this are shards. Looking into each would cost a request at a store.
 _MOST_NOTES = 64
 _NOTE_BYTES = 1 << 20
-
-
-class _Kind(Enum):
-    """What a file is, as far as choosing goes."""
-
-    #: Parquet or JSON Lines.
-    SHARD = auto()
-    ARROW = auto()
-    CSV = auto()
-    #: A JSON array with text.
-    ARRAY = auto()
-    #: One line of JSON without text, such as `{"rows": 5}`. It passes for JSON Lines.
-    ONE_LINE = auto()
-    #: Any other JSON without records of text.
-    NOTE = auto()
-
-
-#: The first of these kinds that is present is the data, and is read with the kinds beside it.
-_READ_WITH = {
-    _Kind.SHARD: (_Kind.ARRAY, _Kind.ONE_LINE),
-    _Kind.ARROW: (_Kind.ARRAY,),
-    _Kind.CSV: (_Kind.ARRAY,),
-    _Kind.ARRAY: (),
+#: A table's columns are those of the first good one among this many records.
+_RECORDS_TRIED = 16
+#: The folders by which a table's log is known. Iceberg's also has to hold a `*.metadata.json`.
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+#: The words that name a split, and the rank of its files. All others rank as training does.
+_TRAINING = 2
+_RANK_OF_SPLIT = {
+    **dict.fromkeys(["test", "testing"], 0),
+    **dict.fromkeys(["validation", "valid", "val", "dev", "eval", "evaluation"], 1),
+    **dict.fromkeys(["train", "training"], _TRAINING),
 }
 
 
 def chosen(candidates: Sequence[str], stored_at: Mapping[str, str], reading: Reading) -> set[str]:
     """The inputs among the files that one argument has reached.
 
+    Shards are always read, so that one without the text column is refused. Those are Parquet and
+    JSON Lines, or else Arrow, or else CSV. Any other file is read if it has a text column.
+
     Args:
         candidates: The urls of those that are no bookkeeping.
         stored_at: For the url of every file, the one to open it by.
-        reading: If it names no text column, any array of objects counts as having text.
+        reading: If it names no text column, every table has one.
     """
-    if reading.format:
-        candidates = _of_format(candidates, reading.format)
-    else:
-        candidates = [url for url in candidates if format_named(posixpath.basename(url))]
-    may_be_notes = [url for url in candidates if url.lower().endswith(".json")]
-    looked_into = set(may_be_notes if len(may_be_notes) <= _MOST_NOTES else ())
-    by_kind = defaultdict[_Kind, set[str]](set)
-    for url in candidates:
-        is_json = url in looked_into
-        kind = _kind_of_json(stored_at[url], reading) if is_json else _kind_of(url, reading.format)
-        by_kind[kind].add(url)
-    for kind, others in _READ_WITH.items():
-        if data := by_kind[kind]:
-            if kind is _Kind.ARROW:
-                data = _as_saved(data, stored_at)
-            return data.union(*(by_kind[other] for other in others))
-    return set(candidates)  # Their reader will say what is wrong with them.
+    by_module = defaultdict[str, set[str]](set)
+    for url in _of_format(candidates, reading.format) if reading.format else candidates:
+        name = posixpath.basename(url)
+        format = format_named(name, reading.format) or TABLE.get(reading.format or "")
+        if format is TABLE["txt"]:
+            by_module["txt"] |= set() if is_companion(name) else {url}
+        elif format:
+            by_module["json" if name.lower().endswith(".json") else format.name].add(url)
+        elif is_foreign_data(name):
+            raise InputError(
+                f"{url} looks like data, but its name tells no format; convert or unpack it, or "
+                f"leave it out with a glob; the formats are {FORMATS}"
+            )
+    lines = by_module["parquet"] | by_module["jsonl"]
+    shards = lines or by_module["arrow"] or by_module["csv"]
+    tables = (by_module["arrow"] | by_module["csv"]) - shards
+    inputs = shards | {url for url in tables if _table_has_text(stored_at[url], reading)}
+    arrow = inputs & by_module["arrow"]
+    inputs = (inputs - arrow) | as_saved(arrow, stored_at)
+    is_sharded = len(by_module["json"]) > _MOST_NOTES
+    inputs |= {u for u in by_module["json"] if is_sharded or _is_data(stored_at[u], reading)}
+    # With nothing else, the reader of JSON will say what is wrong with those files.
+    return inputs or by_module["txt"] or by_module["json"]
+
+
+def refuse_logged_tables(
+    top: str, folders: Mapping[str, list[Child]], candidates: Sequence[str]
+) -> None:
+    """Refuse files of a table whose log says which of them count, as the others hold erased rows.
+
+    Args:
+        top: The folder where the search began, which may be a part of a table.
+        folders: What is in each folder that the search has entered.
+    """
+    folders = dict(folders)
+    with suppress(InputError):  # The folders above may be closed to this user.
+        while "=" in (name := posixpath.basename(top)) or name in ("data", *_LOGS):
+            top = posixpath.dirname(top)
+            folders[top] = children(top)
+    for folder, inside in folders.items():
+        for child in inside:
+            log = f"{folder}/{child.name}"
+            is_log = child.is_folder and child.name in _LOGS
+            if is_log and child.name == "metadata":
+                files = folders.get(log) or children(log)
+                is_log = any(re.search(r"\d.*\.metadata\.json", file.name) for file in files)
+            if is_log and any(url.startswith(f"{folder}/") for url in candidates):
+                raise InputError(
+                    f"{log}: this is the log of {_LOGS[child.name]} table, whose files also hold "
+                    "erased and outdated rows; export the table, or name its current files"
+                )
+
+
+def split_ranks(paths: Sequence[str]) -> list[int]:
+    """A rank for each path that puts evaluation splits first, if there is a training split."""
+    ranks = [_rank_of(path) for path in paths]
+    has_training = _TRAINING in ranks
+    return [rank if has_training and rank is not None else _TRAINING for rank in ranks]
+
+
+def _rank_of(path: str) -> int | None:
+    """The rank of the split that a path names, or None.
+
+    A name that is just a split, such as `train` or `dev-001.jsonl`, counts before one like
+    `test_utils.jsonl`, and an inner name before an outer one.
+    """
+    names = [re.findall("[a-z]+", name) for name in reversed(path.lower().split("/"))]
+    stems = [re.findall("[a-z]+", name.partition(".")[0]) for name in path.lower().split("/")]
+    bare = [words for words in reversed(stems) if len(set(words) - {"of", "split"}) == 1]
+    for words in bare + names:
+        if ranks := [_RANK_OF_SPLIT[word] for word in words if word in _RANK_OF_SPLIT]:
+            return ranks[-1]
+    return None
 
 
 def _of_format(urls: Sequence[str], format: str) -> list[str]:
-    """The files whose names tell that format or have no extension; or else those like `a.txt`."""
+    """The files whose names tell that format or have no extension; or else those like `a.dat`."""
     likely, others = list[str](), list[str]()
     for url in urls:
         name = posixpath.basename(url)
-        if named := format_named(name):
-            if named.name == TABLE[format].name:
+        if named := format_named(name, format):
+            if named.name == TABLE[format].name and (named is TABLE["txt"]) == (format == "txt"):
                 likely.append(url)
         elif not is_companion(name):
             (others if has_extension(name) else likely).append(url)
     return likely or others
 
 
-def _kind_of(url: str, given: str | None) -> _Kind:
-    found = format_named(posixpath.basename(url)) or TABLE[given or ""]
-    return {"arrow": _Kind.ARROW, "csv": _Kind.CSV}.get(found.name, _Kind.SHARD)
+def _text_keys(reading: Reading) -> set[str]:
+    """The keys at a record's top level that lead to its text, in lower case."""
+    return {key.casefold() for name in reading.text_columns for key in (name, name.split(".")[0])}
 
 
-def _kind_of_json(url: str, reading: Reading) -> _Kind:
-    try:
-        head = head_of(url, _NOTE_BYTES)
-    except InputError:
-        return _Kind.SHARD
-    fields = {step for name in reading.text_columns for step in (name, name.partition(".")[0])}
-    if is_array(head):
-        has_text = any(_has_key(head, field) for field in fields) if fields else b"{" in head
-        return _Kind.ARRAY if has_text else _Kind.NOTE
-    if is_indented(head):
-        return _Kind.NOTE
-    try:
-        record = json.loads(head.strip() or b"{}")
-    except (ValueError, RecursionError):
-        return _Kind.SHARD  # More than one line, or damage that must be reported.
-    if isinstance(record, dict):
-        values = [record[field] for field in fields if record.get(field) is not None]
-        if not values:
-            return _Kind.ONE_LINE
-        if any(isinstance(value, str | list | dict) for value in values):
-            return _Kind.SHARD
-    return _Kind.ONE_LINE if reading.skip_bad else _Kind.NOTE  # As a record, it is a bad one.
+def _table_has_text(url: str, reading: Reading) -> bool:
+    """Whether an Arrow or CSV file has a text column, or cannot be read, which has to be said."""
+    if not (keys := _text_keys(reading)):
+        return True
+    with suppress(InputError), closing(records(locate(url, ""), reading)) as found:
+        good = [record for record in islice(found, _RECORDS_TRIED) if isinstance(record, dict)]
+        return any(name.casefold() in keys for record in good for name in record)
+    return True
 
 
-def _has_key(head: bytes, field: str) -> bool:
-    """Whether some object in the start of a JSON file has this key, with or without escapes."""
-    keys = (json.dumps(field, ensure_ascii=escapes) for escapes in (True, False))
-    compact = head.translate(None, b" \t\r\n")
-    return any(f"{key}:".replace(" ", "").encode(errors="replace") in compact for key in keys)
-
-
-def _as_saved(shards: set[str], stored_at: Mapping[str, str]) -> set[str]:
-    """Arrow files, but of each `save_to_disk` folder just its own shards, and its descriptions."""
-
-    def description(url: str) -> Mapping[str, Any]:
-        return (description_at(stored_at[url]) if url in stored_at else None) or {}
-
-    by_folder = defaultdict[str, set[str]](set)
-    for url in shards:
-        by_folder[posixpath.dirname(url)].add(url)
-    inputs = set[str]()
-    for folder, files in by_folder.items():
-        state, info = f"{folder}/{STATE}", f"{folder}/{INFO}"
-        match description(state).get("_data_files"):
-            case [*entries] if entries and all(isinstance(entry, dict) for entry in entries):
-                own = {f"{folder}/{entry.get('filename')}" for entry in entries}
-                if own <= files and description(info):
-                    files = own | {state, info}
-        inputs |= files
-    for parent in set(map(posixpath.dirname, by_folder)):
-        match description(f"{parent}/{SPLITS}").get("splits"):
-            case [*splits] if all(f"{parent}/{split}/{STATE}" in inputs for split in splits):
-                inputs.add(f"{parent}/{SPLITS}")
-    return inputs
+def _is_data(url: str, reading: Reading) -> bool:
+    """Whether a `.json` file has records of text, and is no note such as `{"rows": 5}`."""
+    head, keys = head_of(url, _NOTE_BYTES), _text_keys(reading)
+    spelt = {json.dumps(key, ensure_ascii=escapes) for key in keys for escapes in (True, False)}
+    pattern = rf"(?i)({'|'.join(map(re.escape, spelt))})\s*:" if keys else r"\{"
+    has_key = bool(re.search(pattern, head[1:].decode(errors="replace")))
+    if re.match(ARRAY_START, head):
+        return has_key
+    if not isinstance(whole := sole_value(url), dict):
+        # JSON Lines, or damage that must be reported.
+        return whole is None and bool(head.strip())
+    if has_key and records_inside(whole, reading.text_columns):
+        return True
+    if not keys:
+        return not re.match(INDENTED_START, head)
+    return any(k.casefold() in keys and isinstance(v, str | list | dict) for k, v in whole.items())

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+import io
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from firstseen.corpus.model import Edit
-from firstseen.corpus.parquet.logical import (
-    logical_types,
-    time_options,
-    variant_columns,
-    with_spatial_types,
-)
 from firstseen.corpus.parquet.scanning import DEPTH_OPTION, scan
 from firstseen.corpus.reading import BATCH_BYTES
-from firstseen.corpus.tables.editing import edited_schema
-from firstseen.corpus.texts.arrow_types import decoded, is_list, working_schema
+from firstseen.corpus.table_files import TableEditor
+from firstseen.corpus.texts.arrow_types import decoded, is_list
 
 #: Values this long gain nothing from a dictionary, and their statistics only swell the footer.
 _LONG_VALUE_BYTES = 512
@@ -36,6 +31,17 @@ _OTHER_SCHEMAS = (
     b"parquet.avro.schema",
     b"avro.schema",
 )
+#: The values of these logical types have no order. UNKNOWN is any that PyArrow has no name for.
+_UNORDERED = ("INTERVAL", "GEOMETRY", "GEOGRAPHY", "UNKNOWN")
+
+#: A struct in Thrift's compact protocol: by each field's number, its wire type and its bytes.
+_Struct = dict[int, tuple[int, bytes]]
+_BYTE, _VARINTS, _BINARY, _STRUCT = 3, (4, 5, 6), 8, 12
+#: The fields of a `SchemaElement`, as parquet.thrift numbers them.
+_STORAGE, _NAME, _CHILDREN, _LOGICAL_TYPE = (1, 2), 4, 5, 10
+_ANNOTATIONS = {6, 7, 8, _LOGICAL_TYPE}
+#: How the logical type TIME starts. PyArrow writes it, but drops its flag for UTC.
+_TIME = bytes([7 << 4 | _STRUCT])
 
 
 def int96_unit(url: str, file: pq.ParquetFile) -> str:
@@ -68,12 +74,14 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
     if not groups:
         return options
     codecs: dict[str, str] = {}
-    short, longest = [], 1
+    short, unordered, longest = [], [], 1
     for index, path in enumerate(leaf.path for leaf in _written(schema, options).schema):
         if index >= footer.num_columns:  # An appended column.
             codecs[path] = next(iter(codecs.values()))
             short.append(path)
             continue
+        if footer.schema.column(index).logical_type.type in _UNORDERED:
+            unordered.append(path)
         chunks = [group.column(index) for group in groups]
         codecs[path] = _WRITER_CODECS.get(chunks[0].compression, chunks[0].compression)
         size = sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -84,49 +92,52 @@ def writer_options(footer: pq.FileMetaData, schema: pa.Schema) -> dict[str, Any]
     return options | {
         "compression": codecs,
         "use_dictionary": short,
-        "write_statistics": short,
+        "write_statistics": [path for path in short if path not in unordered],
         # The writer looks at a page's size only after this many values.
         "write_batch_size": max(1, min(_VALUES_PER_PAGE_CHECK, _PAGE_BYTES // longest)),
     }
 
 
-def written_schema(file: pq.ParquetFile) -> pa.Schema:
-    """The schema that a file's rewrite is given."""
-    return with_spatial_types(file.metadata, working_schema(file.schema_arrow))
-
-
-def written_metadata(footer: pq.FileMetaData, change: Edit) -> dict[bytes, bytes]:
+def written_metadata(file: pq.ParquetFile, editor: TableEditor) -> dict[bytes, bytes]:
     """The footer's keys and values for a file's rewrite."""
-    metadata: dict[bytes, bytes] = footer.metadata or {}
-    if change.appended is None:
+    metadata: dict[bytes, bytes] = file.metadata.metadata or {}
+    before = file.schema_arrow
+    after = editor.schema_of(before)
+    if after.equals(before, check_metadata=True):
         return metadata
-    metadata = {key: value for key, value in metadata.items() if key not in _OTHER_SCHEMAS}
+    left_out = _OTHER_SCHEMAS if len(after) > len(before) else ()
+    metadata = {k: v for k, v in (metadata | (after.metadata or {})).items() if k not in left_out}
     if _ARROW_SCHEMA in metadata:
         stored = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[_ARROW_SCHEMA])))
-        metadata[_ARROW_SCHEMA] = base64.b64encode(edited_schema(stored, change).serialize())
+        metadata[_ARROW_SCHEMA] = base64.b64encode(editor.schema_of(stored).serialize())
     return metadata
 
 
-def lost_types(url: str, file: pq.ParquetFile) -> tuple[str, ...]:
-    """A warning for each column whose logical type would not be in the file's rewrite."""
-    footer = file.metadata
-    lost = dict.fromkeys(variant_columns(footer), "VARIANT")
-    if any(kinds := logical_types(footer)):
-        written = logical_types(_written(written_schema(file), _type_options(footer)))
-        for leaf, before, after in zip(footer.schema, kinds, written, strict=True):
-            if before and before != after:
-                lost[leaf.path] = "UTC TIME" if before["Type"] == "Time" else before["Type"].upper()
-    return tuple(
-        f"{url}: column {name!r} keeps its values in the output, "
-        f"but PyArrow cannot write its {kind} type as it is"
-        for name, kind in lost.items()
-    )
+def with_annotations(tail: bytes, original: pq.FileMetaData) -> bytes:
+    """The end of a rewritten file, with the logical types of its `original` put back.
+
+    PyArrow reads VARIANT, INTERVAL, GEOMETRY, ENUM and others as their plain values, and cannot
+    write them. They are only annotations of the schema, which is the start of the footer.
+    """
+    saved = io.BytesIO()
+    original.write_metadata_file(saved)
+    before = dict(_schema_in(saved.getvalue())[0])
+    after, start, end = _schema_in(tail)
+    for key, element in after[1:]:
+        old = before.get(key, {})
+        is_time = old.get(_LOGICAL_TYPE, (0, b""))[1].startswith(_TIME)
+        is_stored_alike = all(old.get(field) == element.get(field) for field in _STORAGE)
+        if is_stored_alike and (is_time or not element.keys() & _ANNOTATIONS):
+            element |= {field: old[field] for field in old.keys() & _ANNOTATIONS}
+    schema = b"".join(_encoded(element) for _, element in after)
+    footer_bytes = int.from_bytes(tail[-8:-4], "little") + len(schema) - (end - start)
+    return tail[:start] + schema + tail[end:-8] + footer_bytes.to_bytes(4, "little") + tail[-4:]
 
 
 def _type_options(footer: pq.FileMetaData) -> dict[str, Any]:
     physical = {leaf.physical_type for leaf in footer.schema}
     logical = {(leaf.logical_type.type, leaf.physical_type) for leaf in footer.schema}
-    return time_options(footer) | {
+    return {
         "store_schema": False,
         # Keeps the names of list items as they were read.
         "use_compliant_nested_type": False,
@@ -153,3 +164,54 @@ def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:
             yield from _timestamps(values.flatten())
         elif is_list(values.type) or pa.types.is_map(values.type):
             yield from _timestamps([values.values])
+
+
+def _schema_in(tail: bytes) -> tuple[list[tuple[Hashable, _Struct]], int, int]:
+    """The schema's elements in the end of a file, each with a key, and where they start and end.
+
+    Writers name the levels of lists otherwise. So a leaf's key is its number, and a group's is
+    the number of its first leaf, its name and its number of children.
+    """
+    data = io.BytesIO(tail)
+    data.seek(-8 - int.from_bytes(tail[-8:-4], "little"), io.SEEK_END)
+    data.read(1), _varint(data), data.read(1)  # The version, and the header of the next field.
+    count = data.read(1)[0] >> 4
+    count = _varint(data) if count == 15 else count
+    start, leaves = data.tell(), 0
+    elements: list[tuple[Hashable, _Struct]] = []
+    for _ in range(count):
+        element = _struct(data)
+        is_leaf = _CHILDREN not in element
+        elements.append(
+            (leaves if is_leaf else (leaves, element[_NAME], element[_CHILDREN]), element)
+        )
+        leaves += is_leaf
+    return elements, start, data.tell()
+
+
+def _struct(data: io.BytesIO) -> _Struct:
+    """Read a struct that has no lists."""
+    fields, number = {}, 0
+    while header := data.read(1)[0]:
+        # The high bits step from the last field's number. If they are 0, it follows, doubled.
+        number = number + (header >> 4) if header >> 4 else _varint(data) // 2
+        kind, start = header & 15, data.tell()
+        if kind == _STRUCT:
+            _struct(data)
+        elif kind in _VARINTS:
+            _varint(data)
+        elif kind in (_BYTE, _BINARY):
+            data.read(_varint(data) if kind == _BINARY else 1)
+        fields[number] = kind, bytes(data.getbuffer()[start : data.tell()])
+    return fields
+
+
+def _varint(data: io.BytesIO) -> int:
+    byte = data.read(1)[0]
+    return byte if byte < 128 else byte - 128 + 128 * _varint(data)
+
+
+def _encoded(element: _Struct) -> bytes:
+    steps = pairwise([0, *sorted(element)])
+    fields = (bytes([n - before << 4 | element[n][0]]) + element[n][1] for before, n in steps)
+    return b"".join(fields) + b"\0"

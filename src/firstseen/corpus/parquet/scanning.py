@@ -23,6 +23,7 @@ from firstseen.corpus.parquet.steps import (
 )
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.stored import StoredFile
+from firstseen.corpus.table_files import decoding
 from firstseen.errors import InputError
 
 TOO_DEEP = f"the columns nest more than {MAX_DEPTH} deep; flatten or drop them"
@@ -36,28 +37,6 @@ _ENCRYPTED = "the file is encrypted, and firstseen takes no keys; decrypt it fir
 
 
 @contextmanager
-def decoding(url: str) -> Iterator[None]:
-    """Report what Arrow or a column's check finds wrong with a file as an `InputError`."""
-    try:
-        yield
-    except ColumnError as cause:
-        raise InputError(f"{url}: {cause}") from None
-    except MemoryError:
-        raise
-    except pa.ArrowNotImplementedError as cause:
-        raise InputError(f"{url}: PyArrow does not support this Parquet file: {cause}") from cause
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as cause:
-        if "decrypt" in str(cause).lower():
-            raise InputError(f"{url}: {_ENCRYPTED}") from cause
-        if "schema too deeply nested" in str(cause):
-            raise InputError(f"{url}: {TOO_DEEP}") from cause
-        raise InputError(
-            f"{url}: truncated, damaged or not Parquet ({' '.join(str(cause).split())}); "
-            "fetch or write the file again"
-        ) from cause
-
-
-@contextmanager
 def opened(url: str, int96_unit: str = "us", *, whole: bool = False) -> Iterator[pq.ParquetFile]:
     """A Parquet file set up for streaming. In microseconds, INT96 reaches the year 9999.
 
@@ -68,7 +47,7 @@ def opened(url: str, int96_unit: str = "us", *, whole: bool = False) -> Iterator
     with reaching(url):
         stored = pa.OSFile(url) if is_local(url) else StoredFile(url, scattered=True)
     with stored:
-        with decoding(url):
+        with decoding(url, "Parquet"), _naming_refusals():
             # Without both of the first two options, Arrow loads whole column chunks.
             file = pq.ParquetFile(
                 stored,
@@ -84,6 +63,19 @@ def opened(url: str, int96_unit: str = "us", *, whole: bool = False) -> Iterator
             elif isinstance(stored, StoredFile):
                 stored.expect(_column_chunks(file.metadata), file.metadata.num_columns)
         yield file
+
+
+@contextmanager
+def _naming_refusals() -> Iterator[None]:
+    """Keep a sound file that Arrow will not read from passing for a damaged one."""
+    try:
+        yield
+    except (pa.ArrowException, OSError) as cause:
+        if "decrypt" in str(cause).lower():
+            raise ColumnError(_ENCRYPTED) from cause
+        if "schema too deeply nested" in str(cause):
+            raise ColumnError(TOO_DEEP) from cause
+        raise
 
 
 def _column_chunks(footer: pq.FileMetaData) -> Iterator[range]:
@@ -116,7 +108,7 @@ def scan(
     A scan of all columns passes wide row groups through a file in `scratch`.
     """
     every_leaf = range(file.metadata.num_columns)
-    leaves = every_leaf if names is None else _leaves_in(file, names)
+    leaves = leaves_in(file, names)
 
     def steps_in(group: int) -> Iterable[Step]:
         footer = file.metadata.row_group(group)
@@ -130,7 +122,7 @@ def scan(
 
     held: list[pa.RecordBatch] = []
     size = rows = 0
-    with decoding(url):
+    with decoding(url, "Parquet"), _naming_refusals():
         for group in groups:
             for step, step_size in steps_in(group):
                 if rows + len(step) > MAX_BATCH_ROWS:
@@ -146,13 +138,13 @@ def scan(
             yield _table(held)
 
 
-def _leaves_in(file: pq.ParquetFile, names: Sequence[str]) -> list[int]:
-    """The leaf columns at or below some dotted paths."""
-    wanted = set(names)
+def leaves_in(file: pq.ParquetFile, names: Sequence[str] | None) -> list[int]:
+    """The leaf columns at or below some dotted paths, or all for None."""
+    wanted = set(names or ())
     return [
         leaf
         for leaf, path in enumerate(file.reader.column_paths)
-        if not wanted.isdisjoint(accumulate(path, "{}.{}".format))
+        if names is None or not wanted.isdisjoint(accumulate(path, "{}.{}".format))
     ]
 
 

@@ -43,7 +43,13 @@ Step: TypeAlias = "tuple[pa.RecordBatch, int]"
 
 
 def steps(
-    file: pq.ParquetFile, group: int, leaves: Sequence[int], step_bytes: int, bands: int = 1
+    file: pq.ParquetFile,
+    group: int,
+    leaves: Sequence[int],
+    step_bytes: int,
+    bands: int = 1,
+    *,
+    trims: bool = True,
 ) -> Iterator[Step]:
     """Some leaf columns of a row group. Arrow cannot read nested dictionaries across row groups.
 
@@ -52,6 +58,7 @@ def steps(
 
     Args:
         bands: Into how many like these the row group's columns are divided.
+        trims: A large dictionary is cut down to the values that its step uses.
     """
     footer = file.metadata.row_group(group)
     stored_bytes = max(1, footer.total_byte_size // bands)
@@ -66,7 +73,7 @@ def steps(
         if has_views:
             step = step.cast(schema)
         size = decoded_bytes(step, dictionaries)
-        for index in dictionaries:
+        for index in dictionaries if trims else ():
             step = step.set_column(index, schema.field(index), _trimmed(step.column(index)))
         rows = min(step_bytes * len(step) // max(1, size), _STEP_GROWTH * len(step))
         for name in to_come:

@@ -5,25 +5,22 @@ from __future__ import annotations
 import io
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from firstseen.corpus.model import Edit, Editor, Means, Sink
+from firstseen.corpus.files import Rewriting
+from firstseen.corpus.model import Sink
 from firstseen.corpus.parquet.layout import (
     int96_unit,
+    with_annotations,
     writer_options,
     written_metadata,
-    written_schema,
 )
-from firstseen.corpus.parquet.scanning import decoding, opened, scan
-from firstseen.corpus.reading import Reading
-from firstseen.corpus.sources import Source
-from firstseen.corpus.tables.editing import edited, edited_schema
+from firstseen.corpus.parquet.scanning import opened, scan
+from firstseen.corpus.table_files import TableEditor, decoding
 from firstseen.corpus.texts.arrow_types import decoded_bytes, string_dictionaries, working_schema
-from firstseen.runtime.crew import Job, spread
 
 _GROUP_BYTES = 32 << 20
 _MAX_GROUP_ROWS = 1 << 20
@@ -33,66 +30,55 @@ _MAX_HELD_ARRAYS = 1 << 16
 _WRITE_BYTES = 4 << 20
 
 
-def rewrite(
-    source: Source, sink: Sink, edit: Editor, reading: Reading, means: Means
-) -> Generator[tuple[int, int], None, None]:
-    """Write the edited rows to `sink`."""
-    url, shelf = source.url, means.shelf
+def rewrite(rewriting: Rewriting) -> None:
+    """Write the edited rows, stored as the file stores them."""
+    url, shelf = rewriting.source.url, rewriting.shelf
     with ExitStack() as stack:
         file = stack.enter_context(opened(url, whole=True))
         if int96_unit(url, file) == "ns":
             stack.close()
             file = stack.enter_context(opened(url, "ns"))
             shelf = None  # What is on it was read in microseconds.
-        no_rows = edit(0, 0)
-        with decoding(url):
-            footer, schema = file.metadata, written_schema(file)
-            is_retyped = schema != working_schema(file.schema_arrow)
-            schema = edited_schema(schema, no_rows)
-            options, metadata = writer_options(footer, schema), written_metadata(footer, no_rows)
-        groups = _RowGroups(stack.enter_context(_writer(sink, schema, options, metadata)))
 
-        def apply(table: pa.Table, change: Edit, seen: int) -> tuple[pa.Table, int]:
-            with decoding(url):
-                table = edited(table, change, reading)
-            return table.cast(schema) if is_retyped else table, seen
+        def tables(names: list[str] | None) -> Generator[pa.Table, None, None]:
+            groups, size = range(file.num_row_groups), rewriting.reading.batch_bytes
+            return scan(url, file, groups, names, size, None if names else shelf, rewriting.scratch)
 
-        def jobs() -> Generator[Job[tuple[pa.Table, int]], None, None]:
-            seen, everything = 0, range(footer.num_row_groups)
-            for table in scan(
-                url, file, everything, None, reading.batch_bytes, shelf, means.scratch
-            ):
-                change = edit(seen, len(table))
-                seen += len(table)
-                size = table.get_total_buffer_size() + change.nbytes
-                yield Job(size, partial(apply, table, change, seen))
-
-        # Row groups are encoded on this thread alone, as the footer needs their places in the file.
-        for table, done in stack.enter_context(spread(jobs())):
-            groups.add(table)
-            yield done, source.size * done // max(done, footer.num_rows)
-        groups.flush()
+        footer = file.metadata
+        editor = TableEditor(rewriting, "Parquet", file.schema_arrow, footer.num_rows, tables)
+        with decoding(url, "Parquet"):
+            schema = editor.schema_of(working_schema(file.schema_arrow))
+            options, metadata = writer_options(footer, schema), written_metadata(file, editor)
+        tail = io.BytesIO()
+        with _writer(rewriting.sink, tail, schema, options) as writer:
+            # Row groups are encoded on this thread alone, as the footer needs their places.
+            row_groups = _RowGroups(writer)
+            editor.run(row_groups.add)
+            row_groups.flush()
+            if metadata:
+                writer.add_key_value_metadata(metadata)
+        rewriting.sink.write(with_annotations(tail.getvalue(), footer))
 
 
 class _Outlet(io.RawIOBase):
     """Stands between Arrow and a sink that Arrow must not close."""
 
     def __init__(self, sink: Sink) -> None:
-        self.sink: Sink | None = sink
+        self.sink = sink
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        if self.sink is not None:
-            self.sink.write(data)
+        self.sink.write(data)
         return len(data)
 
 
 @contextmanager
 def _writer(
-    sink: Sink, schema: pa.Schema, options: dict[str, Any], metadata: dict[bytes, bytes]
+    sink: Sink, tail: Sink, schema: pa.Schema, options: dict[str, Any]
 ) -> Iterator[pq.ParquetWriter]:
+    """A writer whose footer goes to `tail`, so that a failed write never looks like a whole file."""
     outlet = _Outlet(sink)
     with (
         pa.output_stream(outlet, buffer_size=_WRITE_BYTES) as stream,
@@ -100,12 +86,8 @@ def _writer(
     ):
         try:
             yield writer
-            if metadata:
-                writer.add_key_value_metadata(metadata)
-        except BaseException:
-            # A footer would make the part that was written look like a whole file.
-            outlet.sink = None
-            raise
+        finally:
+            outlet.sink = tail
 
 
 class _RowGroups:

@@ -15,8 +15,9 @@ from firstseen.runtime.arrays import Bools, Ints
 #: A column's name, and then the number of the child at each level below it.
 _Place = tuple[str | int, ...]
 
-#: Most columns have one dictionary. Past this many, each batch keeps just the values it uses.
-_MOST_DICTIONARIES = 16
+#: A column's first dictionary is counted, and this many if they are small. With any other, a
+#: batch keeps just the values that it uses itself.
+_MOST_DICTIONARIES, _SMALL_BYTES = 64, 256 << 10
 #: Polars lists an Enum's values once more in its field's metadata, each as `LENGTH;VALUE`.
 _ENUM_VALUES = b"_PL_ENUM_VALUES2"
 
@@ -62,7 +63,8 @@ class Categories:
 
         def note(values: pa.DictionaryArray, place: _Place, is_kept: bool) -> pa.Array:
             known = self._find(values, place)
-            if known is None and len(self._known[place]) < _MOST_DICTIONARIES:
+            most = _MOST_DICTIONARIES if values.dictionary.nbytes <= _SMALL_BYTES else 1
+            if known is None and len(self._known[place]) < most:
                 self._known[place].append(known := _Dictionary(values))
             if known is None:
                 self._has_unknown = True

@@ -211,9 +211,10 @@ def _naming_pointers(source: Source) -> Iterator[None]:
     try:
         yield
     except InputError:
-        with StoredFile(source.url) as file:
-            if file.read(len(LFS_POINTER)) == LFS_POINTER:
-                raise InputError(f"{source.url}: this is {NOT_FETCHED}") from None
+        if source.is_stored:
+            with StoredFile(source.url) as file:
+                if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                    raise InputError(f"{source.url}: this is {NOT_FETCHED}") from None
         raise
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgspec
 
@@ -74,6 +74,8 @@ class Source(msgspec.Struct, frozen=True):
     path: str
     size: int
     stamp: str
+    #: False for a table in memory, whose stamp is a digest of its rows.
+    is_stored: ClassVar[bool] = True
 
 
 class PassedOver(msgspec.Struct, frozen=True, order=True):

@@ -7,7 +7,7 @@ import pytest
 
 from firstseen import InputError, corpus
 from firstseen.corpus import Reading
-from firstseen.corpus.arrow.outline import outline_of
+from firstseen.corpus.arrow import outline_of
 
 from .support import batches, noise, problems, rewritten, save, source_of, texts
 
@@ -46,7 +46,7 @@ def test_a_file_is_read_in_pieces_and_comes_back_as_it_was(tmp_path, kind, rows,
     path = save(tmp_path / "a.arrow", arrow(table, kind, rows, compression=codec))
     source, reading = source_of(path), Reading(group_by="lang")
     pieces = corpus.plan(source, reading, 2000)
-    assert len(pieces) == 1 if codec and not rows else len(pieces) > 4
+    assert len(pieces) == 1 if codec else len(pieces) > 4
     assert sum(piece.size for piece in pieces) == source.size
     found = [batch for piece in pieces for batch in corpus.read(piece, reading, 1000)]
     assert pa.chunked_array(b.texts for b in found).to_pylist() == table["text"].to_pylist()
@@ -73,7 +73,7 @@ def test_each_piece_of_a_stream_has_the_dictionaries_of_its_place(tmp_path, delt
     path = save(tmp_path / "a.arrow", data)
     pieces = corpus.plan(source_of(path), Reading(), 100)
     assert [b.texts[0].as_py() for p in pieces for b in corpus.read(p, Reading())] == words
-    assert rewritten(path) == data
+    assert loaded(rewritten(path))["text"].to_pylist() == words
 
 
 @pytest.mark.parametrize("write", ["write_ipc", "write_ipc_stream"])

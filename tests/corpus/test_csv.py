@@ -32,6 +32,10 @@ BITS = [
 ]
 
 
+OPEN_QUOTE = b'id\ttext\n1\t"Home.\n2\tsame\n3\tStay."\n'
+NO_HEADER = {"header": False, "text_columns": ("0",)}
+
+
 def line_of(fields, end, **dialect):
     line = io.StringIO()
     csv.writer(line, lineterminator="\r\n", **dialect).writerow(fields)
@@ -111,6 +115,20 @@ def test_compressed(tmp_path, suffix):
             {},
             ['"Hi" he said', '"open', "c"],
         ),
+        ("a.csv", b'"id\rnumber",text\n1,a\n2,b\n', {}, ["a", "b"]),
+        ("a.csv", b'"id\nnumber",text\r1,a\r2,b\r', {}, ["a", "b"]),
+        ("a.tsv", b'id\ttext\n1\t"a\n\tb"\n2\t"c\nd"\n', {}, ["a\n\tb", "c\nd"]),
+        ("a.tsv", OPEN_QUOTE, {"quoting": "none"}, ['"Home.', "same", 'Stay."']),
+        ("a.tsv", OPEN_QUOTE, {"quoting": "standard"}, ["Home.\n2\tsame\n3\tStay."]),
+        ("a.csv", b'text\n"a"\n"b\n', {"quoting": "none"}, ['"a"', '"b']),
+        ("a.csv", b"\xef\xbb\xbfa;b;c,1\nd,2\n", NO_HEADER, ["a;b;c", "d"]),
+        ("a.csv", b"a;1\nd;2\n", NO_HEADER, ["a", "d"]),
+        ("a.tsv", b"a,b\nc\n", NO_HEADER, ["a,b", "c"]),
+        ("a.txt", b'\xef\xbb\xbf"a,\tb\r\n\ntext\rc"\n', {}, ['"a,\tb', 'text\rc"']),
+        ("a.txt", b"a\rb", {}, ["a", "b"]),
+        ("a.txt", b'{"text": "a"}\n', {"format": "txt"}, ['{"text": "a"}']),
+        ("a.txt", b'{"text": "a"}\n', {"format": "jsonl"}, ["a"]),
+        ("a.txt", b"", {}, []),
         ("a.csv", b"id,text", {}, []),
         ("a.csv", b"", {}, []),
     ],
@@ -127,7 +145,8 @@ def test_bad_rows_are_named_by_line_and_cost_no_other_row(tmp_path):
     assert problems(path) == {
         1: "line 4: the header has 2 fields, and this row 3",
         2: "line 5: the text is not valid UTF-8",
-        3: "line 6: a quoted field is not closed, or has a quote inside that is not doubled",
+        3: "line 6: a quoted field is not closed, or has a quote inside that is not doubled "
+        "(if quotes are just text here, give --quoting none)",
         5: "line 8: the header has 2 fields, and this row 1",
     }
     assert texts(path, skip_bad=True) == ["a\nb", None, None, None, "e", None]
@@ -151,6 +170,45 @@ def test_bad_rows_are_named_by_line_and_cost_no_other_row(tmp_path):
 def test_refusals_name_their_cause(tmp_path, data, cause):
     with pytest.raises(InputError, match=cause):
         texts(save(tmp_path / "a.csv", data), skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.tsv", OPEN_QUOTE, "line 2: a quote here .* --quoting none"),
+        ("a.tsv", b'text\n"Hi" he said\n"Home.\nStay."\n', "line 3: a quote here"),
+        ("a.tsv", b'text\n"Title \\"X\\"\nfooter"\n', "line 2: .* backslashes"),
+        ("a.tsv", b'text\n"Title\n\\"X\\" footer"\n', "line 2: .* backslashes"),
+        ("a.csv", b'id,text\n1,a\n2,"say \\"X\\"\n3,b"\n', "line 3: .* backslashes"),
+        ("a.txt", b'{"text": "a"}\n', "looks like JSON or a table"),
+        ("a.txt", b"id\ttext\n1\ta\n", "looks like JSON or a table"),
+    ],
+)
+def test_a_file_that_can_be_read_in_two_ways_is_refused(tmp_path, name, data, cause):
+    path = save(tmp_path / name, data)
+    with pytest.raises(InputError, match=cause):
+        texts(path, skip_bad=True)
+    assert rewritten(path) == data  # An index may have recorded it, and has to refresh it.
+
+
+def test_without_a_header_the_first_line_is_a_row(tmp_path):
+    path = save(tmp_path / "a.csv", b"a b,1\nc,2\n")
+    assert rewritten(path, [0], **NO_HEADER) == b"c,2\n"
+    assert rewritten(path, [1], [(0, 0, 2)], **NO_HEADER) == b"b,1\n"
+
+
+def test_plain_text_is_cut_as_it_stands(tmp_path):
+    path = save(tmp_path / "a.txt", b'a "b\r\ngone\r\nc =1\r\n')
+    assert rewritten(path, [1], [(0, 0, 2), (2, 0, 2)]) == b'"b\r\n=1\r\n'
+    with pytest.raises(InputError, match="cannot take more columns"):
+        with_columns(path)
+
+
+def test_a_cut_makes_no_formula(tmp_path):
+    path = save(tmp_path / "a.csv", b'text\nab =1+1\n"a\n@b"\n- a b\n-a=b\n=kept\n')
+    assert rewritten(path, cuts=[(0, 0, 2), (1, 0, 2), (2, 3, 5), (3, 0, 2)]) == (
+        b"text\n' =1+1\n\"'@b\"\n- a\n'=b\n=kept\n"
+    )
 
 
 def test_numbers_sort_as_numbers(tmp_path):

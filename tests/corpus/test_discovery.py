@@ -23,7 +23,6 @@ CLUTTER = [
     "a/.y.parquet.crc",
     ".cache/z.parquet",
     "_temporary/0/z.parquet",
-    "_delta_log/0.json",
 ]
 
 
@@ -44,7 +43,7 @@ def test_a_folder_is_listed_in_byte_order_without_clutter(tree):
     assert [(s.path, s.url, s.size) for s in listing.sources] == [
         (name, str(tree / name), 3) for name in DATA
     ]
-    folders = {".cache/z.parquet", "_temporary/0/z.parquet", "_delta_log/0.json"}
+    folders = {".cache/z.parquet", "_temporary/0/z.parquet"}
     passed = [(name.partition("/")[0], 0) if name in folders else (name, 3) for name in CLUTTER]
     assert listing.passed_over == tuple(
         corpus.PassedOver(str(tree / name), size, False) for name, size in sorted(passed)
@@ -52,8 +51,7 @@ def test_a_folder_is_listed_in_byte_order_without_clutter(tree):
 
 
 def test_passed_over_files_that_look_like_data(tmp_path):
-    data = ["a.csv", "b.TSV.gz", "data-00000-of-00002.orc", "notes.txt", "all.tar", "c.jsonl.lz4"]
-    data += ["part-00003", "000000_0", "wiki_07", "d.parquet.tmp"]
+    data = ["notes.txt", "page.html", "d.parquet.tmp"]
     other = [
         "README",
         "README.txt",
@@ -64,16 +62,16 @@ def test_passed_over_files_that_look_like_data(tmp_path):
         "load.py",
     ]
     other += [".a.csv", "small", "small.bin", "state.json", "_committed_123", "requirements.txt"]
-    sizes = dict.fromkeys(data + other, 3) | {"empty.csv": 0}
+    sizes = dict.fromkeys(data + other, 3) | {"empty.txt": 0}
     large = {"large": 1 << 20, "large.bin": 16 << 20, "_large.json": 16 << 20}
     for name, size in (sizes | large).items():
         os.truncate(save(tmp_path / name, b""), size)
-    (tmp_path / "dangling.csv").symlink_to("nowhere")
+    (tmp_path / "dangling.txt").symlink_to("nowhere")
     save(tmp_path / "a.jsonl", b"")
     passed = corpus.discover([tmp_path]).passed_over
     assert {os.path.basename(file.url): (file.size, file.looks_like_data) for file in passed} == {
         name: (size, name in data or name in large)
-        for name, size in (sizes | large | {"dangling.csv": 0}).items()
+        for name, size in (sizes | large | {"dangling.txt": 0}).items()
     }
 
 

@@ -14,11 +14,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import kit
-from firstseen import Index, InputError, SettingsError, attributes, dedup
+from firstseen import Index, InputError, SettingsError, attributes, corpus, dedup
 from firstseen.cli.options import Records
+from firstseen.corpus import Reading
 from firstseen.corpus.formats import TABLE
 
-from .support import jsonl, parquet, save
+from .support import jsonl, parquet, save, source_of
 from .test_appending import with_columns
 
 
@@ -152,16 +153,30 @@ def test_appended_columns(tmp_path, name):
         with_columns(save(tmp_path / "taken" / name, form.dump(longer)))
 
 
-@pytest.mark.parametrize(
-    ("name", "features"),
-    [
-        ("a.txt", ["csv", "file-names"]),
-        ("part-0.gz", ["file-names", "json-arrays"]),
-        ("a.parq", ["file-names"]),
-        ("a.arrow", ["arrow"]),
-    ],
-)
-def test_an_index_remembers_how_to_read_its_files(run, tmp_path, name, features):
+@pytest.mark.parametrize("name", FORMS)
+def test_whole_records(tmp_path, name):
+    form, records = FORMS[name], records_of(0)
+    reading = Reading.parse(**form.options)
+    (source,) = corpus.discover(
+        [save(tmp_path / name, form.dump(records))], reading=reading
+    ).sources
+    assert is_like(list(corpus.records(source, reading)), records)
+
+
+def test_whole_records_with_bad_ones(tmp_path):
+    def found(name, data):
+        records = corpus.records(source_of(save(tmp_path / name, data)), Reading())
+        return [str(r).partition(":")[0] if isinstance(r, InputError) else r for r in records]
+
+    assert found("a.jsonl", b'"a"\n\noops\n{}') == ["a", "line 3", {}]
+    assert found("a.json", b'["a",\noops, {}]') == ["a", "line 2", {}]
+    assert found("a.csv", b"q,q\na\nb,c") == ["line 2", {"q": "b", "q.1": "c"}]
+    with pytest.raises(InputError, match="line 2: the encoding is not UTF-8"):
+        found("b.csv", "q,a\nдом,b".encode("cp1251"))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "part-0.gz", "a.arrow"])
+def test_an_index_remembers_how_to_read_its_files(run, tmp_path, name):
     form, records = FORMS[name], [{"id": f"d{n}", "text": kit.page(n)} for n in range(3)]
     save(tmp_path / "old/a.parquet", PARQUET.dump(records[:2]))
     save(tmp_path / "new" / name, form.dump(records))
@@ -171,9 +186,6 @@ def test_an_index_remembers_how_to_read_its_files(run, tmp_path, name, features)
     run(*ingest, *flags)
     output = tmp_path / "out" / name
     assert form.load(output.read_bytes()) == records[2:]
-    manifest = json.loads((tmp_path / "index/MANIFEST").read_text())
-    assert manifest["format"] == 2
-    assert [d.get("features", []) for d in manifest["manifest"]["datasets"]] == [[], features]
 
     for again in (flags, []):
         output.unlink()

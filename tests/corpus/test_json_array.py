@@ -7,9 +7,10 @@ import random
 
 import pytest
 
-from firstseen import InputError
+from firstseen import InputError, corpus
+from firstseen.corpus import Reading
 
-from .support import ids, jsonl, problems, rewritten, save, texts
+from .support import ids, jsonl, problems, rewritten, save, source_of, texts
 from .test_appending import with_columns
 
 BITS = ["]", "[", "}", "{", ",", '"', "\\", '\\"', "\n", " ", "é", "😀", "word " * 4]
@@ -52,6 +53,39 @@ def test_the_contents_tell_an_array_from_lines(tmp_path):
     assert texts(save(tmp_path / "a.json", jsonl([{"text": "a"}, {"text": "b"}]))) == ["a", "b"]
     assert texts(save(tmp_path / "b.json", b" [ ]\n")) == []
     assert rewritten(tmp_path / "b.json") == b" [ ]\n"
+
+
+@pytest.mark.parametrize("first", [None, 5, [{"text": "c"}]])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_that_starts_with_a_bad_element(tmp_path, first, indent):
+    records = [{"text": "a"}, {"text": "b"}]
+    path = save(tmp_path / "a.json", json.dumps([first, *records], indent=indent).encode())
+    assert texts(path, skip_bad=True) == [None, "a", "b"]
+    assert json.loads(rewritten(path, [0])) == records
+
+
+@pytest.mark.parametrize(
+    ("whole", "column", "member"),
+    [
+        ({"version": 1, "data": [{"text": "a"}]}, "data.text", "data"),
+        ({"version": 1, "data": [{"text": "a"}]}, "text", "data"),
+        ({"set": {"rows": [{"text": "a"}]}}, "set.rows.text", "set.rows"),
+        ({"Text": ["a", "b"]}, "text", "Text"),
+        ({"text": {"0": "a", "1": "b"}}, "text", "text"),
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_object_that_holds_the_rows_is_no_document(tmp_path, whole, column, member, indent):
+    path = save(tmp_path / "a.json", json.dumps(whole, indent=indent).encode())
+    with pytest.raises(InputError, match=f"rows inside '{member}'"):
+        texts(path, text_columns=(column,), skip_bad=True)
+    assert list(corpus.records(source_of(path), Reading())) == [whole]
+
+
+def test_an_object_that_is_one_document(tmp_path):
+    record = {"text": "a", "tags": ["long"] * 9, "chat": [{"role": "user", "content": "b"}]}
+    path = save(tmp_path / "a.json", jsonl([record]))
+    assert (texts(path), texts(path, text_columns=("chat",))) == (["a"], ["b"])
 
 
 def test_bad_records_are_named_by_row_and_line(tmp_path):

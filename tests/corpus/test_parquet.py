@@ -62,7 +62,7 @@ OTHER_COLUMNS = {
     "views in a list": pa.array([["x" * 20], None, ["y", None]], pa.list_(VIEW)),
     "views in a fixed list": pa.array([["x"], ["y"], ["z"]], pa.list_(VIEW, 1)),
     "views in a map": pa.array([[("k", "v")], None, [("l", None)]], pa.map_(VIEW, VIEW)),
-    "ordered": pa.DictionaryArray.from_arrays([2, 0, 1], ["low", "mid", "high"], ordered=True),
+    "ordered": pa.DictionaryArray.from_arrays([2, 2, 1], ["low", "mid", "high"], ordered=True),
     "uuid": pa.array([uuid.UUID(int=n).bytes for n in range(3)], pa.uuid()),
     "json": pa.array(["{}", None, "[1]"], pa.json_()),
 }

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 
 import duckdb
 import numpy as np
@@ -13,68 +12,39 @@ from pyarrow.parquet import encryption
 
 from firstseen import corpus
 from firstseen.corpus import Reading
-from firstseen.corpus.parquet import logical, steps
+from firstseen.corpus.parquet import steps
 from firstseen.errors import InputError, OutputError
 
 from .support import editor, jsonl, parquet, rewritten, save, source_of, texts
-
-
-def warnings(path):
-    return [line for piece in corpus.plan(source_of(path), Reading()) for line in piece.warnings]
-
-
-def from_duckdb(tmp_path, columns):
-    path = tmp_path / "a.parquet"
-    query = f"select text, {columns} from (values ('a'), ('b')) as rows(text)"
-    duckdb.connect().sql(f"copy ({query}) to '{path}' (geoparquet_version 'V2')")
-    return path
-
-
-def assert_types_kept(path):
-    before, after = pq.ParquetFile(path), pq.ParquetFile(io.BytesIO(rewritten(path, [0])))
-    assert after.schema.column(1).logical_type.to_json() == (
-        before.schema.column(1).logical_type.to_json()
-    )
-    assert after.read().to_pylist() == before.read().to_pylist()[1:]
-    assert not warnings(path)
+from .test_appending import with_columns
 
 
 @pytest.mark.parametrize(
-    "value", ["'POINT(1 2)'::geometry", "'12:00:00+00'::timetz", "time '12:00'"]
-)
-def test_types_that_are_kept(tmp_path, value):
-    assert_types_kept(from_duckdb(tmp_path, f"{value} as c"))
-
-
-@pytest.mark.parametrize(
-    "metadata",
-    [{}, {"edges": "spherical", "crs": "OGC:CRS84"}, {"crs": "EPSG:3067"}, {"crs": {"id": 1}}],
-    ids=str,
-)
-def test_spatial_types_keep_their_parameters(tmp_path, metadata):
-    kind = logical._WellKnownBinary(pa.binary(), json.dumps(metadata).encode())
-    points = pa.array([b"\1\1\0\0\0" + bytes(16)] * 2).cast(kind)
-    path = save(tmp_path / "a.parquet", parquet({"text": ["a", "b"], "c": points}))
-    assert pq.read_metadata(path).schema.column(1).logical_type.type.startswith("GEO")
-    assert_types_kept(path)
-
-
-@pytest.mark.parametrize(
-    ("columns", "name", "kind"),
+    "columns",
     [
-        ("{'a': 1}::variant as \"c d\"", "c d", "VARIANT"),
-        ("interval 3 day as c", "c", "INTERVAL"),
-        ("'12:00:00+00'::timetz as c, time '12:00' as local", "c", "UTC TIME"),
-        ("{'g': 'POINT(1 2)'::geometry} as c", "c.g", "GEOMETRY"),
+        "'POINT(1 2)'::geometry as c, {'g': 'POINT(1 2)'::geometry} as d",
+        "'POINT(1 2)'::geometry('OGC:CRS84') as c",
+        "'12:00:00+00'::timetz as c, time '12:00' as local",
+        "{'a': text, 'b': 1.5, 'c': [1]}::variant as \"c d\"",
+        "interval 3 day as c, [interval 1 month] as d, map {text: interval 1 hour} as e",
     ],
 )
-def test_a_type_that_is_lost_is_named(tmp_path, columns, name, kind):
-    path = from_duckdb(tmp_path, columns)
-    (warning,) = warnings(path)
-    assert f"a.parquet: column {name!r}" in warning
-    assert f"its {kind} type" in warning
-    after = pq.read_table(io.BytesIO(rewritten(path, [0])))
-    assert after.to_pylist() == pq.read_table(path).to_pylist()[1:]
+def test_types_that_pyarrow_cannot_write_are_kept(tmp_path, columns):
+    path, database = tmp_path / "a.parquet", duckdb.connect()
+    query = f"select text, {columns} from (values ('a'), ('b')) as rows(text)"
+    database.sql(f"copy ({query}) to '{path}' (geoparquet_version 'V2')")
+    cleaned = save(tmp_path / "b.parquet", rewritten(path, [0]))
+    longer = save(tmp_path / "c.parquet", with_columns(path, [0]))
+    before = database.sql(f"from '{path}'")
+
+    def spelt(file, excluding=""):
+        return database.sql(f"select columns(* {excluding})::varchar from '{file}'").fetchall()
+
+    assert database.sql(f"from '{cleaned}'").types == before.types
+    assert database.sql(f"from '{longer}'").types[:-2] == before.types
+    assert spelt(cleaned) == spelt(longer, "exclude (odd, n)") == spelt(path)[1:]
+    leaves = [pq.read_metadata(file).schema for file in (path, cleaned)]
+    assert [str(a.logical_type) for a in leaves[0]] == [str(a.logical_type) for a in leaves[1]]
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.jsonl", "a.jsonl.zst"])

@@ -9,10 +9,9 @@ import pytest
 
 import firstseen
 from firstseen import Index
-from firstseen.corpus import reading
+from firstseen.corpus import reading, text_files
 from firstseen.corpus.compression import zstd
 from firstseen.corpus.parquet import writing
-from firstseen.corpus.text_files import writing as text_writing
 from firstseen.errors import InputError, OutputError
 from kit import overlapping, tree, write
 
@@ -66,7 +65,9 @@ def test_bytes_do_not_depend_on_the_workers(tmp_path, ending, method):
     assert written(1) == written(2) == written(3)
 
 
-def test_zstd_has_many_frames_and_gzip_one_stream(tmp_path):
+def test_zstd_and_gzip_are_one_stream(tmp_path):
+    """Daft, for one, silently stops at the end of the first."""
+
     def cleaned(ending):
         source, output = source_in(tmp_path, ending), tmp_path / ending
         firstseen.dedup(source, output=output, workers=2)
@@ -74,7 +75,7 @@ def test_zstd_has_many_frames_and_gzip_one_stream(tmp_path):
 
     plain, frames, stream = map(cleaned, PACK)
     assert zstd.decompress(frames) == plain
-    assert zstd.get_frame_size(frames) < len(frames) / 5
+    assert zstd.get_frame_size(frames) == len(frames)
     assert zlib.decompressobj(wbits=31).decompress(stream) == plain
 
 
@@ -97,12 +98,12 @@ def test_the_first_bad_line_is_named(tmp_path, workers):
 
 @pytest.fixture
 def older(tmp_path, monkeypatch):
-    """An index, and the source and output of its dataset `b`, which was written as one frame."""
+    """An index, and the source and output of its dataset `b`, which was written in other bytes."""
     index, output = Index.create(tmp_path / "index"), tmp_path / "clean"
     index.ingest(source_in(tmp_path, "jsonl", seed=1), "a")
     source = source_in(tmp_path, "jsonl.zst")
     with monkeypatch.context() as patch:
-        patch.setattr(text_writing, "_FRAMED", None)
+        patch.setattr(text_files, "compressor", lambda _: zstd.ZstdCompressor(level=1))
         index.ingest(source, "b", output=output)
     return index, source, output / source.name
 

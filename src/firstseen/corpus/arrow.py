@@ -122,10 +122,8 @@ def rewrite(rewriting: Rewriting) -> None:
 
     def write(table: pa.Table) -> None:
         for batch in filter(len, table.to_batches()):
-            # Arrow would pad a slice with the bytes after it, and would write all the values of a
-            # list view. Both can be those of removed rows, which a copy does not have.
-            columns = [pa.concat_arrays([column]) for column in batch.columns]
-            writer.write_batch(pa.record_batch(columns, batch.schema).cast(schema))
+            copy = pa.record_batch(list(map(_compact, batch.columns)), batch.schema)
+            writer.write_batch(copy if copy.schema == schema else copy.cast(schema))
         sink.write(pending.getvalue())
         pending.seek(0)
         pending.truncate()
@@ -156,6 +154,16 @@ def outline_of(source: Source) -> Outline:
         # Older versions of PyArrow neither read nor write the footer's own metadata.
         metadata = getattr(reader, "metadata", None)
         return Outline(is_stream, reader.schema, metadata, codec and codec.lastgroup, rows)
+
+
+def _compact(values: pa.Array) -> pa.Array:
+    """A copy without the bytes of removed rows.
+
+    Arrow would pad a slice with the bytes that follow it, and write all the values of a list view.
+    """
+    if "list_view<" in str(values.type):
+        return pa.array(values.to_pylist(), values.type)
+    return pa.concat_arrays([values])
 
 
 @contextmanager

@@ -25,7 +25,7 @@ _MOST_HELD_BYTES = MAX_RECORD_BYTES + len(b"\r\n")
 #: How files start that are not UTF-8 text. Skipping their bad records would lose all the data.
 _NOT_TEXT = {
     re.escape(LFS_POINTER): NOT_FETCHED,
-    rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]|[^\0]\0\0\0|\0\0": (
+    rb"\xff\xfe|\xfe\xff|[^\0]\0[^\0]\0|\0[^\0]\0[^\0]|\0\0\xfe\xff": (
         "UTF-16 or UTF-32; save it as UTF-8, or convert it with iconv"
     ),
     rb"\x1f\x8b|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|PAR1\x15|PK\x03\x04": (

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from firstseen.corpus.model import MAX_DEPTH, Batch, ColumnError, Piece
+from firstseen.corpus.parquet import steps
 from firstseen.corpus.parquet.scanning import TOO_DEEP, leaves_in, opened, scan
-from firstseen.corpus.parquet.steps import STEP_BYTES, steps
 from firstseen.corpus.parquet.writing import rewrite as rewrite
 from firstseen.corpus.reading import BATCH_BYTES, Reading
 from firstseen.corpus.shelf import Shelf
@@ -82,7 +82,7 @@ def must_rewrite(source: Source) -> bool:
         def as_stored(names: list[str] | None) -> Generator[pa.Table, None, None]:
             leaves = leaves_in(file, names)
             for group in range(file.num_row_groups):
-                for step, _ in steps(file, group, leaves, STEP_BYTES, trims=False):
+                for step, _ in steps.steps(file, group, leaves, steps.STEP_BYTES, trims=False):
                     yield pa.Table.from_batches([step])
 
         return changes_anyway(source, file.schema_arrow, file.metadata.num_rows, as_stored)

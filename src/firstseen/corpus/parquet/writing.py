@@ -78,7 +78,7 @@ class _Outlet(io.RawIOBase):
 def _writer(
     sink: Sink, tail: Sink, schema: pa.Schema, options: dict[str, Any]
 ) -> Iterator[pq.ParquetWriter]:
-    """A writer whose footer goes to `tail`, so that a failed write never looks like a whole file."""
+    """A writer whose footer goes to `tail`, so a failed write never looks like a whole file."""
     outlet = _Outlet(sink)
     with (
         pa.output_stream(outlet, buffer_size=_WRITE_BYTES) as stream,

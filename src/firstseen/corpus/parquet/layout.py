@@ -202,7 +202,7 @@ def _struct(data: io.BytesIO) -> _Struct:
             _varint(data)
         elif kind in (_BYTE, _BINARY):
             data.read(_varint(data) if kind == _BINARY else 1)
-        fields[number] = kind, bytes(data.getbuffer()[start : data.tell()])
+        fields[number] = kind, data.getvalue()[start : data.tell()]
     return fields
 
 

@@ -86,6 +86,7 @@ def _writer(
     ):
         try:
             yield writer
+            stream.flush()
         finally:
             outlet.sink = tail
 

@@ -85,10 +85,9 @@ def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) 
     if not rows:
         return
     schema = outline_of(source).schema
-    names = [steps_of(n, schema)[0] for n in (*reading.text_columns, *reading.label_columns())]
     with decoding(source.url, "Arrow"):
         check_schema(working_schema(schema), reading, source.url)
-        tables = _scan(source, rows, batch_bytes, names)
+        tables = _scan(source, rows, batch_bytes, reading.columns_among(schema.names))
         for table, share in with_shares(tables, len(rows), piece.size):
             yield batch_of(table, schema, reading, first_row)._replace(stored_bytes=share)
             first_row += len(table)

@@ -105,7 +105,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
     A file that lacks a named column, or can be read in two ways, is refused here if it can be.
     """
     names = reading.text_columns
-    if not names:
+    if not names and reading.mode != "strings":
         raise InputError("no text column given; name one with --text-column")
     if reading.mode == "plain" and len(names) > 1:
         raise InputError(

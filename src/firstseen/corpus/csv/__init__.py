@@ -27,10 +27,10 @@ from firstseen.corpus.csv.writing import rewrite as rewrite
 from firstseen.corpus.formats import codec_of
 from firstseen.corpus.locations import is_local
 from firstseen.corpus.model import MEND_OR_SKIP, Batch, ColumnError, Piece
-from firstseen.corpus.reading import BATCH_BYTES, Reading
+from firstseen.corpus.reading import BATCH_BYTES, Reading, column_named
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
-from firstseen.corpus.tables.batches import batch_of, check_schema, steps_of
+from firstseen.corpus.tables.batches import batch_of, check_schema
 from firstseen.corpus.tables.labels import combined_keys, number_key, sort_keys_of
 from firstseen.errors import InputError
 from firstseen.runtime.arrays import Bools
@@ -91,10 +91,10 @@ def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) 
 
 
 def records(source: Source, reading: Reading) -> Generator[Any, None, None]:
-    """Each row as a dictionary of strings. A name that is repeated gets its column's number."""
+    """Each row as a dictionary of strings."""
     url, header = source.url, header_of(source.url, reading)
     _check_dialect(url, header, reading)
-    names = [f"{a}.{n}" if a in header.names[:n] else a for n, a in enumerate(header.names)]
+    names = header.distinct_names
     for block in blocks(url, header, range(len(names)), BATCH_BYTES):
         columns = [texts_of(block.data, fields).to_pylist() for fields in block.fields]
         for row, (line, *fields) in enumerate(zip(block.lines_of(header), *columns, strict=True)):
@@ -167,10 +167,10 @@ def _columns(url: str, header: Header, reading: Reading) -> dict[str, int]:
         )
         raise InputError(f"{url}: {cause}{'' if header.is_plain_text else advice}") from None
     for name, _ in reading.named_columns():
-        if header.names.count(name) > 1:
+        if header.names.count(column_named(name, header.names)) > 1:
             raise InputError(f"{url}: the header has {name!r} more than once; rename one")
-    wanted = [steps_of(n, schema)[0] for n in (*reading.text_columns, *reading.label_columns())]
-    return {name: header.names.index(name) for name in wanted if name in header.names}
+    names = header.distinct_names
+    return {name: names.index(name) for name in reading.columns_among(names)}
 
 
 def _batch_of(block: Block, header: Header, names: list[str], reading: Reading) -> Batch:
@@ -179,6 +179,8 @@ def _batch_of(block: Block, header: Header, names: list[str], reading: Reading) 
     columns = {}
     for name, fields in zip(names, block.fields, strict=True):
         texts = texts_of(block.data, fields)
+        if not reading.text_columns:  # Bytes that are not UTF-8 would pass for no text at all.
+            texts = texts.view(pa.large_string())
         # An empty field is a missing value, as CSV has no other way to write one.
         columns[name] = _without(texts, lengths_of(texts) == 0)
     table = pa.table(columns)
@@ -188,7 +190,7 @@ def _batch_of(block: Block, header: Header, names: list[str], reading: Reading) 
 
     keys, decimal_comma = {}, header.delimiter == ord(";")
     for name, _ in reading.sort_columns():
-        fields = columns[steps_of(name, table.schema)[0]]
+        fields = columns[column_named(name, names)]
         keys[name], is_unclear = _sort_keys(fields, name, decimal_comma)
         for row in pc.indices_nonzero(is_unclear).to_pylist():
             value = fields[row].as_py().decode()

@@ -54,6 +54,11 @@ class Header(NamedTuple):
     stop: int
 
     @property
+    def distinct_names(self) -> list[str]:
+        """The names. One that is repeated has its column's number after it."""
+        return [f"{a}.{n}" if a in self.names[:n] else a for n, a in enumerate(self.names)]
+
+    @property
     def is_plain_text(self) -> bool:
         """Whether each line is a text, and nothing else."""
         return self.delimiter == self.line_end

@@ -11,8 +11,7 @@ from firstseen.corpus.csv.kernels import END, FIRST, IS_QUOTED, PAST, START, STO
 from firstseen.corpus.csv.rows import Block, Header, blocks, header_of, texts_of
 from firstseen.corpus.files import Rewriting
 from firstseen.corpus.model import Edit, name_taken
-from firstseen.corpus.reading import Reading
-from firstseen.corpus.tables.batches import steps_of
+from firstseen.corpus.reading import Reading, column_named
 from firstseen.corpus.tables.editing import edited
 from firstseen.corpus.text_files import bytes_of, encoding_like, spelt, stretches
 from firstseen.errors import InputError
@@ -28,8 +27,7 @@ def rewrite(rewriting: Rewriting) -> None:
     """Write the header and the edited rows. Blank lines go."""
     url, reading = rewriting.source.url, rewriting.reading
     header = header_of(url, reading)
-    schema = pa.schema((name, pa.null()) for name in header.names)
-    texts = [steps_of(name, schema)[0] for name in reading.text_columns[:1]]
+    texts = [column_named(name, header.names) for name in reading.text_columns[:1]]
     columns = [header.names.index(name) for name in texts if name in header.names]
 
     def apply(block: Block, change: Edit, first_row: int) -> pa.Buffer | bytes:

@@ -28,7 +28,7 @@ from firstseen.corpus.jsonl.kernels import (
 from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.jsonl.reading import read as read
 from firstseen.corpus.model import Edit, Piece, name_taken
-from firstseen.corpus.reading import BATCH_BYTES, Reading
+from firstseen.corpus.reading import BATCH_BYTES, Reading, path_among
 from firstseen.corpus.sources import Source
 from firstseen.corpus.text_files import encoding_like, spelt
 from firstseen.errors import InputError
@@ -99,21 +99,31 @@ def kept_bytes(url: str, block: Block, change: Edit, reading: Reading) -> pa.Buf
     is_cut = np.zeros(len(block.records), np.bool_)
     is_cut[change.cuts[:, 0]] = True
     is_cut &= change.keep
-    records, name = block.records[is_cut], reading.text_columns[0]
-    strings = _strings_at(block, records, [name])
-    if "." in name:
-        strings = np.where(strings < 0, _strings_at(block, records, name.split(".")), strings)
-    if np.any(strings < 0):
-        raise InputError(
-            f"{url}: line {records[strings.argmin(), LINE]}: no string {name!r} to cut; "
-            "the file changed after it was read, so run again"
-        )
     by_row = np.zeros(len(block.records), np.int64)
-    by_row[is_cut] = strings
+    by_row[is_cut] = _texts_in(url, block, block.records[is_cut], reading.text_columns[0])
     kept = pa.allocate_buffer(block.records[-1, END] - block.records[0, START])
     keep, cuts = np.ascontiguousarray(change.keep), np.ascontiguousarray(change.cuts, np.int64)
     space = np.frombuffer(kept, np.uint8)
     return kept[: copy_without_cuts(block.array, block.records, keep, by_row, cuts, space)]
+
+
+def _texts_in(url: str, block: Block, records: Ints, name: str) -> Ints:
+    """The opening quote of each record's text."""
+    quotes = _strings_at(block, records, [name])
+    if "." in name:
+        quotes = np.where(quotes < 0, _strings_at(block, records, name.split(".")), quotes)
+    while (is_missing := quotes < 0).any():
+        # The name is in another letter case. One record shows how, most likely for all.
+        first = is_missing.argmax()
+        (record,) = values_in([block._replace(records=records[first : first + 1])])
+        keys = [k for k, v in record.items() if v is not None] if isinstance(record, dict) else []
+        quotes[is_missing] = _strings_at(block, records[is_missing], path_among(name, keys))
+        if quotes[first] < 0:
+            raise InputError(
+                f"{url}: line {records[first, LINE]}: no string {name!r} to cut; "
+                "the file changed after it was read, so run again"
+            )
+    return quotes
 
 
 def _strings_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:

@@ -111,7 +111,7 @@ def _check_depth(schema: pa.Schema) -> None:
 
 def _needed(schema: pa.Schema, reading: Reading) -> list[str]:
     """The columns to decode: each wanted path as far as it runs through structs."""
-    needed = set()
+    needed = set() if reading.text_columns else set(schema.names)
     for name in (*reading.text_columns, *reading.label_columns()):
         kind, path = pa.struct(schema), []
         for step in steps_of(name, schema):

@@ -8,11 +8,12 @@ from typing import Annotated, TypedDict
 from typer import Option, Typer
 
 from firstseen.cli import options
+from firstseen.cli.cleaning import NoMarker
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.commands.decontamination import api
 from firstseen.commands.decontamination.results import DecontaminationReport
-from firstseen.runtime.phrases import counted, size
+from firstseen.runtime.phrases import abridged, counted, size
 
 app = Typer()
 _SKIPPED_SHOWN = 20
@@ -38,15 +39,23 @@ class Places(TypedDict, total=False):
 class RuleOptions(TypedDict, total=False):
     """What it takes to be found."""
 
-    ngram: Annotated[int, Option(metavar="N", help="Words in a row that must match (default: 8).")]
+    ngram: Annotated[
+        int, Option(metavar="N", help="3 times N letters in a row must match (default: 8).")
+    ]
     min_share: Annotated[
-        float, Option(metavar="SHARE", help="How much of a part must match (default: 0.5).")
+        float, Option(metavar="SHARE", help="How much of a field must match (default: 0.5).")
     ]
     min_words: Annotated[
         int, Option(metavar="N", help="The fewest words that must match (default: 13).")
     ]
     ignore_common: Annotated[
         int, Option(metavar="N", help="Remove nothing for items found in more than N documents.")
+    ]
+    model: Annotated[
+        str, Option(metavar="NAME", help="Also find rephrased items, with this embedding model.")
+    ]
+    threshold: Annotated[
+        float, Option(metavar="COSINE", help="With --model, the least cosine, such as 0.85.")
     ]
 
 
@@ -59,11 +68,12 @@ def decontaminate(
         list[str],
         Option(
             metavar="NAME=PATH[#COLUMN,...]",
-            help="A benchmark, by default with every text column but id. May be repeated.",
+            help="A benchmark, by default with every string but its ids. May be repeated.",
         ),
     ],
     places: Places,
     rule: RuleOptions,
+    no_marker: NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.Records,
     scratch: options.Scratch = None,
@@ -72,8 +82,8 @@ def decontaminate(
 ) -> None:
     """Find benchmark items inside documents, and remove those documents.
 
-    Case, punctuation and line breaks do not matter, but an item that has been rephrased is not
-    found. A run whose inputs and options are unchanged is skipped.
+    Every string of a record is searched, unless --text-column names some. Only letters and digits
+    count. A rephrased item needs --model. A run whose inputs and options are unchanged is skipped.
 
     Example: firstseen decontaminate raw --against gsm8k=test.jsonl --output clean
     """
@@ -83,6 +93,7 @@ def decontaminate(
         against,
         **places,
         **rule,
+        marker=not no_marker,
         overwrite=overwrite,
         **reading,
         scratch=scratch,
@@ -104,19 +115,26 @@ def _say_figures(report: DecontaminationReport, seconds: float) -> None:
     outcome = "unchanged since the last run" if report.outcome == "unchanged" else "checked"
     corpus = f"{counted(report.documents, 'document')} in {counted(report.files, 'file')}"
     say(f"{corpus}, {outcome} ({seconds:.1f} s)")
-    fields = ["items", "checked", "found", "ignored", "documents"]
+    fields = ["items", "checked", "whole_only", "uncheckable", "found", "ignored", "documents"]
     if report.settings.ignore_common is None:
         fields.remove("ignored")
     rows = [
-        [each.name, *(getattr(each, field) for field in fields), ", ".join(each.columns)]
+        [
+            each.name,
+            *(getattr(each, field) for field in fields),
+            abridged(", ".join(each.columns), 60),
+        ]
         for each in report.benchmarks
     ]
-    say_table(["benchmark", *fields, "columns"], rows)
+    say_table(["benchmark", *(field.replace("_", " ") for field in fields), "columns"], rows)
     share = report.removed / max(report.documents, 1)
     say(
         f"{counted(report.removed, 'document')} {'' if report.output else 'would be '}removed "
         f"({share:.2%}), which leaves {report.kept:,} with {size(report.kept_text_bytes)} of text"
     )
+    if report.removed_in_meaning is not None:
+        items = counted(sum(each.found_in_meaning for each in report.benchmarks), "item")
+        say(f"  in meaning alone: {counted(report.removed_in_meaning, 'document')}, {items}")
     for label in Places.__annotations__:
         if place := getattr(report, label):
             say(f"  {label}: {place}")

@@ -6,9 +6,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from msgspec.structs import replace
+
 from firstseen.corpus import Reading
+from firstseen.corpus.locations import public
 from firstseen.corpus.memory import is_table
 from firstseen.errors import SettingsError
 from firstseen.methods.leaks.rule import Rule
@@ -25,13 +29,20 @@ _NAMED = re.compile(r"([^=/]*)=(.*)", re.DOTALL)
 
 
 class Benchmark(NamedTuple):
-    """A benchmark as it was named. Without `columns`, every text column but `id` is a part."""
+    """A benchmark as it was named. Without `columns`, every string but the `id` is a field."""
 
     name: str
     inputs: tuple[str, ...]
     columns: tuple[str, ...] = ()
     #: What is read in place of `inputs`, which are then empty.
     table: Table | None = None
+
+
+class Meaning(NamedTuple):
+    """A model, and the least cosine of a match in meaning."""
+
+    model: Any
+    threshold: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +54,19 @@ class Job:
     rule: Rule
     #: Where to write `matches`, `items` and `report`, if they were asked for.
     side_files: dict[str, str]
+    meaning: Meaning | None = None
 
     @property
-    def has_tables(self) -> bool:
-        """Whether some input is in memory, so that a later run cannot know it again."""
+    def is_repeatable(self) -> bool:
+        """Whether no input or model is an object in memory, which a later run cannot know again."""
         tables = [self.request.table, *(each.table for each in self.benchmarks)]
-        return any(table is not None for table in tables)
+        has_object = self.meaning and not isinstance(self.meaning.model, str | os.PathLike)
+        return all(table is None for table in tables) and not has_object
+
+
+def reading_for(reading: Reading) -> Reading:
+    """How to read a corpus for its strings. Without text columns, that is all of them."""
+    return replace(reading, mode="strings", keep_by=None, descending=False, tie_breakers=())
 
 
 def benchmarks_of(against: Against) -> tuple[Benchmark, ...]:
@@ -85,16 +103,16 @@ def _split_columns(text: str) -> tuple[str, tuple[str, ...]]:
         return text, ()
     columns = [column.strip() for column in listed.split(",")]
     if not all(columns):
-        raise SettingsError(f"{text}: a column's name is empty; write PATH#question,answer")
+        raise SettingsError(f"{public(path)}: a column's name is empty; write PATH#question,answer")
     return path, tuple(dict.fromkeys(columns))
 
 
 def _benchmark(name: str, given: Any) -> Benchmark:
-    if is_table(given):
-        from firstseen.corpus.memory.wrapping import wrapped
-
-        return Benchmark(name, (), table=wrapped(given, Reading()))
     if isinstance(given, str | os.PathLike):
         path, columns = _split_columns(os.fspath(given))
         return Benchmark(name, locations(path), columns)
-    return Benchmark(name, locations(given))
+    if isinstance(given, list | tuple | set | GeneratorType) and not is_table(given):
+        return Benchmark(name, locations(list(given)))
+    from firstseen.corpus.memory.wrapping import wrapped
+
+    return Benchmark(name, (), table=wrapped(given, Reading()))

@@ -3,201 +3,123 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from firstseen import corpus
 from firstseen.commands.common.reporting import about_listing
-from firstseen.commands.decontamination.findings import Findings, item_rows, match_rows, tally
-from firstseen.commands.decontamination.items import load_items
+from firstseen.commands.decontamination.benchmarks import list_benchmarks, load
+from firstseen.commands.decontamination.findings import Found, find
 from firstseen.commands.decontamination.job import Job
 from firstseen.commands.decontamination.results import DecontaminationReport, TableReport
-from firstseen.commands.decontamination.scan import ItemFinder
-from firstseen.commands.decontamination.step import Record, Step
-from firstseen.commands.decontamination.table import build_table
-from firstseen.corpus import Copy, Edit, Listing, Reading, Shelf
-from firstseen.corpus.sources import FileRecord
-from firstseen.methods.settings import Settings
-from firstseen.pipeline.checksum import (
-    changed,
-    check_unchanged,
-    checksum_release,
-    prepare,
-)
+from firstseen.methods.leaks.rule import VERSION
+from firstseen.pipeline.edits import cleanings
 from firstseen.pipeline.output import saving
-from firstseen.pipeline.output.folders import Sink
-from firstseen.pipeline.output.publishing import Output, Staged
-from firstseen.pipeline.run import Run
-from firstseen.pipeline.scan import scan
-from firstseen.pipeline.tables import sources_in
-from firstseen.pipeline.throwaway import throwaway
-from firstseen.runtime.tasks import Task, advance
-from firstseen.store.datasets.records import LISTED_PROBLEMS
+from firstseen.pipeline.step import Step
 
-#: A benchmark with a larger share of unchecked items gets a warning.
+#: A benchmark with a larger share of items that cannot be found inside a page gets a warning.
 _MOST_UNCHECKED = 0.2
+_TABLES = {"matches": Found.match_rows, "items": Found.item_rows}
 
 
 def decontaminate(job: Job) -> DecontaminationReport:
     """Run the step, unless its files are already up to date."""
-    step = Step(job)
-    step.check_destinations()
-    if step.earlier and step.is_up_to_date(reads_output=True):
-        return dataclasses.replace(step.earlier.result, outcome="unchanged", **_places(job))
+    request, places = job.request, job.side_files
+    for kind, url in places.items():
+        saving.check_suffix(url, saving.TABLE_SUFFIXES if kind in _TABLES else saving.PAGE_SUFFIXES)
+        saving.check_table_name(url)
+    step = Step("decontaminate", request, _parameters(job), places)
+    listings = list_benchmarks(job.benchmarks, step.refer_to)
+    if job.is_repeatable and (earlier := step.earlier_result(DecontaminationReport)):
+        return dataclasses.replace(earlier, outcome="unchanged", **_places(job))
 
-    request = job.request
-    with (
-        throwaway(dataclasses.replace(request, output=step.output.url)) as (run, cache),
-        sources_in(run, request, step.listing, Settings()) as listing,
-    ):
-        findings, inputs = _find(run, cache, step, listing)
-        result = _result(run, step, findings)
-        if step.earlier and step.has_output_for(run.engine, inputs, findings.table.digest):
-            outputs = step.earlier.outputs
-        else:
-            outputs = _write_output(run, step, findings)
-        side_files = {
-            kind: _write_side_file(run, step, kind, findings, result, inputs)
-            for kind in job.side_files
+    with step.running() as (run, release):
+        loaded = load(
+            run, job.benchmarks, listings, job.rule, request.reading.skip_bad, job.meaning
+        )
+        found = find(run, release, loaded, is_rewritten=bool(request.output))
+        report, rows = _report(job, found), found.scanned.rows()
+        saves: dict[str, saving.Save] = {
+            kind: partial(_save_table, _TABLES[kind], found, places[kind])
+            for kind in places.keys() & _TABLES.keys()
         }
-        if request.table is not None:
-            keep = np.ones(result.documents + result.skipped_records, np.bool_)
-            keep[findings.dropped_rows()] = False
-            clean = partial(request.table.edited, Edit(keep), request.reading)
-            fields = vars(dataclasses.replace(result, files=0))
-            return TableReport(**fields, keep=keep.copy(), _clean=clean)
-        stamps, digest = [source.stamp for source in step.sources], findings.table.digest
-        step.finish(Record(step.parameters, inputs, stamps, digest, outputs, side_files, result))
-    return result
+        if "report" in places:
+            from firstseen.commands.decontamination.page import render
+
+            page = render(run, found, report, listings, step.job.references)
+            saves["report"] = partial(saving.save_bytes, page.encode())
+        wanted = cleanings(release.files, rows, release.reading, found.edits)
+        step.deliver(run, wanted, saves, report if job.is_repeatable else None)
+        if request.table is None:
+            return report
+        edit = found.edits.edit(0, sum(rows))
+        tables = {kind: _TABLES[kind](found).read_all() for kind in _TABLES.keys() - places.keys()}
+        clean = partial(request.table.edited, edit, request.reading)
+        fields = vars(report) | tables | {"files": 0}
+        return TableReport(**fields, keep=edit.keep.copy(), _clean=clean)
 
 
-def _find(run: Run, cache: Path, step: Step, listing: Listing) -> tuple[Findings, list[FileRecord]]:
-    """The matches, and the records of the corpus's files and then the benchmarks'."""
-    job, reading = step.job, step.job.request.reading
-    prepare(run, [*listing.sources, *step.benchmark_sources], reading)
-    # The benchmarks come first, so that a mistake in one shows before the corpus is read.
-    tasks = [Task(_record_of, run.copies.of(source)) for source in step.benchmark_sources]
-    benchmark_files = run.engine.run("checksum", tasks)
-    table = build_table(run, load_items(run, job, step.benchmarks), job.rule)
-    release = checksum_release(run, listing, reading, cache)
-    finder = ItemFinder(table, run.room)
-    scanned = scan(run, release, finder, is_rewritten=bool(job.request.output)).pieces
-    findings = Findings(table, dict(enumerate(listing.sources)), scanned, run.new_path("tally"))
-    return findings, [*release.files, *benchmark_files]
-
-
-def _record_of(copy: Copy) -> FileRecord:
-    copy.fetch(lambda _: advance())
-    with copy.in_use():
-        return FileRecord(copy.source.path, copy.source.size, corpus.digest(copy.source.url))
-
-
-def _result(run: Run, step: Step, findings: Findings) -> DecontaminationReport:
-    totals = run.one("tally", tally, findings)
-    summaries = [piece.summary for piece in findings.pieces]
-    skipped = sum(summary.skipped for summary in summaries)
-    documents = sum(summary.rows for summary in summaries) - skipped
-    text_bytes = sum(summary.text_bytes for summary in summaries)
-    problems = [
-        f"{findings.sources[piece.source].path}: {problem}"
-        for piece in findings.pieces
-        for problem in piece.summary.problems
-    ]
-    warnings = about_listing(step.listing)
-    for benchmark, listing in zip(step.job.benchmarks, step.benchmarks, strict=True):
-        warnings += [f"benchmark {benchmark.name!r}: {each}" for each in about_listing(listing)]
-    warnings += [
-        f"benchmark {each.name!r}: {each.items - each.checked:,} of {each.items:,} items are "
-        "unchecked, as they are too short or mostly a template; --items lists them, and a lower "
-        "--min-words checks more"
-        for each in totals.benchmarks
+def warnings_of(found: Found) -> list[str]:
+    """What users should know about the benchmarks before they rely on the figures."""
+    warnings = [
+        f"benchmark {each.name!r}: {each.items - each.checked:,} of {each.items:,} items are too "
+        "short to be found inside a longer text, so none of those is called clean; --items lists "
+        "them, and a lower --min-words checks more"
+        for each in found.benchmarks
         if each.items - each.checked > _MOST_UNCHECKED * each.items
     ]
-    warnings += [
-        f"benchmark {items.name!r}: bad records were not looked for, such as {items.problem}"
-        for items in findings.table.benchmarks
-        if items.problem
+    return warnings + [
+        f"benchmark {each.name!r}: bad records were not looked for, such as {each.problem}"
+        for each in found.loaded.benchmarks
+        if each.problem
     ]
+
+
+def _parameters(job: Job) -> object:
+    """All that the results depend on, besides the files and the reading."""
+    benchmarks = [(each.name, each.columns) for each in job.benchmarks]
+    if not job.meaning:
+        return VERSION, job.rule, benchmarks
+    from firstseen.methods.semantic.embedding import Embedder
+
+    return (
+        VERSION,
+        job.rule,
+        benchmarks,
+        Embedder(job.meaning.model).identity,
+        job.meaning.threshold,
+    )
+
+
+def _report(job: Job, found: Found) -> DecontaminationReport:
+    scanned = found.scanned
     return DecontaminationReport(
         outcome="written",
-        documents=documents,
-        kept=documents - totals.removed,
-        removed=totals.removed,
-        text_bytes=text_bytes,
-        kept_text_bytes=text_bytes - totals.removed_bytes,
-        benchmarks=totals.benchmarks,
-        settings=step.job.rule,
-        files=len(findings.sources),
-        skipped_records=skipped,
-        skipped=tuple(problems[:LISTED_PROBLEMS]),
-        warnings=tuple(warnings),
-        **_places(step.job),
+        documents=scanned.documents,
+        kept=scanned.documents - found.removed,
+        removed=found.removed,
+        removed_in_meaning=found.removed_in_meaning if job.meaning else None,
+        text_bytes=scanned.text_bytes,
+        kept_text_bytes=scanned.text_bytes - found.removed_bytes,
+        benchmarks=found.benchmarks,
+        settings=job.rule,
+        files=len(scanned.release.files),
+        skipped_records=scanned.skipped,
+        skipped=scanned.problems(),
+        warnings=(*about_listing(scanned.release.listing), *warnings_of(found)),
+        **_places(job),
     )
 
 
 def _places(job: Job) -> dict[str, Any]:
-    side_files = {kind: job.side_files.get(kind) for kind in ("matches", "items", "report")}
+    side_files = {kind: job.side_files.get(kind) for kind in (*_TABLES, "report")}
     return {"output": job.request.output, **side_files}
 
 
-def _write_output(run: Run, step: Step, findings: Findings) -> list[FileRecord]:
-    """Publish the cleaned files, if there is an output."""
-    output, request = step.output, step.job.request
-    if not request.output:
-        return []
-    with output.staging():
-        staged = _stage_cleaned(run, output, findings, request.reading)
-        output.check_replaceable(run.engine, request.overwrite)
-        output.publish(staged)
-    return [file.record for file in staged]
-
-
-def _stage_cleaned(run: Run, output: Output, findings: Findings, reading: Reading) -> list[Staged]:
-    tasks = []
-    for number, pieces in groupby(findings.pieces, lambda piece: piece.source):
-        source = findings.sources[number]
-        own = findings._replace(sources={number: source}, pieces=list(pieces))
-        arguments = own, reading, run.copies.of(source), run.shelf
-        tasks.append(output.task(source.path, _rewrite, *arguments, size=source.size))
-    return run.engine.run("write", tasks, in_bytes=True)
-
-
-def _rewrite(sink: Sink, findings: Findings, reading: Reading, copy: Copy, shelf: Shelf) -> None:
-    dropped = findings.dropped_rows()
-
-    def edit(first_row: int, count: int) -> Edit:
-        advance(documents=count)
-        first, end = np.searchsorted(dropped, [first_row, first_row + count])
-        keep = np.ones(count, np.bool_)
-        keep[dropped[first:end] - first_row] = False
-        return Edit(keep)
-
-    with copy.in_use():
-        seen = corpus.rewrite(copy.source, sink, edit, reading, on_bytes=advance, shelf=shelf)
-    check_unchanged(copy.source)
-    if seen != sum(piece.summary.rows for piece in findings.pieces):
-        raise changed(copy.source)
-
-
-def _write_side_file(
-    run: Run,
-    step: Step,
-    kind: str,
-    findings: Findings,
-    result: DecontaminationReport,
-    inputs: Sequence[FileRecord],
-) -> FileRecord:
-    url = step.job.side_files[kind]
-    if kind == "report":
-        from firstseen.commands.decontamination.report.page import render
-
-        with saving.staged(url) as path:
-            path.write_bytes(render(run, step, findings, result, inputs).encode())
-    else:
-        saving.save_table(match_rows(findings) if kind == "matches" else item_rows(findings), url)
-    return FileRecord(url, corpus.locate(url, "").size, corpus.digest(url))
+def _save_table(
+    rows: Callable[[Found], pa.RecordBatchReader], found: Found, url: str, path: Path
+) -> None:
+    saving.save_table(rows(found), url, path)

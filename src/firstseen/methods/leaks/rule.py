@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 from firstseen.errors import SettingsError, check_whole
 
-#: An n-gram that more distinct parts share is a template.
+#: Raise this when the same inputs would give other results. Older outputs are then out of date.
+VERSION = 2
+#: What more fields or items than this have in common says little about any of them.
 MOST_SHARERS = 3
-#: A part's words must lie within twice its length and this many words.
-SLACK_WORDS = 50
-#: In all the benchmarks of one run.
-MOST_WORDS = 50_000_000
-#: A column with an ASCII sign for every so many words is also looked for without its signs.
-WORDS_PER_SIGN = 4
-#: The kinds of part: a column, all columns joined, and a column whose signs are deleted or spaces.
-LONE, JOINED, SIGNS_DELETED, SIGNS_SPACED = range(4)
+#: A field's matches must lie within twice its length and this much, which is about 50 words.
+SLACK_BYTES = 250
+#: Between two fields that adjoin, as "Answer:" or a choice's letter stands there.
+MOST_LETTERS_BETWEEN = 16
+#: A whole item may be spread over so many of a document's strings in a row.
+MOST_STRINGS = 16
+_SHORTEST_PROMPT_WORDS = 4
+_SEED_BYTES_PER_WORD = 3
 _LONGEST_NGRAM = 100
 
 
@@ -38,11 +40,11 @@ class Rule:
         object.__setattr__(self, "min_share", float(self.min_share))
 
     @property
-    def min_share_without_signs(self) -> float:
-        """Halfway to 1. Such a part has lost words, so a chance match covers more of it."""
-        return (1 + self.min_share) / 2
+    def seed_bytes(self) -> int:
+        """How much of a stream must match in a row."""
+        return _SEED_BYTES_PER_WORD * self.ngram
 
     @property
-    def shortest_part(self) -> int:
-        """The fewest words that can be looked for."""
-        return max(self.min_words, self.ngram)
+    def prompt_words(self) -> int:
+        """The fewest words that are found when they are all of a column or a turn."""
+        return min(_SHORTEST_PROMPT_WORDS, self.min_words)

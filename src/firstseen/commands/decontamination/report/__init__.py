@@ -1,1 +1,0 @@
-"""The report of a decontamination: one HTML page that needs no other file and no network."""

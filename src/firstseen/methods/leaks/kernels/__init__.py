@@ -1,1 +1,0 @@
-"""The inner loops. Words and their hashes are those of `sketch.kernels`."""

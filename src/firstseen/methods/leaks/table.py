@@ -1,0 +1,352 @@
+"""The table of the benchmarks' fields and seeds: one mapped file, which every worker shares.
+
+Fields and items are numbered through all the benchmarks. Fields with the same stream are
+**copies**, and only the first, their **original**, has seeds. So an item that is listed many times
+costs no more, and makes no template. A **place** is a position in all the streams, end to end.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numba import int64, types, uint8, uint32, uint64
+
+from firstseen.corpus.buffers import offsets_from
+from firstseen.methods.leaks.rule import MOST_SHARERS, Rule
+from firstseen.methods.leaks.stream import (
+    MOST_GROWTH,
+    PADDING,
+    WORD_START,
+    alphabet,
+    first_above,
+    read_only,
+    spell_with_words,
+)
+from firstseen.methods.sketch.kernels.machine import load_word, mix, signed, unsigned
+from firstseen.methods.sketch.texts import Slices, slices_of
+from firstseen.runtime import arrayfile
+from firstseen.runtime.arrays import Array, Bools, Bytes, Ints, Words
+from firstseen.runtime.jit import helper, kernel, reads, writes
+from firstseen.runtime.tasks import advance
+from firstseen.runtime.workspace import Room, Workspace
+
+#: A mark beside `WORD_START`: a seed that counts starts here.
+SEED = 2
+#: How far an item can be checked: not at all, only as a whole prompt, or inside any document.
+UNCHECKABLE, WHOLE_ONLY, CHECKED = range(3)
+#: A filter with 3 bits for each of so many keys in a word lets about 1 in 100 others pass.
+_KEYS_PER_FILTER_WORD = 4
+_SEEDS_PER_BUCKET = 2
+#: So much of a prompt, and its length, make its key.
+_PROMPT_KEY_BYTES = 64
+_FACTORS = tuple(map(unsigned, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)))
+
+
+class Fields(NamedTuple):
+    """The benchmarks' side of a comparison."""
+
+    letters: Bytes
+    marks: Bytes  # one for each letter
+    starts: Ints  # each field's first place, and then the end. One that is left out is empty
+    words: Ints  # of each field
+    items: Ints  # of each field
+    first_fields: Ints  # of each item, and then the total
+    copies: Ints  # all fields, in the order of their originals
+    first_copies: Ints  # where each field's are in `copies`. Only an original has any
+
+
+class Seeds(NamedTuple):
+    """From a document's letters to places and fields."""
+
+    bit_filter: Words
+    seeds: Words  # sorted: a seed's hash, with its place in the bits of `place_mask`
+    buckets: Array  # the first seed of each `home_of`, and then the total
+    anchors: Ints  # each original's rarest seed, by which it is found whole; -1 without one
+    counted_words: Ints  # of each original
+    prompt_keys: Ints  # sorted
+    prompts: Ints  # for each of those: its first field, the one after its last, and its scope
+
+
+#: The scope of a find: a field and all its copies, that field alone, or several of its item's.
+ALL_COPIES, ONE_FIELD, JOINED = range(3)
+_INTS = reads(int64)
+FIELDS = types.NamedTuple((reads(uint8), reads(uint8), *[_INTS] * 6), Fields)
+SEEDS = types.NamedTuple(
+    (reads(uint64), reads(uint64), reads(uint32), _INTS, _INTS, _INTS, reads(int64, 2)), Seeds
+)
+
+
+def build_table(
+    path: Path, texts: pa.Array, first_fields: Ints, first_items: Ints, rule: Rule, room: Room
+) -> None:
+    """Save the arrays of `Alphabet`, `Fields` and `Seeds`, and each item's `checks`.
+
+    Args:
+        texts: Those of all fields.
+        first_fields, first_items: Where each item and each benchmark starts, and the last ends.
+    """
+    workspace, slices = Workspace(room), slices_of(texts)
+    sizes = slices.ends - slices.starts
+    letters, marks = (
+        workspace.array(MOST_GROWTH * int(sizes.sum()) + PADDING, np.uint8) for _ in range(2)
+    )
+    fields, originals = _spelt(slices, first_fields, letters, marks)
+    # A long field of signs alone cannot be looked for, so its item is never called clean.
+    is_unseen = (fields.words == 0) & (sizes >= rule.seed_bytes)
+    sharers, is_left_out = _sharing(fields, originals, first_items)
+    if is_left_out.any():
+        slices = slices._replace(ends=np.where(is_left_out, slices.starts, slices.ends))
+        fields, originals = _spelt(slices, first_fields, letters, marks)
+
+    def in_items(values: Array) -> Ints:
+        return np.diff(offsets_from(values)[first_fields])
+
+    has_seed, item_words = np.diff(fields.starts) >= rule.seed_bytes, in_items(fields.words)
+    is_long = has_seed & (fields.words >= rule.min_words)
+    is_prompt = ~is_long & (fields.words >= rule.prompt_words) & (sharers <= MOST_SHARERS)
+    is_checked = (in_items(has_seed) > 0) & (item_words >= rule.min_words)
+    is_whole_prompt = ~is_checked & (item_words >= rule.prompt_words)
+    lone, whole = np.flatnonzero(is_prompt), np.flatnonzero(is_whole_prompt)
+    prompts = np.concatenate(
+        [
+            np.column_stack([lone, lone + 1, np.full_like(lone, ONE_FIELD)]),
+            np.column_stack([first_fields[whole], first_fields[whole + 1], whole * 0 + JOINED]),
+        ]
+    )
+    checks = np.select([is_checked, is_whole_prompt], [CHECKED, WHOLE_ONLY], UNCHECKABLE)
+    checks[in_items(is_unseen) > 0] = UNCHECKABLE
+    seeds = _seeds_of(fields, marks, prompts, rule, workspace)
+    arrays = alphabet()._asdict() | fields._asdict() | seeds._asdict()
+    arrayfile.save(path, arrays | {"checks": checks})
+
+
+def _spelt(texts: Slices, first_fields: Ints, letters: Bytes, marks: Bytes) -> tuple[Fields, Ints]:
+    """The fields, and each one's original."""
+    count = len(texts.starts)
+    starts, (words, digests) = np.zeros(count + 1, np.int64), np.empty((2, count), np.int64)
+    spell_with_words(texts.read_only(), alphabet(), letters, marks, starts)
+    letters, marks = letters[: starts[-1] + PADDING], marks[: starts[-1] + PADDING]
+    letters[-PADDING:] = marks[-PADDING:] = 0
+    _measure(letters, marks, starts, words, digests)
+    advance()
+    _, firsts, numbers = np.unique(digests, return_index=True, return_inverse=True)
+    originals = firsts[numbers]
+    items = np.repeat(np.arange(len(first_fields) - 1), np.diff(first_fields))
+    copies = np.argsort(originals, kind="stable")
+    first_copies = offsets_from(np.bincount(originals, minlength=count))
+    arrays = letters, marks, starts, words, items, first_fields, copies, first_copies
+    return Fields(*read_only(*arrays)), originals
+
+
+def _sharing(fields: Fields, originals: Ints, first_items: Ints) -> tuple[Ints, Bools]:
+    """How many items of its benchmark have each field, and whether it is left out for that."""
+    items, count = fields.items, len(originals)
+    benchmarks = np.searchsorted(first_items, items, "right") - 1
+    _, groups = np.unique(benchmarks * count + originals, return_inverse=True)
+    _, once_an_item = np.unique(items * count + originals, return_index=True)
+    sharers = np.bincount(groups[once_an_item])[groups]
+    is_common = (sharers > MOST_SHARERS) & (2 * sharers > np.diff(first_items)[benchmarks])
+    has_other = np.isin(items, items[~is_common & (fields.words > 0)])
+    return sharers, is_common & has_other
+
+
+def _seeds_of(
+    fields: Fields, marks: Bytes, prompts: Ints, rule: Rule, workspace: Workspace
+) -> Seeds:
+    seeds = workspace.array(int(fields.words.sum()), np.uint64)
+    seeds = seeds[: _list_seeds(fields, rule.seed_bytes, seeds)]
+    seeds.sort()
+    advance()
+    anchors, counted_words = np.full((2, len(fields.words)), -1)
+    owners = workspace.array(len(fields.letters), np.uint32)
+    size, least = rule.seed_bytes, rule.min_words
+    kept = _choose_seeds(fields, size, least, seeds, marks, owners, anchors, counted_words)
+    advance()
+    bit_filter = workspace.array((kept + len(prompts)) // _KEYS_PER_FILTER_WORD + 1, np.uint64)
+    buckets = workspace.array(kept // _SEEDS_PER_BUCKET + 2, np.uint32)
+    keys = np.empty(len(prompts), np.int64)
+    _index(fields, size, seeds[:kept], prompts, keys, bit_filter, buckets)
+    order = np.argsort(keys, kind="stable")
+    return Seeds(
+        bit_filter, seeds[:kept], buckets, anchors, counted_words, keys[order], prompts[order]
+    )
+
+
+@helper
+def first_bytes(count: int) -> int:
+    """A mask for up to `count` bytes of a word."""
+    return (
+        ~unsigned(0) if count >= 8 else (unsigned(1) << unsigned(8 * max(count, 0))) - unsigned(1)
+    )
+
+
+@helper
+def hash_of(letters: Bytes, start: int, length: int) -> int:
+    """A good hash of some letters."""
+    digest = unsigned(length)
+    for offset in range(0, length, 8):
+        digest = mix(digest ^ load_word(letters, start + offset) & first_bytes(length - offset))
+    return digest
+
+
+@helper
+def prompt_key(letters: Bytes, start: int, end: int) -> int:
+    """The key of a whole prompt, in a time that does not grow with it."""
+    return mix(hash_of(letters, start, min(end - start, _PROMPT_KEY_BYTES)) + unsigned(end - start))
+
+
+@helper
+def filter_key(letters: Bytes, start: int, size: int) -> int:
+    """A quick hash of a seed's first 24 bytes, which the scan takes at every letter."""
+    return (
+        (load_word(letters, start) & first_bytes(size)) * _FACTORS[0]
+        + (load_word(letters, start + 8) & first_bytes(size - 8)) * _FACTORS[1]
+        + (load_word(letters, start + 16) & first_bytes(size - 16)) * _FACTORS[2]
+    )
+
+
+@helper
+def home_of(key: int, size: int) -> int:
+    """An index below `size`, from a hash's top 32 bits. It keeps their order."""
+    return (key >> unsigned(32)) * unsigned(size) >> unsigned(32)
+
+
+@helper
+def filter_bits(key: int) -> int:
+    """The three bits that stand for a key in its word of the filter."""
+    one, last = unsigned(1), unsigned(63)
+    return (
+        one << (key >> unsigned(20) & last)
+        | one << (key >> unsigned(26) & last)
+        | one << (key >> unsigned(32) & last)
+    )
+
+
+@helper
+def place_mask(fields: Fields) -> int:
+    """The low bits of a seed that hold its place. A hash never has less than the top 32."""
+    mask = 1
+    while mask < fields.letters.size:
+        mask = 2 * mask + 1
+    return unsigned(mask)
+
+
+@helper
+def field_at(fields: Fields, place: int) -> int:
+    """The field that a place lies in."""
+    return first_above(fields.starts, place) - 1
+
+
+@kernel(reads(uint8), reads(uint8), _INTS, writes(int64), writes(int64))
+def _measure(letters: Bytes, marks: Bytes, starts: Ints, words: Ints, digests: Ints) -> None:
+    for field in range(words.size):
+        start, end, count = starts[field], starts[field + 1], 0
+        for place in range(start, end):
+            count += marks[unsigned(place)] & WORD_START
+        words[field], digests[field] = count, signed(hash_of(letters, start, end - start))
+
+
+@kernel(FIELDS, int64, writes(uint64))
+def _list_seeds(fields: Fields, size: int, seeds: Words) -> int:
+    """List the seed at each word of each original, and return their number."""
+    count, mask = 0, place_mask(fields)
+    for field in range(fields.words.size):
+        if fields.first_copies[field] < fields.first_copies[field + 1]:
+            for place in range(fields.starts[field], fields.starts[field + 1] - size + 1):
+                if fields.marks[place] & WORD_START:
+                    seeds[count] = hash_of(fields.letters, place, size) & ~mask | unsigned(place)
+                    count += 1
+    return count
+
+
+@helper
+def _has_many_items(fields: Fields, originals: Ints, items: Ints) -> bool:
+    """Whether more than `MOST_SHARERS` items have these fields. `items` is room for so many."""
+    count = 0
+    for field in originals:
+        for copy in fields.copies[fields.first_copies[field] : fields.first_copies[field + 1]]:
+            if fields.items[copy] not in items[:count]:
+                if count == MOST_SHARERS:
+                    return True
+                items[count] = fields.items[copy]
+                count += 1
+    return False
+
+
+@kernel(FIELDS, int64, int64, writes(uint64), writes(uint8), writes(uint32), *[writes(int64)] * 2)
+def _choose_seeds(
+    fields: Fields,
+    size: int,
+    min_words: int,
+    seeds: Words,
+    marks: Bytes,
+    owners: Array,
+    anchors: Ints,
+    counted_words: Ints,
+) -> int:
+    """Keep the sorted seeds that are anchors, or count towards enough words. Gives their number."""
+    mask, starts, count = place_mask(fields), fields.starts, fields.words.size
+    for field in range(count):
+        owners[starts[field] : starts[field + 1]] = field
+    sharers, places = np.empty((2, count), np.int64)
+    fewest, items, index = np.full(count, count + 1), np.empty(MOST_SHARERS, np.int64), 0
+    while index < seeds.size:
+        # Equal seeds follow each other by place. Each field counts once, with its first.
+        key, held = seeds[index] | mask, 0
+        while index < seeds.size and seeds[index] | mask == key:
+            place = signed(seeds[index] & mask)
+            if not held or sharers[held - 1] != owners[place]:
+                sharers[held], places[held] = owners[place], place
+                held += 1
+            index += 1
+        is_template = held > MOST_SHARERS and _has_many_items(fields, sharers[:held], items)
+        for number in range(held):
+            field, place = sharers[number], places[number]
+            marks[place] |= 0 if is_template else SEED
+            if held < fewest[field]:
+                fewest[field], anchors[field] = held, place
+    for field in range(count):
+        counted, reach = 0, 0
+        for place in range(starts[field], starts[field + 1]):
+            reach = place + size if marks[place] & SEED else reach
+            counted += marks[place] & WORD_START & (place < reach)
+        counted_words[field] = counted
+        if counted < min_words:
+            for place in range(starts[field], starts[field + 1]):
+                marks[place] &= WORD_START
+    kept = 0
+    for seed in seeds:
+        place = signed(seed & mask)
+        if marks[place] & SEED or anchors[owners[place]] == place:
+            seeds[kept], kept = seed, kept + 1
+    return kept
+
+
+@kernel(
+    FIELDS, int64, reads(uint64), reads(int64, 2), writes(int64), writes(uint64), writes(uint32)
+)
+def _index(
+    fields: Fields,
+    size: int,
+    seeds: Words,
+    prompts: Ints,
+    prompt_keys: Ints,
+    bit_filter: Words,
+    buckets: Array,
+) -> None:
+    """Fill the last three."""
+    mask, bit_filter[:], buckets[:] = place_mask(fields), 0, 0
+    for seed in seeds:
+        key = filter_key(fields.letters, signed(seed & mask), size)
+        bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
+        buckets[signed(home_of(seed, buckets.size - 1)) + 1] += 1
+    for bucket in range(1, buckets.size):
+        buckets[bucket] += buckets[bucket - 1]
+    for number in range(len(prompts)):
+        start, end = fields.starts[prompts[number, 0]], fields.starts[prompts[number, 1]]
+        key = prompt_key(fields.letters, start, end)
+        bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
+        prompt_keys[number] = signed(key)

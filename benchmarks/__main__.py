@@ -18,6 +18,8 @@ NAMES = {
     "rules": "the rule kept beside seen, and long chains",
     "passages": "the passage method beside a suffix array",
     "decontamination": "planted items, false flags, and speed (needs --evals)",
+    "semantic": "the semantic method's memory, and its rows beside a plain loop's",
+    "semantic_peer": "the semantic method beside SemHash (needs SEMHASH_PYTHON)",
     "peers": "whole commands beside datatrove and rensa",
     "histories": "refresh and lookup with a thousand datasets",
     "short_texts": "band_keys on short texts, beside an older commit",

@@ -1,38 +1,53 @@
 """`--keep-by`: the order within a dataset."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import firstseen
 from firstseen import Index, Settings
-from firstseen.pipeline.indexing.order import order_units
+from firstseen.pipeline.indexing.keep_by import ordered
+from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile
-from firstseen.runtime.workspace import Room
+from firstseen.runtime.threads import ThreadEngine
 from kit import page, rows_in, write
 
 KEY_BODIES = st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"1234567"]), max_size=4).map(b"".join)
 
 
-@given(keys=st.lists(st.tuples(st.integers(0, 2), KEY_BODIES), max_size=40), down=st.booleans())
-def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, down):
+@given(
+    keys=st.lists(st.tuples(st.integers(0, 2), KEY_BODIES, st.integers(0, 3)), max_size=40),
+    down=st.booleans(),
+    has_spans=st.booleans(),
+    per_task=st.sampled_from([2, 8, 64]),
+)
+@settings(max_examples=60)
+def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, down, has_spans, per_task):
     folder = tmp_path_factory.mktemp("order")
-    encoded = [bytes([kind]) + body for kind, body in keys]
+    encoded = [bytes([kind]) + body for kind, body, _ in keys]
     arrays = {
         "sort_key_starts": np.cumsum([0, *map(len, encoded)]),
         "sort_key_bytes": np.frombuffer(b"".join(encoded), np.uint8),
     }
     arrayfile.save(folder / "keys", arrays)
-    units = arrayfile.Blank(folder / "units", {"order": (np.int64, (len(keys),))})
-    order_units(Room(folder, 300), folder / "keys", down, units, folder / "positions")
+    starts = np.cumsum([0, *(count if has_spans else 1 for _, _, count in keys)])
+    shapes = {"order": (np.int64, (int(starts[-1]),))}
+    shapes |= {"unit_starts": (np.int64, starts.shape)} if has_spans else {}
+    units = arrayfile.Blank(folder / "units", shapes)
+    if has_spans:
+        with units.filling() as put:
+            put("unit_starts", 0, starts)
+    with closing(ThreadEngine(2, 96 * per_task, lambda _: None)) as engine:
+        positions = ordered(Run(engine, folder, folder), folder / "keys", down, units)
 
     by_value = sorted(range(len(keys)), key=lambda row: keys[row][1], reverse=down)
-    wanted = sorted(by_value, key=lambda row: keys[row][0])
+    rows = sorted(by_value, key=lambda row: keys[row][0])
+    wanted = [unit for row in rows for unit in range(starts[row], starts[row + 1])]
     assert arrayfile.Mapped(folder / "units")["order"].tolist() == wanted
-    assert (
-        arrayfile.Mapped(folder / "positions")["positions"].tolist() == np.argsort(wanted).tolist()
-    )
+    assert arrayfile.Mapped(positions)["positions"].tolist() == np.argsort(wanted).tolist()
 
 
 @pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph"])

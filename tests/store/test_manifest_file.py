@@ -42,5 +42,5 @@ def test_anything_unknown_asks_for_a_newer_firstseen_and_is_left_alone(index, ch
 
 
 def test_a_reader_of_later_array_files_still_reads_these(index, monkeypatch):
-    monkeypatch.setattr(header, "ARRAY_VERSION", 2)
+    monkeypatch.setattr(header, "ARRAY_VERSION", 3)
     assert index.verify().ok

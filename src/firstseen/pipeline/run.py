@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.corpus import Copies, Shelf
+from firstseen.runtime.arrayfile import Mapped, checksum_from
 from firstseen.runtime.budget import LEAST_TASK_BYTES
+from firstseen.runtime.jit.kernels import wait_for_pools
 from firstseen.runtime.resources import Resources, open_engine
 from firstseen.runtime.tasks import Engine, R, Task
 from firstseen.runtime.workspace import Room
 from firstseen.store.folder import LockedIndex
+from firstseen.store.manifest import File
 from firstseen.store.segment import KeySpan
+from firstseen.store.snapshot import seal
 
 #: The most that a task's working arrays take for each unit or posting.
 _BYTES_PER_ITEM = 96
@@ -28,10 +32,12 @@ _HISTORY_PER_TASK = 1 << 24
 
 
 def _load(load_kernels: Callable[[], None]) -> None:
-    from firstseen.runtime.jit.kernels import wait_for_pools
-
     load_kernels()
     wait_for_pools()
+
+
+def _digest(path: Path, piece: range) -> bytes:
+    return Mapped(path).digest(piece)
 
 
 class Run:
@@ -62,11 +68,23 @@ class Run:
         """Run a single task, so that a cluster's driver never touches per-document arrays."""
         return self.engine.run(stage, [Task(function, *arguments)])[0]
 
-    def chunks(self, units: int) -> tuple[int, list[range]]:
-        """Cut units into chunks of `2**bits`. Gives `bits` and the chunks."""
-        bits = self._items_per_task(units).bit_length() - 1
-        starts = range(0, units, 1 << bits)
-        return bits, [range(start, min(start + (1 << bits), units)) for start in starts]
+    def chunks(self, items: int) -> list[range]:
+        """Cut units or rows into chunks, one at least. All but the last have one power of two."""
+        step = 1 << self._items_per_task(items).bit_length() - 1
+        return [range(start, min(start + step, items)) for start in range(0, max(items, 1), step)]
+
+    def each(
+        self, stage: str, chunks: Sequence[range], function: Callable[..., R], *arguments: Any
+    ) -> list[R]:
+        """Run a task for each chunk, which is the function's last argument."""
+        tasks = [Task(function, *arguments, chunk, size=len(chunk)) for chunk in chunks]
+        return self.engine.run(stage, tasks)
+
+    def seal(self, path: Path) -> File:
+        """Like `store.snapshot.seal`, with a task for each piece of a large file."""
+        if len(pieces := Mapped(path).pieces()) == 1:
+            return seal(self.root, path)
+        return seal(self.root, path, checksum_from(self.each("seal", pieces, _digest, path)))
 
     def spans(self, units: int, bands: int, most_bits: int = 32) -> list[tuple[int, KeySpan]]:
         """Cut the postings of `units` by band, and then by key span."""

@@ -6,7 +6,7 @@ import ctypes
 import math
 import mmap
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,13 @@ import xxhash
 from firstseen.errors import damaged
 from firstseen.runtime import disk
 from firstseen.runtime.arrays import Array, Bytes
-from firstseen.runtime.header import ARRAY_VERSION, HEADER, MAGIC, contents_length
+from firstseen.runtime.crew import side_by_side
+from firstseen.runtime.header import ARRAY_VERSION, HEADER, MAGIC, read_header
 from firstseen.runtime.tasks import advance
 
 _ALIGNMENT = 64
-_CHECKSUM_STEP_BYTES = 64 << 20
+#: A file's checksum is made from the digests of pieces of this size. Part of the format.
+_PIECE_BYTES = 16 << 20
 #: A segment's blocks carry checksums of their own, so the file's checksum stops before them.
 SELF_CHECKED = "blocks"
 _madvise = ctypes.CDLL(None).madvise
@@ -140,14 +142,29 @@ class Mapped:
         advice = mmap.MADV_NORMAL if wanted else mmap.MADV_RANDOM
         _madvise(self._bytes.ctypes.data, self.size, advice)
 
+    def pieces(self) -> list[range]:
+        """The stretches of bytes whose digests make the checksum. Version 1 has only one."""
+        end = self._places[SELF_CHECKED][1] if SELF_CHECKED in self else self.size
+        version, _ = read_header(self._bytes[: HEADER.size].tobytes(), self.path)
+        step = _PIECE_BYTES if version > 1 else end
+        return [range(start, min(start + step, end)) for start in range(0, end, step)]
+
+    def digest(self, piece: range) -> bytes:
+        """The digest of one of `pieces`."""
+        digest = xxhash.xxh3_128()
+        for start in piece[::_PIECE_BYTES]:
+            digest.update(self._bytes[start : min(start + _PIECE_BYTES, piece.stop)].data)
+            advance()
+        return digest.digest()
+
     def checksum(self) -> str:
         """The checksum that the manifest records."""
-        end = self._places[SELF_CHECKED][1] if SELF_CHECKED in self else self.size
-        digest = xxhash.xxh3_128()
-        for start in range(0, end, _CHECKSUM_STEP_BYTES):
-            digest.update(self._bytes[start : min(start + _CHECKSUM_STEP_BYTES, end)].data)
-            advance()
-        return digest.hexdigest()
+        return checksum_from(side_by_side(self.digest, self.pieces()))
+
+
+def checksum_from(digests: Sequence[bytes]) -> str:
+    """A file's checksum: the digest of its one piece, or else the digest of its pieces' digests."""
+    return digests[0].hex() if len(digests) == 1 else xxhash.xxh3_128_hexdigest(b"".join(digests))
 
 
 def _map(path: Path) -> Bytes:
@@ -164,7 +181,7 @@ def _head(shapes: Shapes) -> tuple[bytes, _Places, int]:
 
 
 def _read_head(data: Bytes, path: Path) -> tuple[_Places, int]:
-    length = contents_length(data[: HEADER.size].tobytes(), path)
+    _, length = read_header(data[: HEADER.size].tobytes(), path)
     try:
         sections = msgspec.json.decode(data[HEADER.size :][:length].data, type=list[_Section])
         return _lay_out(sections, length)

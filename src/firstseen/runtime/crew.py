@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+T = TypeVar("T")
 R = TypeVar("R")
 #: Jobs may hold so much of the memory of each thread that has no task. It needs the rest to work.
 _AHEAD_BYTES = 56 << 20
@@ -35,6 +37,14 @@ def spread(jobs: Generator[Job[R], None, None]) -> closing[Generator[R, None, No
     """
     crew = _crew.get()
     return closing(crew.results(jobs) if crew else _one_by_one(jobs))
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Call a function, whose results are small, on each item. Idle threads take some of them."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    with spread(Job(0, partial(function, item)) for item in items) as results:
+        return list(results)
 
 
 def _one_by_one(jobs: Generator[Job[R], None, None]) -> Generator[R, None, None]:
@@ -73,9 +83,10 @@ class _Queue(Generic[R]):
 
 
 class Crew:
-    """The threads of one stage."""
+    """The threads of one stage. `call_helpers` is called whenever a task begins to have jobs."""
 
-    def __init__(self) -> None:
+    def __init__(self, call_helpers: Callable[[], None]) -> None:
+        self._call_helpers = call_helpers
         self._lock = threading.RLock()
         self._wanted = threading.Condition(self._lock)
         self._queues: list[_Queue[Any]] = []
@@ -114,6 +125,7 @@ class Crew:
 
     def results(self, jobs: Generator[Job[R], None, None]) -> Generator[R, None, None]:
         """What `spread` gives."""
+        self._call_helpers()
         queue = _Queue(jobs, self._lock)
         with self._lock:
             self._queues.append(queue)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from firstseen.errors import damaged, too_new
 
-#: The version that array files are written in. Every earlier one can be read.
-ARRAY_VERSION = 1
+#: The version that array files are written in. Version 1 differs only in its checksum.
+ARRAY_VERSION = 2
 MAGIC = b"1stseen\n"
 #: Magic, format version, and the length of the table of contents that follows.
 HEADER = struct.Struct("<8sII")
 
 
-def contents_length(start: bytes, path: Path) -> int:
-    """Check the header at the start of a file, and give the length of its table of contents."""
+def read_header(start: bytes, path: Path) -> tuple[int, int]:
+    """Check the start of a file. Gives its version, and the length of its table of contents."""
     if len(start) < HEADER.size or not start.startswith(MAGIC):
         raise damaged(path, "it does not start with firstseen's header")
     _, version, length = HEADER.unpack_from(start)
@@ -24,7 +24,7 @@ def contents_length(start: bytes, path: Path) -> int:
         raise too_new(path, f"it has format version {version}, and this one reads {ARRAY_VERSION}")
     if version < 1:
         raise damaged(path, f"there is no format version {version}")
-    return int(length)
+    return version, length
 
 
 def check_cheaply(path: Path, expected_size: int) -> None:
@@ -36,4 +36,4 @@ def check_cheaply(path: Path, expected_size: int) -> None:
         raise damaged(path, "it is missing") from None
     if size != expected_size:
         raise damaged(path, f"it has {size:,} bytes, not {expected_size:,}")
-    contents_length(start, path)
+    read_header(start, path)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -31,17 +32,14 @@ class ThreadEngine:
     def run(self, stage: str, tasks: Sequence[Task[R]], *, in_bytes: bool = False) -> list[R]:
         """Run all tasks. When this returns or raises, none of them is still running."""
         run = _Run(Stage(stage, sum(task.size for task in tasks), in_bytes), tasks)
-        threads = []
-        # Only a task that passes through a file has jobs for threads without a task of their own.
-        wanted = self.workers if in_bytes and tasks else min(self.workers, len(tasks))
         try:
-            for _ in range(wanted):
-                threads.append(self._pool.submit(run.work))
-            while wait(threads, _REDRAW_SECONDS).not_done:
+            run.start(self._pool, self.workers)
+            while not run.has_ended(_REDRAW_SECONDS):
                 self._display(run.stage)
         finally:
             run.stopping = True
-            wait(threads)
+            while not run.has_ended(None):
+                pass
         if run.failures:
             raise run.failures[0]
         self._display(run.stage)
@@ -61,19 +59,40 @@ class _Run:
         self.failures: list[BaseException] = []
         self.stopping = False
         # Largest first, so that no big task starts when the other threads are about to go idle.
-        self._waiting = iter(sorted(enumerate(tasks), key=lambda entry: -entry[1].size))
+        self._waiting = deque(sorted(enumerate(tasks), key=lambda entry: -entry[1].size))
         self._lock = threading.Lock()
-        self._crew = Crew()
+        self._crew = Crew(lambda: self._have_threads(self._most_threads))
+        self._threads: list[Future[None]] = []
 
-    def work(self) -> None:
+    def start(self, pool: ThreadPoolExecutor, workers: int) -> None:
+        """Give each task a thread. Any other workers are woken only once a task has jobs."""
+        self._pool, self._most_threads = pool, workers
+        self._have_threads(min(workers, len(self.results)))
+
+    def has_ended(self, seconds: float | None) -> bool:
+        """Wait at most so long for all threads, including those that were woken meanwhile."""
+        with self._lock:
+            threads = self._threads.copy()
+        return len(wait(threads, seconds).done) == len(self._threads)
+
+    def _have_threads(self, count: int) -> None:
+        with self._lock:
+            while len(self._threads) < count:
+                self._threads.append(self._pool.submit(self._work))
+
+    def _work(self) -> None:
         try:
             with self._crew.on_tasks():
-                for number, task in self._waiting:
+                for number, task in iter(self._take, None):
                     self.results[number] = self._perform(task)
             self._crew.help()
         except BaseException as failure:
             self.failures.append(failure)
             self.stopping = True
+
+    def _take(self) -> tuple[int, Task[Any]] | None:
+        with self._lock:
+            return self._waiting.popleft() if self._waiting else None
 
     def _perform(self, task: Task[R]) -> R:
         unreported = task.size

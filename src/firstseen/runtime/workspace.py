@@ -1,17 +1,18 @@
-"""Working arrays that stay within a memory budget."""
+"""Working arrays that stay within a memory budget: those of one task, and those between stages."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstseen.runtime.arrays import Array
+from firstseen.runtime.arrayfile import Blank, Mapped
+from firstseen.runtime.arrays import Array, Ints
 
 
 class Room(NamedTuple):
@@ -65,3 +66,45 @@ class Workspace:
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
             return np.memmap(file, np.uint8, "w+", shape=size)
+
+
+class Shuffle:
+    """Carries items from a stage that has a task per chunk to one that has a task per bin.
+
+    Each chunk fills its own stretch of one file, with its items in order of their bins. So a task
+    maps one file, however many chunks there are.
+    """
+
+    def __init__(self, path: Path, chunks: Sequence[range], bins: int, **columns: Any) -> None:
+        """`columns` has each column's NumPy type. No chunk may have more items than its length."""
+        self.path, self.bins = path, bins
+        self._chunk_length = max(len(chunks[0]), 1)
+        shapes = {name: (dtype, (chunks[-1].stop,)) for name, dtype in columns.items()}
+        self._blank = Blank(path, {"starts": (np.int64, (len(chunks), bins + 1))} | shapes)
+
+    def put(self, chunk: range, starts: Ints, **columns: Array) -> None:
+        """Store a chunk's items, already in order of their bins. `starts` ends with their count."""
+        with self._blank.filling() as put:
+            put("starts", chunk.start // self._chunk_length, chunk.start + starts)
+            for name, values in columns.items():
+                put(name, chunk.start, values)
+
+    def deal(self, chunk: range, bins: Ints, **columns: Array) -> Ints:
+        """Store a chunk's items, given each one's bin. Gives each bin's count."""
+        counts = np.bincount(bins, minlength=self.bins)
+        # NumPy sorts small integers by counting.
+        order = np.argsort(bins.astype(np.min_scalar_type(self.bins)), kind="stable")
+        in_order = {name: values[order] for name, values in columns.items()}
+        self.put(chunk, np.append(0, counts.cumsum()), **in_order)
+        return counts
+
+    def gathering(self) -> Callable[[str, int, Array], Array]:
+        """A function that fills an array with one column of one bin, chunk after chunk."""
+        file = Mapped(self.path)
+
+        def gather(name: str, number: int, out: Array) -> Array:
+            column, bounds = file[name], file["starts"][:, number : number + 2].tolist()
+            np.concatenate([column[first:end] for first, end in bounds], out=out)
+            return out
+
+        return gather

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.errors import damaged
-from firstseen.runtime import arrayfile
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Array, Ints, Words
-from firstseen.runtime.tasks import advance
-from firstseen.runtime.workspace import Room, Workspace
+from firstseen.runtime.tasks import advance, windows
+from firstseen.runtime.workspace import Room, Shuffle, Workspace
 from firstseen.store.kernels import screen as screen_kernels
 from firstseen.store.manifest import Member, Segment
 from firstseen.store.segment import KeySpan, Renumbering, SegmentBuilder, SegmentReader
@@ -37,35 +36,33 @@ def mixed(keys: Words) -> Words:
     return columns
 
 
-def spill_chunk(room: Room, source: KeySource, chunk: range, range_bits: int, path: Path) -> Ints:
-    """Split a chunk of units' keys by band and key range, and give the counts."""
+def spill_chunk(room: Room, source: KeySource, chunk: range, spills: Sequence[Shuffle]) -> Ints:
+    """Split a chunk of units' keys by key range, into a spill for each band. Gives the counts."""
     arrays = _opened(source)
     keys, keyed = (arrays[name][chunk.start : chunk.stop] for name in ("keys", "keyed"))
-    workspace, bands = Workspace(room), keys.shape[1]
+    workspace, bands, ranges = Workspace(room), len(spills), spills[0].bins
     units = np.flatnonzero(keyed).astype(np.uint32)
     split_keys = workspace.array(units.size, np.uint64)
     split_units = workspace.array(units.size, np.uint32)
-    starts = np.empty((bands, (1 << range_bits) + 1), np.int64)
-    shapes = {
-        "starts": (np.int64, starts.shape),
-        "keys": (np.uint64, (bands, units.size)),
-        "units": (np.uint32, (bands, units.size)),
-    }
+    starts = np.empty((bands, ranges + 1), np.int64)
+    first_unit = number_type(chunk.stop)(chunk.start)
     width = min(BANDS_PER_PASS, bands)
     all_columns = workspace.array(width * units.size, np.uint64).reshape(width, units.size)
-    with arrayfile.building(path, shapes) as put:
-        for first in range(0, bands, width):
-            columns = all_columns[: bands - first]
-            screen_kernels.mix_bands(keys, keyed, first, columns)
-            for band, column in enumerate(columns, first):
-                screen_kernels.split_by_range(
-                    column, units, range_bits, starts[band], split_keys, split_units
-                )
-                put("keys", band, split_keys)
-                put("units", band, split_units)
-                advance()
-        put("starts", 0, starts)
+    for first in range(0, bands, width):
+        columns = all_columns[: bands - first]
+        screen_kernels.mix_bands(keys, keyed, first, columns)
+        for band, column in enumerate(columns, first):
+            screen_kernels.split_by_range(
+                column, units, ranges.bit_length() - 1, starts[band], split_keys, split_units
+            )
+            spills[band].put(chunk, starts[band], keys=split_keys, units=first_unit + split_units)
+            advance()
     return np.diff(starts)
+
+
+def number_type(units: int) -> type[np.uint32] | type[np.int64]:
+    """The type in which a spill holds the numbers of so many units."""
+    return np.uint32 if units <= 1 << 32 else np.int64
 
 
 def build_from_keys(
@@ -88,30 +85,24 @@ def build_from_keys(
     ]
 
 
-def build_from_spills(
+def build_from_spill(
     room: Room,
     builder: SegmentBuilder,
-    spills: Sequence[tuple[int, Path]],
+    spill: Shuffle,
     positions_path: Path | None,
     band: int,
     span: KeySpan,
 ) -> list[int]:
-    """Write one span of a new dataset's segment. Each spill comes with its first unit."""
-    parts = []
-    for first_unit, path in spills:
-        spill = Mapped(path)
-        parts.append((first_unit, spill["starts"][band], spill["keys"][band], spill["units"][band]))
+    """Write one span of a new dataset's segment, from its band's spill."""
+    take = spill.gathering()
     positions = Mapped(positions_path)["positions"] if positions_path else None
 
     def gather(key_range: KeySpan, keys: Words, numbers: Ints) -> None:
-        end = 0
-        for first_unit, starts, spilled_keys, units in parts:
-            first, last = starts[key_range.number : key_range.number + 2].tolist()
-            start, end = end, end + last - first
-            keys[start:end] = spilled_keys[first:last]
-            np.add(units[first:last], np.int64(first_unit), out=numbers[start:end])
-            if positions is not None:
-                numbers[start:end] = positions[numbers[start:end]]
+        take("keys", key_range.number, keys)
+        take("units", key_range.number, numbers)
+        if positions is not None:
+            for window in windows(numbers.size):
+                numbers[window] = positions[numbers[window]]
 
     return builder.write(band, span, gather, Workspace(room))
 

@@ -74,8 +74,8 @@ class Snapshot:
         return Snapshot, (self.root, self.manifest)
 
 
-def seal(root: Path, path: Path) -> File:
+def seal(root: Path, path: Path, checksum: str | None = None) -> File:
     """The manifest's record of a finished file. A reader's scratch file keeps its whole path."""
     mapped = Mapped(path)
     name = path.relative_to(root) if path.is_relative_to(root) else path
-    return File(name.as_posix(), mapped.size, mapped.checksum())
+    return File(name.as_posix(), mapped.size, checksum or mapped.checksum())

@@ -1,107 +1,204 @@
-"""The decide stage: apply the rule to a dataset's candidates, from the index alone."""
+"""The decide stage: apply the rule to a dataset's candidates, from the index alone.
+
+Chunks of positions are weighed side by side, into one scratch file of verdicts. Under the rule
+`kept`, pairs within the dataset then have one pass in order. Last, chunks of units write the
+removals file, and chunks of rows count.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
-from firstseen.pipeline.indexing.screen import screen
+from firstseen.errors import damaged
+from firstseen.pipeline.indexing.screen import read_candidates, screen
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile, disk
-from firstseen.runtime.arrayfile import Mapped
+from firstseen.runtime.arrayfile import Blank, Mapped, Shapes
 from firstseen.runtime.arrays import Ints
+from firstseen.runtime.crew import side_by_side
+from firstseen.runtime.jit import expect
 from firstseen.runtime.tasks import Task, windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.datasets.tally import tally
-from firstseen.store.kernels.screen import NOBODY
-from firstseen.store.manifest import Dataset
+from firstseen.store.kernels import blocks
+from firstseen.store.kernels.screen import distinct, list_candidates, mix_bands
+from firstseen.store.manifest import Dataset, File
+from firstseen.store.rule import kernels as rule_kernels
 from firstseen.store.rule.table import row_of
-from firstseen.store.rule.weighing import Allocate, Verdicts, Weighing
-from firstseen.store.snapshot import Snapshot, seal
+from firstseen.store.rule.weighing import Verdicts, Weighing
+from firstseen.store.snapshot import Snapshot
+
+
+def expect_kernels() -> None:
+    """Name the kernels that sorting and deciding any dataset calls."""
+    expect(rule_kernels.weigh, blocks.encode, blocks.decode, mix_bands, list_candidates, distinct)
+    expect(rule_kernels.name_holders)
 
 
 def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:
     """The state with one dataset's removals and figures worked out."""
-    chunk_bits, chunks = run.chunks(dataset.units)
-    candidates = screen(run, snapshot, dataset, chunk_bits)
-    parts = [(chunk, run.new_path("decided")) for chunk in chunks]
-    tasks = [
-        Task(_weigh, run.room, snapshot, dataset, candidates, number, chunk, path, size=len(chunk))
-        for number, (chunk, path) in enumerate(parts)
-    ]
-    run.engine.run("decide", tasks)
-    dataset = run.one("decide", _join, run.room, snapshot, dataset, parts, run.new_path("removals"))
-    for path in candidates + [path for _, path in parts]:
-        disk.remove(path)
-    return snapshot.updated(dataset)
+    chunks = run.chunks(dataset.units)
+    verdicts = _weighed(run, snapshot, dataset, chunks)
+    dataset = replace(dataset, removals_file=_removals(run, snapshot, dataset, chunks, verdicts))
+    disk.remove(verdicts)
+    return snapshot.updated(replace(dataset, counts=run.one("count", tally, snapshot, dataset)))
+
+
+def _added(parts: Sequence[dict[str, int]]) -> Counter[str]:
+    sums = Counter[str]()
+    for part in parts:
+        sums.update(part)
+    return sums
 
 
 def _weighing(snapshot: Snapshot, dataset: Dataset) -> Weighing:
     return Weighing(snapshot, len(snapshot.manifest.before(dataset)), row_of(snapshot, dataset))
 
 
+def _weighed(run: Run, snapshot: Snapshot, dataset: Dataset, chunks: Sequence[range]) -> Path:
+    """A scratch file with the verdict of each position."""
+    paths, starts = screen(run, snapshot, dataset, chunks)
+    verdicts = Blank(run.new_path("verdicts"), _verdict_shapes(dataset.units))
+    waiting = [(chunk, run.new_path("waiting")) for chunk in chunks]
+    shared = run.room, snapshot, dataset, verdicts, paths
+    tasks = [
+        Task(_weigh, *shared, starts[:, number : number + 2], chunk, path, size=len(chunk))
+        for number, (chunk, path) in enumerate(waiting)
+    ]
+    has_waiting = run.engine.run("decide", tasks)
+    for path in dict.fromkeys(paths):
+        disk.remove(path)
+    if not any(has_waiting):
+        return verdicts.path
+    waiting = [place for place, has_any in zip(waiting, has_waiting, strict=True) if has_any]
+    final = run.new_path("verdicts")
+    run.one("decide", _weigh_in_order, run.room, snapshot, dataset, verdicts.path, waiting, final)
+    for path in (verdicts.path, *(path for _, path in waiting)):
+        disk.remove(path)
+    return final
+
+
+def _verdict_shapes(units: int) -> Shapes:
+    fields = Verdicts.undecided(0)._asdict()
+    return {name: (array.dtype, (units,)) for name, array in fields.items()}
+
+
 def _weigh(
     room: Room,
     snapshot: Snapshot,
     dataset: Dataset,
-    candidate_paths: Sequence[Path],
-    number: int,
+    file: Blank,
+    paths: Sequence[Path],
+    bounds: Ints,
     chunk: range,
-    path: Path,
-) -> None:
-    pair_lists = [
-        candidates["pairs"][first:end]
-        for candidates in map(Mapped, candidate_paths)
-        for first, end in candidates["starts"][:, number : number + 2].tolist()
-    ]
-    verdicts, waiting = _weighing(snapshot, dataset).weigh(pair_lists, chunk, Workspace(room).array)
-    arrayfile.save(path, verdicts._asdict() | {"waiting": waiting})
+    waiting_path: Path,
+) -> bool:
+    """Write a chunk's verdicts so far. Gives whether it has left pairs for the pass in order."""
+    workspace = Workspace(room)
+    pairs = read_candidates(paths, bounds, workspace)
+    verdicts, waiting = _weighing(snapshot, dataset).weigh([pairs], chunk, workspace.array)
+    with file.filling() as put:
+        for name, values in verdicts._asdict().items():
+            put(name, chunk.start, values)
+    if len(waiting):
+        arrayfile.save(waiting_path, {"pairs": waiting})
+    return bool(len(waiting))
 
 
-def _join(
+def _weigh_in_order(
     room: Room,
     snapshot: Snapshot,
     dataset: Dataset,
-    parts: Sequence[tuple[range, Path]],
-    path: Path,
-) -> Dataset:
-    """Finish what needs the whole dataset, write its removals file, and count."""
-    weighing, allocate = _weighing(snapshot, dataset), Workspace(room).array
-    files = [(chunk, Mapped(part)) for chunk, part in parts]
-    verdicts = Verdicts.undecided(dataset.units, allocate)
-    for chunk, file in files:
-        for name, values in verdicts._asdict().items():
-            values[chunk.start : chunk.stop] = file[name]
-    if weighing.follows_matches:
-        weighing.weigh_in_order(verdicts, [(c, file["waiting"]) for c, file in files], allocate)
+    so_far: Path,
+    waiting: Sequence[tuple[range, Path]],
+    final: Path,
+) -> None:
+    """Only the pairs that wait need one thread. All threads copy the verdicts in and out."""
+    allocate, earlier = Workspace(room).array, Mapped(so_far)
+    arrays = {name: allocate(dataset.units, earlier[name].dtype) for name in Verdicts._fields}
 
-    positions = _positions(snapshot, dataset, allocate)
-    total = sum(np.count_nonzero(verdicts.matches[w] != NOBODY) for w in windows(dataset.units))
-    no_removals = weighing.removals(Verdicts.undecided(0))
-    shapes = {name: (array.dtype, (int(total),)) for name, array in no_removals.items()}
-    with arrayfile.building(path, shapes, durable=True) as put:
-        at = 0
-        for units in windows(dataset.units):
-            some = verdicts.at(units if positions is None else positions[units])
-            removals = weighing.removals(some, units.start)
-            for name, values in removals.items():
-                put(name, at, values)
-            at += removals["unit"].size
-    dataset = replace(dataset, removals_file=seal(snapshot.root, path))
-    return replace(dataset, counts=tally(snapshot, dataset))
+    def copy_in(window: slice) -> None:
+        for name, values in arrays.items():
+            values[window] = earlier[name][window]
+
+    def copy_out(window: slice) -> None:
+        for name, values in arrays.items():
+            put(name, window.start, values[window])
+
+    side_by_side(copy_in, list(windows(dataset.units)))
+    pair_lists = ((chunk, Mapped(path)["pairs"]) for chunk, path in waiting)
+    _weighing(snapshot, dataset).weigh_in_order(Verdicts(**arrays), pair_lists, allocate)
+    with arrayfile.building(final, _verdict_shapes(dataset.units)) as put:
+        side_by_side(copy_out, list(windows(dataset.units)))
 
 
-def _positions(snapshot: Snapshot, dataset: Dataset, allocate: Allocate) -> Ints | None:
-    """Each unit's position, if the dataset has an order of its own."""
-    if not dataset.units_file or "order" not in snapshot.map(dataset.units_file):
+def _removals(
+    run: Run, snapshot: Snapshot, dataset: Dataset, chunks: Sequence[range], verdicts: Path
+) -> File:
+    """Write the removals file. Each chunk of units first counts, to learn its place there."""
+    arguments = snapshot, dataset, verdicts, _positions(run, snapshot, dataset)
+    counted = run.each("decide", chunks, _count_removals, *arguments)
+    starts, lengths = [], Counter[str]()
+    for _, more in counted:
+        starts.append(lengths.copy())
+        lengths.update(more)
+    shapes = {name: (dtype, (lengths[name],)) for name, dtype in counted[0][0].items()}
+    file = Blank(run.new_path("removals"), shapes, durable=True)
+    tasks = [
+        Task(_write_removals, *arguments, chunk, file, start, size=len(chunk))
+        for chunk, start in zip(chunks, starts, strict=True)
+    ]
+    run.engine.run("decide", tasks)
+    return run.seal(file.path)
+
+
+def _positions(run: Run, snapshot: Snapshot, dataset: Dataset) -> Path | None:
+    """A scratch file with each unit's position, if the dataset has an order of its own."""
+    if not dataset.units_file or "order" not in (units := snapshot.map(dataset.units_file)):
         return None
-    order, positions = (
-        snapshot.checked(dataset.units_file)["order"],
-        allocate(dataset.units, np.int64),
-    )
-    for window in windows(dataset.units):
-        positions[order[window]] = np.arange(window.start, window.stop)
-    return positions
+    from firstseen.pipeline.indexing.keep_by import inverted
+
+    if run.seal(units.path).checksum != dataset.units_file.checksum:
+        raise damaged(units.path, "its checksum does not match")
+    return inverted(run, units.path)
+
+
+def _by_unit(path: Path, positions: Path | None, chunk: range) -> Iterator[tuple[int, Verdicts]]:
+    """The verdicts of a chunk of units, some at a time, each time with the first unit's number."""
+    file = Mapped(path)
+    verdicts = Verdicts(*(file[name] for name in Verdicts._fields))
+    position_of = Mapped(positions)["positions"] if positions else None
+    for window in windows(len(chunk)):
+        units = slice(chunk.start + window.start, chunk.start + window.stop)
+        yield units.start, verdicts.at(units if position_of is None else position_of[units])
+
+
+def _count_removals(
+    snapshot: Snapshot, dataset: Dataset, verdicts: Path, positions: Path | None, chunk: range
+) -> tuple[dict[str, str], Counter[str]]:
+    """The type of each array of the removals file, and this chunk's share of its length."""
+    weighing = _weighing(snapshot, dataset)
+    types = {name: a.dtype.str for name, a in weighing.removals(Verdicts.undecided(0)).items()}
+    parts = _by_unit(verdicts, positions, chunk)
+    return types, _added([weighing.lengths(some) for _, some in parts])
+
+
+def _write_removals(
+    snapshot: Snapshot,
+    dataset: Dataset,
+    verdicts: Path,
+    positions: Path | None,
+    chunk: range,
+    file: Blank,
+    start: Counter[str],
+) -> None:
+    weighing, at = _weighing(snapshot, dataset), start.copy()
+    with file.filling() as put:
+        for first_unit, some in _by_unit(verdicts, positions, chunk):
+            for name, values in weighing.removals(some, first_unit).items():
+                put(name, at[name], values)
+                at[name] += len(values)

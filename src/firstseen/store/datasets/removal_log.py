@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Generator
+from functools import partial
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from firstseen.runtime import disk
-from firstseen.runtime.arrayfile import draft_of
+from firstseen.runtime.arrays import Ints
+from firstseen.runtime.crew import Job, spread
 from firstseen.store.datasets.decisions import Decisions, rounded
 from firstseen.store.datasets.naming import Names
 from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 TAG_KEY = b"firstseen.dataset"
+#: About what a batch of the log takes, with long ids and names of files.
+_BATCH_BYTES = 24 << 20
 
 
 def schema(snapshot: Snapshot) -> pa.Schema:
@@ -26,11 +27,12 @@ def schema(snapshot: Snapshot) -> pa.Schema:
     return pa.schema([*place[:4], *match[:4], similarity, *place[4:], *match[4:]])
 
 
-def batches(snapshot: Snapshot, dataset: Dataset) -> Iterator[pa.RecordBatch]:
-    """One dataset's log, in the order of its files and rows."""
+def batches(snapshot: Snapshot, dataset: Dataset) -> Generator[pa.RecordBatch, None, None]:
+    """One dataset's log, in the order of its files and rows. Idle threads work ahead."""
     names, decisions = Names(snapshot), Decisions(snapshot, dataset)
     removals, columns = decisions.removals, schema(snapshot)
-    for rows, ends in decisions.logged():
+
+    def batch_of(rows: slice | Ints, ends: Ints | None) -> pa.RecordBatch:
         place = names.of_units(dataset, removals["unit"][rows]).columns
         if ends is not None:  # The match is that of the merged cut's first passage.
             place[-1] = pa.array(ends)
@@ -39,15 +41,8 @@ def batches(snapshot: Snapshot, dataset: Dataset) -> Iterator[pa.RecordBatch]:
         if not dataset.units_file:
             similarity = pa.nulls(len(similarity), pa.float64())
         arrays = [*place[:4], *match[:4], similarity, *place[4:], *match[4:]]
-        yield pa.record_batch(arrays, schema=columns)
+        return pa.record_batch(arrays, schema=columns)
 
-
-def write(snapshot: Snapshot, dataset: Dataset, path: Path) -> Path:
-    """Write a dataset's log as a local file."""
-    draft, columns = draft_of(path), schema(snapshot).with_metadata({TAG_KEY: dataset.tag})
-    with pq.ParquetWriter(str(draft), columns, compression="zstd") as writer:
-        for batch in batches(snapshot, dataset):
-            if len(batch):
-                writer.write_batch(batch)
-    disk.rename(draft, path)
-    return path
+    jobs = (Job(_BATCH_BYTES, partial(batch_of, *logged)) for logged in decisions.logged())
+    with spread(jobs) as results:
+        yield from results

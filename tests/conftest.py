@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from firstseen import cli
+from firstseen import cli, errors
 from firstseen.commands.warmup import warmup
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -80,6 +80,12 @@ def _own_user_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _messages_as_written(monkeypatch):
+    """Tests match the flags in messages. test_errors.py covers their spelling in Python."""
+    monkeypatch.setattr(errors, "shows_flags", True)
 
 
 class Result(NamedTuple):

@@ -4,7 +4,9 @@ Importing this package is quick: NumPy, Arrow and the kernels load when they are
 """
 
 from firstseen.commands.decontamination.api import decontaminate
+from firstseen.commands.filtering.api import filter
 from firstseen.commands.recipes.api import run
+from firstseen.commands.split import split
 from firstseen.commands.warmup import warmup
 from firstseen.errors import (
     DatasetError,
@@ -35,7 +37,9 @@ __all__ = [
     "band_keys",
     "decontaminate",
     "dedup",
+    "filter",
     "find_duplicates",
     "run",
+    "split",
     "warmup",
 ]

@@ -51,9 +51,10 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
 
 def find_duplicates(
     data: Any,
-    text_column: str | Sequence[str] = "text",
+    text_column: str | int | Sequence[str | int] = "text",
     *,
     against: Any = None,
+    within: bool = True,
     keep_by: str | Sequence[str] | None = None,
     on_error: str = "fail",
     settings: Settings | None = None,
@@ -66,6 +67,7 @@ def find_duplicates(
         data: A list of strings, chats or dicts; a dict of columns; a pandas or Polars frame or
             series; a Hugging Face `Dataset`; or anything with Arrow's stream interface.
         against: Another such table, which comes first: rows that repeat it are removed too.
+        within: False compares rows with `against` alone, of which every row then counts.
         scratch: A folder for temporary files, by default the system's. With `ray`, a shared one.
 
     The other arguments are those of `Index.ingest`.

@@ -10,14 +10,25 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from firstseen.cli import cleaning, decontaminate, insight, lifecycle, recipes, tune, warmup
+from firstseen import errors
+from firstseen.cli import (
+    cleaning,
+    decontaminate,
+    filtering,
+    insight,
+    lifecycle,
+    recipes,
+    split,
+    tune,
+    warmup,
+)
 from firstseen.cli.printing import keep_quiet, note, remark
 from firstseen.cli.process import short_lived
 from firstseen.errors import FirstseenError
 from firstseen.version import __version__
 
 _SECTIONS = {
-    "Clean a corpus": ("dedup", "ingest", "run", "decontaminate"),
+    "Clean a corpus": ("dedup", "ingest", "run", "decontaminate", "filter", "split"),
     "See what was removed": ("explain", "removals", "clusters", "annotate", "report"),
     "Change an index": ("withdraw", "prioritize", "refresh"),
     "Look after an index": ("status", "verify", "compact", "protect", "unprotect"),
@@ -51,6 +62,8 @@ app = typer.Typer(
 )
 app.add_typer(cleaning.app)
 app.add_typer(decontaminate.app)
+app.add_typer(filtering.app)
+app.add_typer(split.app)
 app.add_typer(recipes.app)
 app.add_typer(lifecycle.app)
 app.add_typer(insight.app)
@@ -92,6 +105,7 @@ def main() -> None:
 def run() -> None:
     """Run a command. The exit status is 0 if done, 1 on an error, 2 for usage, 130 if stopped."""
     keep_quiet(False)
+    showed_flags, errors.shows_flags = errors.shows_flags, True
     try:
         app(prog_name="firstseen")
     except SystemExit as ending:
@@ -108,3 +122,5 @@ def run() -> None:
     except MemoryError:
         note("error: out of memory; give a smaller --memory or fewer --workers")
         sys.exit(1)
+    finally:
+        errors.shows_flags = showed_flags

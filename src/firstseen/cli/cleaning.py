@@ -17,9 +17,6 @@ from firstseen.methods import ATTRIBUTE_KINDS
 from firstseen.runtime.phrases import counted
 
 app = Typer()
-NoMarker = Annotated[
-    bool, Option("--no-marker", help="Write no _SUCCESS, so that the output holds only data.")
-]
 Order = Annotated[
     Literal["paths", "arguments"] | None,
     Option(help="Which file keeps a copy (default: evaluation splits, and then by path)."),
@@ -52,7 +49,7 @@ def ingest(
         bool, Option("--protect", help="Keep it in its own segment, for a quick withdrawal.")
     ] = False,
     order: Order = None,
-    no_marker: NoMarker = False,
+    no_marker: options.NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
     signatures: options.Signatures = None,
@@ -113,7 +110,7 @@ def dedup(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Give the figures, and any log or report, but no output.")
     ] = False,
-    no_marker: NoMarker = False,
+    no_marker: options.NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.OrderedRecords,
     signatures: options.Signatures = None,

@@ -8,8 +8,8 @@ from typer import Option, Typer
 
 import firstseen
 from firstseen.cli import options
-from firstseen.cli.cleaning import NoMarker
 from firstseen.cli.groups import with_groups
+from firstseen.cli.options import NoMarker
 from firstseen.cli.printing import note, say, say_json
 from firstseen.runtime.phrases import counted
 

@@ -91,7 +91,7 @@ def _take_over(step: Step, old: Artifact, identity: dict[str, Any]) -> None:
     is_same = identity.items() <= vars(old).items()
     arguments = was.arguments if was and was.inputs == old.inputs else ()
     if old.source_key == step.listing.root and {f.path for f in old.outputs} <= {*step.paths}:
-        arguments = step.request.inputs
+        arguments = step.job.arguments
     result = msgspec.to_builtins(old) if is_same else None
     job = Job("attributes", arguments, old.inputs, step.job.parameters, result=result)
     files = tuple(Written(file.path, file.size, file.digest) for file in old.outputs)

@@ -10,6 +10,7 @@ from firstseen.commands.common.outputs import log_writer
 from firstseen.commands.common.reporting import report_on
 from firstseen.commands.common.screening import screen_release
 from firstseen.commands.reports import IngestReport
+from firstseen.methods import method_of
 from firstseen.pipeline.edits import cleanings_of
 from firstseen.pipeline.indexing.annotate import annotations_of, check_method, check_names_free
 from firstseen.pipeline.indexing.sketch import load_sketch_kernels
@@ -35,6 +36,11 @@ def dedup(request: Request, page: str | None = None) -> IngestReport:
     step = Step("dedup", request, [settings, request.annotate], places, is_cached=False)
     artifact = open_artifact(request.signatures, settings, request.reading)
     reading = reading_under(settings, request.reading)
+
+    if method_of(settings).compares_vectors:
+        from firstseen.pipeline.indexing.meaning import check_request
+
+        check_request(step.listing, reading, settings)
 
     with step.running(reading, partial(load_sketch_kernels, settings)) as (run, release):
         if request.annotate:

@@ -109,7 +109,7 @@ def cached_name(*parts: Any) -> str:
 
 def check_unchanged(source: Source) -> None:
     """Refuse a file that may have changed since it was listed."""
-    if corpus.locate(source.url, "").stamp != source.stamp:
+    if source.is_stored and corpus.locate(source.url, "").stamp != source.stamp:
         raise changed(source)
 
 
@@ -128,6 +128,9 @@ def _checksum(
     cache: Path, reading: Reading, piece_bytes: int, copy: Copy
 ) -> tuple[FileRecord, list[Piece]]:
     source = copy.source
+    if not source.is_stored:  # A table in memory comes with its digest.
+        record = FileRecord(source.path, source.size, source.stamp)
+        return record, corpus.plan(source, reading, piece_bytes)
     path = cache / f"{cached_name(source)}.digest"
     known = path.read_text("latin-1") if path.exists() else ""
     is_known = re.fullmatch("[0-9a-f]{32}", known)  # A power loss leaves it empty or zeroed.

@@ -36,12 +36,16 @@ class Delivery:
     Use it as a context, which deletes whatever was staged and not published.
 
     Args:
-        overwrite: Replace or delete whatever is in the way.
+        overwrite: Replace or delete whatever is in the way. None if users cannot ask for that.
         leaves_others: Do not mind files that people have added to the folder.
     """
 
     def __init__(
-        self, run: Run, output: Output | None, overwrite: bool = False, leaves_others: bool = False
+        self,
+        run: Run,
+        output: Output | None,
+        overwrite: bool | None = None,
+        leaves_others: bool = False,
     ) -> None:
         self._run, self._output = run, output
         self._overwrite, self._leaves_others = overwrite, leaves_others and not overwrite

@@ -19,6 +19,8 @@ from firstseen.corpus.sources import FileRecord
 from firstseen.corpus.stored import StoredFile
 from firstseen.pipeline.checksum import changed, check_unchanged
 from firstseen.pipeline.output.folders import Sink
+from firstseen.pipeline.scan import Findings, Scanned
+from firstseen.runtime.arrays import Ints
 from firstseen.runtime.tasks import advance, windows
 from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.datasets.records import load_sources
@@ -31,7 +33,7 @@ _COPY_BYTES = 4 << 20
 
 
 class Edits(Protocol):
-    """Rows are numbered through all of a release's files. It must be small to pickle."""
+    """It goes to a cluster's workers, so it must be small to pickle."""
 
     def edit(self, first_row: int, count: int) -> Edit:
         """What becomes of consecutive rows. It must not keep a bad record."""
@@ -52,6 +54,28 @@ class DecidedEdits:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DecidedEdits, (self._snapshot, self._dataset)
+
+
+class DroppedRows:
+    """The edits of one file, whose findings list the rows that go in an array `row`."""
+
+    def __init__(self, pieces: Sequence[Findings]) -> None:
+        self._pieces = pieces
+
+    def edit(self, first_row: int, count: int) -> Edit:
+        first, end = self._rows.searchsorted([first_row, first_row + count])
+        keep = np.ones(count, np.bool_)
+        keep[self._rows[first:end] - first_row] = False
+        return Edit(keep)
+
+    @cached_property
+    def _rows(self) -> Ints:
+        parts = (part for piece in self._pieces for part in piece.parts())
+        lists = [rows.start + np.union1d(found["row"], found["skipped"]) for rows, found in parts]
+        return np.concatenate([np.empty(0, np.int64), *lists])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DroppedRows, (self._pieces,)
 
 
 class Cleaning(NamedTuple):
@@ -98,6 +122,18 @@ def cleanings_of(
     return cleanings(sources.files, sources.rows, sources.reading, edits)
 
 
+def cleanings_without_found(scanned: Scanned) -> list[Cleaning]:
+    """Those of a release that loses its bad records, and each row that its findings list."""
+    release = scanned.release
+    pieces: list[list[Findings]] = [[] for _ in release.files]
+    for piece in scanned.pieces:
+        pieces[piece.source].append(piece)
+    return [
+        Cleaning(file.path, file, release.reading, DroppedRows(own), range(count))
+        for file, own, count in zip(release.files, pieces, scanned.rows(), strict=True)
+    ]
+
+
 def write_cleaned(sink: Sink, cleaning: Cleaning, copy: Copy, shelf: Shelf, scratch: Path) -> str:
     """Write a cleaned file, and give what it was made from.
 
@@ -114,7 +150,8 @@ def write_cleaned(sink: Sink, cleaning: Cleaning, copy: Copy, shelf: Shelf, scra
     if corpus.is_local(source.url):  # At a store, this early warning would cost a request.
         check_unchanged(source)
     with copy.in_use():
-        if is_copied := cleaning.loses_nothing():
+        is_copied = cleaning.loses_nothing() and not corpus.must_rewrite(source, cleaning.reading)
+        if is_copied:
             with StoredFile(source.url) as file:
                 shutil.copyfileobj(file, _Counting(sink), _COPY_BYTES)
             is_whole = sink.digest.hexdigest() == cleaning.source.digest

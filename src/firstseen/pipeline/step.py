@@ -16,7 +16,9 @@ from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.corpus import Listing, Reading
+from firstseen.corpus.locations import public
 from firstseen.corpus.sources import FileRecord
+from firstseen.methods.semantic import name_of
 from firstseen.pipeline.checksum import Release, checksum_release
 from firstseen.pipeline.deliver import Delivery
 from firstseen.pipeline.edits import Cleaning
@@ -76,10 +78,11 @@ class Step:
         self.paths = [source.path for source in self.listing.sources]
         self._references: list[Listing] = []
         self._read = [*request.inputs, *filter(None, [request.signatures])]
-        encoded = msgspec.json.encode([parameters, request.reading.stored()])
-        self.job = Job(command, request.inputs, (), xxhash.xxh3_128_hexdigest(encoded))
+        encoded = msgspec.json.encode([parameters, request.reading.stored()], enc_hook=name_of)
+        arguments = tuple(map(public, request.inputs))
+        self.job = Job(command, arguments, (), xxhash.xxh3_128_hexdigest(encoded))
 
-        of_job = Owner.in_cache(command, request.inputs)
+        of_job = Owner.in_cache(command, arguments)
         url = request.output
         self._owner = Owner.in_cache(corpus.place_of(url)) if url else of_job
         self.output = Output(self._owner, url, marker=marker) if url else None

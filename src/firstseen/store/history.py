@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
+from firstseen.corpus.remote.secrets import public_text
 from firstseen.runtime import disk
 
 HISTORY = "HISTORY"
@@ -49,6 +50,9 @@ def record(
     path = root / HISTORY
     line = json.dumps(vars(event) | {"index": str(root)}).encode()
     try:
+        old = path.read_text("latin-1") if path.exists() else ""
+        if "://" in old and (clean := public_text(old)) != old:  # Format 2 recorded passwords.
+            disk.replace_file(path, clean.encode("latin-1"), path.with_suffix(".new"))
         with disk.Writer(path, create=not path.exists()) as writer:
             # The line break comes first, so that a line torn by a crash spoils only itself.
             writer.write_at(path.stat().st_size, b"\n" + line)

@@ -33,6 +33,8 @@ _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 class Output:
     """An output folder, as one owner sees it.
 
+    Where a method takes `overwrite`, None stands for a command that has no such option.
+
     Args:
         record: By default, the one that the owner keeps of this place.
         marker: The file that says that the folder is complete and current.
@@ -96,16 +98,20 @@ class Output:
         found = {file.path: file.digest for file in digests.identify(engine, self.url, sources)}
         return {version for version in likely if found[version.path] == version.digest}
 
-    def check_free(self, overwrite: bool, may_be_same: Collection[str] = ()) -> None:
+    def check_free(self, overwrite: bool | None, may_be_same: Collection[str] = ()) -> None:
         """Refuse a folder with someone else's files, without reading any.
 
         Those at the paths `may_be_same` could be what this run will write, so they pass for now.
         """
         if not overwrite and (foreign := set(self.foreign_files()) - set(may_be_same)):
-            raise self._taken(min(foreign))
+            raise self._taken(min(foreign), overwrite)
 
     def check_replaceable(
-        self, engine: Engine, overwrite: bool, paths: Collection[str], new: Sequence[Written] = ()
+        self,
+        engine: Engine,
+        overwrite: bool | None,
+        paths: Collection[str],
+        new: Sequence[Written] = (),
     ) -> None:
         """Refuse to replace or delete these files, unless they are own, unedited, or as `new`."""
         paths = (self.files().keys() & set(paths)) - self._cached_paths() if paths else set()
@@ -114,9 +120,10 @@ class Output:
         versions = (file for file in (*self.own_files(), *new) if file.path in paths)
         if others := set(paths) - {file.path for file in self.intact(engine, versions)}:
             if all(file.path != min(others) for file in self.own_files()):
-                raise self._taken(min(others))
+                raise self._taken(min(others), overwrite)
             url = corpus.join(self.url, min(others))
-            raise OutputError(f"{url} is not the file that firstseen wrote; move it away")
+            remedy = "move it away, or give --overwrite" if overwrite is False else "move it away"
+            raise OutputError(f"{url} is not the file that firstseen wrote; {remedy}")
 
     @contextmanager
     def staging(self) -> Iterator[str]:
@@ -193,11 +200,11 @@ class Output:
         self.record = replace(self.record, **changes)
         self.owner.save(self.record)
 
-    def _taken(self, path: str) -> OutputError:
-        return OutputError(
-            f"{self.url} holds other files, such as {path}; choose an empty folder, or give "
-            "--overwrite to delete them"
-        )
+    def _taken(self, path: str, overwrite: bool | None) -> OutputError:
+        remedy = "choose an empty folder, or give --overwrite to delete them"
+        if overwrite is None:
+            remedy = "move them away, or name another output"
+        return OutputError(f"{self.url} holds other files, such as {path}; {remedy}")
 
     def _behind_links(self, listed: Collection[str], paths: Iterable[str]) -> dict[str, str]:
         """Those paths that lead through a link among the `listed` files, each with that link."""

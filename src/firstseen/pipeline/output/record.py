@@ -19,6 +19,7 @@ import xxhash
 from msgspec.structs import replace
 
 from firstseen import corpus
+from firstseen.corpus.locations import public
 from firstseen.errors import damaged
 from firstseen.runtime import disk
 from firstseen.store.moving import followed
@@ -75,7 +76,7 @@ class Owner:
         """Store a record durably, in place of any other of the same place."""
         stored = [path for path, _ in self._stored(record.url)]
         path = stored[0] if stored else self._folder / f"{_hashed(record.url)}.record"
-        self._put(path, replace(record, home=str(self.root)))
+        self._put(path, replace(record, url=public(record.url), home=str(self.root)))
 
     def forget(self, url: str) -> None:
         """Delete the record of a place."""

@@ -24,6 +24,7 @@ from firstseen.runtime.tasks import windows
 TABLE_SUFFIXES = (".parquet", ".jsonl", ".csv", ".tsv")
 PAGE_SUFFIXES = (".html", ".htm")
 _COPY_BYTES = 8 << 20
+_DISTINCT_COLUMNS = ("id", "row", "start", "end", "entry")
 _ARROW_CODECS = {"gzip": "gzip", "zstd": "zstd", "bzip2": "bz2"}
 
 #: Writes a result to a local file. It may run on a cluster's worker.
@@ -145,7 +146,11 @@ def save_table(rows: pa.RecordBatchReader, url: str, path: Path) -> None:
         elif suffix in ("arrow", "feather"):
             writer = pa.ipc.new_file(file, rows.schema)
         else:
-            writer = pyarrow.parquet.ParquetWriter(file, rows.schema, compression="zstd")
+            # Dictionaries of ids and rows would take most of the time, and save nothing.
+            few = [name for name in rows.schema.names if not name.endswith(_DISTINCT_COLUMNS)]
+            writer = pyarrow.parquet.ParquetWriter(
+                file, rows.schema, compression="zstd", use_dictionary=few, write_statistics=few
+            )
         with writer:
             for batch in filter(len, rows):
                 writer.write_batch(batch)

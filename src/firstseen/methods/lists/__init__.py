@@ -1,0 +1,1 @@
+"""Comparing values, URLs and domains with the entries of lists."""

@@ -1,4 +1,4 @@
-"""Savings for a process that runs one command and ends. A library must not make them."""
+"""Starting sooner: compiling ahead of time, and savings for a process that runs one command."""
 
 from __future__ import annotations
 
@@ -8,12 +8,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+import typer
+
+from firstseen.cli import options
+from firstseen.cli.printing import say, say_json
+from firstseen.commands.warmup import warmup
+from firstseen.runtime.phrases import counted
+
+app = typer.Typer()
 _GO_BETWEENS = {"pyarrow", "importlib", "_frozen_importlib", "_frozen_importlib_external"}
+
+
+@app.command("warmup")
+def warmup_command(as_json: options.Json = False) -> None:
+    """Compile every kernel now, as for a container image.
+
+    The kernels are for this kind of processor. They are kept beside the package, or in
+    NUMBA_CACHE_DIR if that is set, and later runs only need to read them.
+    """
+    report = warmup()
+    if as_json:
+        return say_json(report)
+    say(f"{counted(report.kernels, 'kernel')} ready, {report.compiled} of them newly compiled")
 
 
 @contextmanager
 def short_lived() -> Iterator[None]:
-    """Start and end sooner."""
+    """Start and end sooner. A library must not do this to its caller's process."""
     sys.meta_path.insert(0, _NoPandas())
     # Imports and the compiler make many objects that last, so collecting among them is wasted.
     gc.set_threshold(50_000)

@@ -34,9 +34,9 @@ from firstseen.store.snapshot import Snapshot
 
 
 def expect_kernels() -> None:
-    """Name the kernels that sorting and deciding any dataset calls."""
-    expect(rule_kernels.weigh, blocks.encode, blocks.decode, mix_bands, list_candidates, distinct)
-    expect(rule_kernels.name_holders)
+    """Name the kernels that sorting and deciding a dataset with duplicates calls."""
+    expect(rule_kernels.weigh, rule_kernels.weigh_in_order, blocks.encode, blocks.decode)
+    expect(mix_bands, list_candidates, distinct, rule_kernels.name_holders)
 
 
 def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:

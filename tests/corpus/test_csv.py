@@ -125,7 +125,7 @@ def test_compressed(tmp_path, suffix):
         ("a.csv", b"a;1\nd;2\n", NO_HEADER, ["a", "d"]),
         ("a.tsv", b"a,b\nc\n", NO_HEADER, ["a,b", "c"]),
         ("a.txt", b'\xef\xbb\xbf"a,\tb\r\n\ntext\rc"\n', {}, ['"a,\tb', 'text\rc"']),
-        ("a.txt", b"a\rb", {}, ["a", "b"]),
+        ("a.txt", b"a\r  \rb", {}, ["a", "b"]),
         ("a.txt", b'{"text": "a"}\n', {"format": "txt"}, ['{"text": "a"}']),
         ("a.txt", b'{"text": "a"}\n', {"format": "jsonl"}, ["a"]),
         ("a.txt", b"", {}, []),
@@ -219,6 +219,8 @@ def test_numbers_sort_as_numbers(tmp_path):
     assert len(keys) == len(ordered)
     with pytest.raises(InputError, match=r"line 2: 'n' is '1,234'.*plain number"):
         sort_keys(save(path, b'n,text\n"1,234",a\n'), "n")
+    with pytest.raises(InputError, match=r"line 3: 'n' is '1\.200'.*plain number"):
+        sort_keys(save(path, b"n;text\n1,5;a\n1.200;b\n"), "n")
 
 
 def test_a_cut_text_is_quoted_only_if_it_has_to_be(tmp_path):

@@ -48,6 +48,7 @@ _DECIMAL_COMMA = r"^(-?\d+),(\d+([eE][-+]?\d+)?)$"
 #: Such as `1,234`, `1 234,5`, `$12` or `50%`. As a string, it would sort wrongly without a word.
 _FORMATTED = r"^[-(\p{Sc} ]*\d[\d.]*([,'\p{Zs}]\d[\d.]*)*\p{Zs}?[)%\p{Sc}]?$"
 _DOTTED = r"^[\d.]+$"
+_POINTED_THOUSANDS = r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
 
 
 class _Lines(Piece, frozen=True):
@@ -230,18 +231,21 @@ def _sort_keys(fields: pa.Array, name: str, decimal_comma: bool) -> tuple[pa.Arr
     # A number is ASCII, but Arrow's patterns for strings also pass over invalid UTF-8.
     spelt = pc.ascii_trim_whitespace(fields.view(pa.large_string()))
     spelt = pc.replace_substring_regex(spelt, r"^\+", "")
-    if decimal_comma:
-        spelt = pc.replace_substring_regex(spelt, _DECIMAL_COMMA, r"\1.\2")
 
     def matching(pattern: str) -> pa.Array:
         return pc.match_substring_regex(spelt, pattern).fill_null(False)
 
+    # Beside `1,5`, the point in `1.200` is no decimal point.
+    decimal_comma = decimal_comma and pc.any(matching(_DECIMAL_COMMA)).as_py()
+    has_thousands = pc.and_(matching(_POINTED_THOUSANDS), bool(decimal_comma))
+    if decimal_comma:
+        spelt = pc.replace_substring_regex(spelt, _DECIMAL_COMMA, r"\1.\2")
     is_integer, is_number = matching(_INTEGER), matching(_NUMBER)
     floats = pc.if_else(is_number, spelt, None).cast(pa.float64())
     keys = pc.if_else(is_number, sort_keys_of(floats, name), sort_keys_of(fields, name))
     keys = pc.if_else(is_integer, _integer_keys(pc.if_else(is_integer, spelt, "0"), name), keys)
     is_clear = pc.or_(is_number, matching(_DOTTED))  # A version, or an address, is a string.
-    return keys, pc.and_not(matching(_FORMATTED), is_clear)
+    return keys, pc.or_(has_thousands, pc.and_not(matching(_FORMATTED), is_clear))
 
 
 def _integer_keys(digits: pa.Array, name: str) -> pa.Array:

@@ -105,9 +105,9 @@ def find_rows(
             column += 1
             if ends_row:
                 break
-        # Spaces alone are a text where there is one column, and otherwise a blank line.
-        filled = start
-        while len(slots) != 1 and column == 1 and filled < past and data[filled] == _SPACE:
+        # Spaces alone are a text in a table of one column, and otherwise a blank line.
+        filled, may_be_blank = start, len(slots) != 1 or delimiter == line_end
+        while may_be_blank and column == 1 and filled < past and data[filled] == _SPACE:
             filled += 1
         if filled < past:
             rows[count, START], rows[count, STOP], rows[count, END] = start, past, at

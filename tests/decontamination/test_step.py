@@ -5,10 +5,10 @@ import os
 from contextlib import suppress
 
 import pytest
+from firstseen.commands.decontamination.step import record_in
 
 import kit
 from firstseen import InputError, OutputError, decontaminate
-from firstseen.commands.decontamination.step import record_in
 from operations.faulty_disk import Crash, FaultyDisk, image_of, restore
 
 PLACES = {"output": "out", "matches": "m.jsonl", "items": "i.parquet", "report": "r.html"}

@@ -8,7 +8,6 @@ from typing import Annotated, TypedDict
 from typer import Option, Typer
 
 from firstseen.cli import options
-from firstseen.cli.cleaning import NoMarker
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
 from firstseen.commands.decontamination import api
@@ -73,7 +72,7 @@ def decontaminate(
     ],
     places: Places,
     rule: RuleOptions,
-    no_marker: NoMarker = False,
+    no_marker: options.NoMarker = False,
     overwrite: options.Overwrite = False,
     reading: options.Records,
     scratch: options.Scratch = None,

@@ -27,7 +27,7 @@ from firstseen.methods.leaks.stream import (
     first_above,
     spell_string,
 )
-from firstseen.methods.leaks.table import Fields, Seeds, filter_bits, home_of
+from firstseen.methods.leaks.table import STRIDE, Fields, Seeds, filter_bits, home_of
 from firstseen.methods.sketch.kernels.machine import SLICES, load_word, signed, unsigned
 from firstseen.methods.sketch.kernels.utf8 import starts_character
 from firstseen.methods.sketch.texts import Slices, slices_of
@@ -224,12 +224,13 @@ def _find_whole(fields: Fields, min_words: int, space: _Space, original: int, st
 
 @stage
 def _sift(letters: Bytes, first: int, end: int, size: int, bit_filter: Words, passed: Array) -> int:
-    """List the positions whose seeds pass the filter, and return their number."""
+    """List the positions at which the filter allows a seed, and return their number."""
     kept = 0
-    for position in range(first, end):
-        # Write every position, and step past only those that pass: no branch to mispredict.
-        passed[unsigned(kept)] = position
-        kept += _passes(table.filter_key(letters, position, size), bit_filter)
+    for probed in range(first + STRIDE - 1, end + STRIDE - 1, STRIDE):
+        # Few pass, so the processor runs ahead and fetches many words of the filter at once.
+        if _passes(table.filter_key(letters, probed, size), bit_filter):
+            for position in range(probed - STRIDE + 1, probed + 1):
+                passed[unsigned(kept)], kept = position, kept + 1
     return kept
 
 
@@ -253,7 +254,7 @@ def _list_hits(fields: Fields, seeds: Seeds, limits: _Limits, space: _Space) -> 
                 field = table.field_at(fields, place)
                 if space.settled[field] == stamp and fields.words[field] >= limits.min_words:
                     continue
-                if seeds.anchors[field] == place:
+                if fields.marks[place] & table.ANCHOR:
                     home, after = fields.starts[field], fields.starts[field + 1]
                     if _holds(space, position - place + home, fields, home, after - home):
                         _find_whole(fields, limits.min_words, space, field, position - place + home)

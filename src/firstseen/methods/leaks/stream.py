@@ -21,17 +21,25 @@ import numpy as np
 import pyarrow as pa
 from numba import int64, types, uint8, uint64
 
-from firstseen.methods.sketch.kernels.machine import SLICES, signed, store_word, unsigned
+from firstseen.methods.sketch.kernels.machine import (
+    BLOCK_BYTES,
+    SLICES,
+    ascii_folder,
+    byte_finder,
+    signed,
+    store_word,
+    unsigned,
+)
 from firstseen.methods.sketch.kernels.utf8 import decode
 from firstseen.methods.sketch.rules import expand, unicode_tables
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime.arrays import Array, Bytes, Ints, Words
-from firstseen.runtime.jit import helper, kernel, reads, stage, writes
+from firstseen.runtime.jit import helper, kernel, reads, stage, trailing_zeros, writes
 
 #: What parts the strings of a document. UTF-8 never holds this byte.
 NEXT_STRING = 0xFF
-#: Kernels read and write whole words, so a buffer of letters has this much to spare at its end.
-PADDING = 32
+#: Kernels read and write whole blocks, so a buffer of letters has this much to spare at its end.
+PADDING = BLOCK_BYTES
 #: A stream has at most so many bytes for each byte of its text.
 MOST_GROWTH = 2
 #: In an array with a byte for each byte of a stream, the bit that is set where a word starts.
@@ -62,6 +70,9 @@ _PLAIN = _byte_table(
     {ord(c): ord(c.lower()) for c in string.ascii_letters + string.digits}
     | dict.fromkeys([_BACKSLASH, _AMPERSAND, _LESS, *range(0x80, 0x100)], _LOOK_CLOSER)
 )
+_find_letters = byte_finder(np.flatnonzero(_PLAIN > _LOOK_CLOSER).tolist())
+_find_others = byte_finder(np.flatnonzero(_PLAIN == _LOOK_CLOSER).tolist())
+_copy_in_lower_case = ascii_folder({})
 #: One more than a hexadecimal digit's value.
 _DIGITS = _byte_table({ord(c): int(c, 16) + 1 for c in string.hexdigits})
 _IS_ESCAPED_SPACE = _byte_table(dict.fromkeys(b"ntrNTR", 1))
@@ -258,24 +269,56 @@ def _length_of(entry: int) -> int:
     return entry >> _LENGTH_SHIFT & 7
 
 
+@helper
+def _spell_block(text: Bytes, position: int, letters: Bytes, length: int) -> tuple[int, int]:
+    """Add the plain bytes of one block, up to any that needs a closer look."""
+    one, others = unsigned(1), _find_others(text, position)
+    # A bit for each letter before the first of the others. Each run of bits is a word.
+    bits = _find_letters(text, position) & (others - one) & ~others
+    starts, ends = bits & ~(bits << one), bits & ~(bits >> one)
+    while starts:
+        start = trailing_zeros(starts)
+        _copy_in_lower_case(text, position + start, letters, length)
+        length += trailing_zeros(ends) + 1 - start
+        starts, ends = starts & (starts - one), ends & (ends - one)
+    return position + trailing_zeros(others), length
+
+
 @stage
 def spell_string(
     text: Bytes, position: int, spelling: Alphabet, letters: Bytes, length: int
 ) -> tuple[int, int]:
     """Add the string at `position` to `length` bytes of letters. Gives its end, and theirs."""
-    while position < text.size:
+    while position < text.size and text[unsigned(position)] != NEXT_STRING:
         letter = _PLAIN[text[unsigned(position)]]
-        if letter != _LOOK_CLOSER:
-            # Write every byte, and step past only letters: there is no branch to mispredict.
-            letters[unsigned(length)] = letter
-            position, length = position + 1, length + (letter != 0)
-        elif text[unsigned(position)] == NEXT_STRING:
-            break
-        else:
+        if letter == _LOOK_CLOSER:
             entry, position = _next_entry(text, position, spelling)
             store_word(letters, length, unsigned(entry))
             length += _length_of(entry)
+        elif position + 2 * BLOCK_BYTES <= text.size:  # A block is copied from each word's start.
+            position, length = _spell_block(text, position, letters, length)
+        else:
+            letters[unsigned(length)] = letter
+            position, length = position + 1, length + (letter != 0)
     return position, length
+
+
+@stage
+def _spell_field(text: Bytes, spelling: Alphabet, letters: Bytes, marks: Bytes, length: int) -> int:
+    # The quarters of the word so far: 0 in a script with spaces, and 4 once it is over.
+    position, filled = 0, 4
+    while position < text.size:
+        entry, position = _next_entry(text, position, spelling)
+        quarters, has_letters = entry >> _QUARTERS_SHIFT, _length_of(entry) > 0
+        is_start = filled >= 4 or (filled == 0) != (quarters == 0)
+        store_word(letters, length, unsigned(entry))
+        store_word(marks, length, unsigned(WORD_START * is_start))
+        length += _length_of(entry)
+        if has_letters:
+            filled = quarters if is_start else filled + quarters
+        elif entry != _INSIDE_WORD:
+            filled = 4
+    return length
 
 
 @kernel(SLICES, ALPHABET, writes(uint8), writes(uint8), writes(int64))
@@ -283,36 +326,28 @@ def spell_with_words(
     texts: Slices, spelling: Alphabet, letters: Bytes, marks: Bytes, starts: Ints
 ) -> None:
     """Put the texts' streams end to end, and mark their words. `starts` gets each text's end."""
-    length = 0
     for number in range(texts.starts.size):
         text = texts.data[texts.starts[number] : texts.ends[number]]
-        # The quarters of the word so far: 0 in a script with spaces, and 4 once it is over.
-        position, filled = 0, 4
-        while position < text.size:
-            entry, position = _next_entry(text, position, spelling)
-            quarters, has_letters = entry >> _QUARTERS_SHIFT, _length_of(entry) > 0
-            is_start = filled >= 4 or (filled == 0) != (quarters == 0)
-            store_word(letters, length, unsigned(entry))
-            store_word(marks, length, unsigned(WORD_START * is_start))
+        starts[number + 1] = _spell_field(text, spelling, letters, marks, starts[number])
+
+
+@stage
+def _locate_in(text: Bytes, spelling: Alphabet, places: Ints, bounds: Ints) -> None:
+    start, end, length = 0, 0, 0
+    for index, place in enumerate(places):
+        while length <= place and end < text.size:
+            start = end
+            entry, end = _next_entry(text, start, spelling)
             length += _length_of(entry)
-            if has_letters:
-                filled = quarters if is_start else filled + quarters
-            elif entry != _INSIDE_WORD:
-                filled = 4
-        starts[number + 1] = length
+        bounds[index, 0], bounds[index, 1] = start, end
 
 
 @kernel(SLICES, ALPHABET, reads(int64), reads(int64), writes(int64, 2))
 def _locate(texts: Slices, spelling: Alphabet, rows: Ints, places: Ints, bounds: Ints) -> None:
     """Give the bounds of the character that has each place in a row's stream. The pairs ascend."""
-    index = 0
-    while index < rows.size:
-        row, start, length = rows[index], 0, 0
+    first = 0
+    while first < rows.size:
+        row, end = rows[first], first_above(rows, rows[first])
         text = texts.data[texts.starts[row] : texts.ends[row]]
-        while index < rows.size and rows[index] == row:
-            entry, end = _next_entry(text, start, spelling)
-            length += _length_of(entry)
-            while index < rows.size and rows[index] == row and places[index] < length:
-                bounds[index, 0], bounds[index, 1] = start, end
-                index += 1
-            start = end
+        _locate_in(text, spelling, places[first:end], bounds[first:end])
+        first = end

@@ -29,16 +29,18 @@ from firstseen.methods.sketch.kernels.machine import load_word, mix, signed, uns
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrays import Array, Bools, Bytes, Ints, Words
-from firstseen.runtime.jit import helper, kernel, reads, writes
+from firstseen.runtime.jit import helper, kernel, reads, stage, writes
 from firstseen.runtime.tasks import advance
 from firstseen.runtime.workspace import Room, Workspace
 
-#: A mark beside `WORD_START`: a seed that counts starts here.
-SEED = 2
+#: Marks beside `WORD_START`: a seed that counts; the seed by which its field is found whole.
+SEED, ANCHOR = 2, 4
+#: A document is probed at one letter in so many. So the filter has as many keys for each seed.
+STRIDE = 4
 #: How far an item can be checked: not at all, only as a whole prompt, or inside any document.
 UNCHECKABLE, WHOLE_ONLY, CHECKED = range(3)
-#: A filter with 3 bits for each of so many keys in a word lets about 1 in 100 others pass.
-_KEYS_PER_FILTER_WORD = 4
+#: A filter with 3 bits for each of so many keys in a word lets about 1 in 50 others pass.
+_KEYS_PER_FILTER_WORD = 6
 _SEEDS_PER_BUCKET = 2
 #: So much of a prompt, and its length, make its key.
 _PROMPT_KEY_BYTES = 64
@@ -64,7 +66,6 @@ class Seeds(NamedTuple):
     bit_filter: Words
     seeds: Words  # sorted: a seed's hash, with its place in the bits of `place_mask`
     buckets: Array  # the first seed of each `home_of`, and then the total
-    anchors: Ints  # each original's rarest seed, by which it is found whole; -1 without one
     counted_words: Ints  # of each original
     prompt_keys: Ints  # sorted
     prompts: Ints  # for each of those: its first field, the one after its last, and its scope
@@ -75,7 +76,7 @@ ALL_COPIES, ONE_FIELD, JOINED = range(3)
 _INTS = reads(int64)
 FIELDS = types.NamedTuple((reads(uint8), reads(uint8), *[_INTS] * 6), Fields)
 SEEDS = types.NamedTuple(
-    (reads(uint64), reads(uint64), reads(uint32), _INTS, _INTS, _INTS, reads(int64, 2)), Seeds
+    (reads(uint64), reads(uint64), reads(uint32), _INTS, _INTS, reads(int64, 2)), Seeds
 )
 
 
@@ -156,23 +157,20 @@ def _sharing(fields: Fields, originals: Ints, first_items: Ints) -> tuple[Ints, 
 def _seeds_of(
     fields: Fields, marks: Bytes, prompts: Ints, rule: Rule, workspace: Workspace
 ) -> Seeds:
-    seeds = workspace.array(int(fields.words.sum()), np.uint64)
-    seeds = seeds[: _list_seeds(fields, rule.seed_bytes, seeds)]
+    size, seeds = rule.seed_bytes, workspace.array(int(fields.words.sum()), np.uint64)
+    seeds = seeds[: _list_seeds(fields, size, seeds, marks)]
     seeds.sort()
     advance()
-    anchors, counted_words = np.full((2, len(fields.words)), -1)
-    owners = workspace.array(len(fields.letters), np.uint32)
-    size, least = rule.seed_bytes, rule.min_words
-    kept = _choose_seeds(fields, size, least, seeds, marks, owners, anchors, counted_words)
+    counted_words = np.empty(len(fields.words), np.int64)
+    kept = _choose_seeds(fields, size, rule.min_words, seeds, marks, counted_words)
     advance()
-    bit_filter = workspace.array((kept + len(prompts)) // _KEYS_PER_FILTER_WORD + 1, np.uint64)
+    filter_words = (STRIDE * kept + len(prompts)) // _KEYS_PER_FILTER_WORD + 1
+    bit_filter = workspace.array(filter_words, np.uint64)
     buckets = workspace.array(kept // _SEEDS_PER_BUCKET + 2, np.uint32)
     keys = np.empty(len(prompts), np.int64)
     _index(fields, size, seeds[:kept], prompts, keys, bit_filter, buckets)
     order = np.argsort(keys, kind="stable")
-    return Seeds(
-        bit_filter, seeds[:kept], buckets, anchors, counted_words, keys[order], prompts[order]
-    )
+    return Seeds(bit_filter, seeds[:kept], buckets, counted_words, keys[order], prompts[order])
 
 
 @helper
@@ -200,11 +198,12 @@ def prompt_key(letters: Bytes, start: int, end: int) -> int:
 
 @helper
 def filter_key(letters: Bytes, start: int, size: int) -> int:
-    """A quick hash of a seed's first 24 bytes, which the scan takes at every letter."""
+    """A quick hash of as many letters as a seed surely has from any of its first `STRIDE`."""
+    length = size - STRIDE + 1
     return (
-        (load_word(letters, start) & first_bytes(size)) * _FACTORS[0]
-        + (load_word(letters, start + 8) & first_bytes(size - 8)) * _FACTORS[1]
-        + (load_word(letters, start + 16) & first_bytes(size - 16)) * _FACTORS[2]
+        (load_word(letters, start) & first_bytes(length)) * _FACTORS[0]
+        + (load_word(letters, start + 8) & first_bytes(length - 8)) * _FACTORS[1]
+        + (load_word(letters, start + 16) & first_bytes(length - 16)) * _FACTORS[2]
     )
 
 
@@ -249,15 +248,16 @@ def _measure(letters: Bytes, marks: Bytes, starts: Ints, words: Ints, digests: I
         words[field], digests[field] = count, signed(hash_of(letters, start, end - start))
 
 
-@kernel(FIELDS, int64, writes(uint64))
-def _list_seeds(fields: Fields, size: int, seeds: Words) -> int:
-    """List the seed at each word of each original, and return their number."""
-    count, mask = 0, place_mask(fields)
+@kernel(FIELDS, int64, writes(uint64), writes(uint8))
+def _list_seeds(fields: Fields, size: int, seeds: Words, marks: Bytes) -> int:
+    """List and mark the seed at each word of each original, and return their number."""
+    count, mask, letters = 0, place_mask(fields), fields.letters
     for field in range(fields.words.size):
         if fields.first_copies[field] < fields.first_copies[field + 1]:
             for place in range(fields.starts[field], fields.starts[field + 1] - size + 1):
-                if fields.marks[place] & WORD_START:
-                    seeds[count] = hash_of(fields.letters, place, size) & ~mask | unsigned(place)
+                if marks[place] & WORD_START:
+                    seeds[count] = hash_of(letters, place, size) & ~mask | unsigned(place)
+                    marks[place] |= SEED
                     count += 1
     return count
 
@@ -276,51 +276,54 @@ def _has_many_items(fields: Fields, originals: Ints, items: Ints) -> bool:
     return False
 
 
-@kernel(FIELDS, int64, int64, writes(uint64), writes(uint8), writes(uint32), *[writes(int64)] * 2)
+@stage
+def _unmark_shared(fields: Fields, seeds: Words, marks: Bytes, space: Ints) -> None:
+    """Take the mark from seeds that a field repeats, and from templates.
+
+    `space[0]` gets the place of each field's rarest template, and `space[1]` its number of sharers.
+    """
+    mask, end = place_mask(fields), 0
+    rarest, fewest, sharers, places, items = space[0], space[1], space[2], space[3], space[4]
+    while end < seeds.size:
+        first, held = end, 0
+        while end < seeds.size and seeds[end] | mask == seeds[first] | mask:
+            end += 1
+        # Equal seeds follow each other by place, so a field's first comes first.
+        for index in range(first, end if end - first > 1 else first):
+            place = signed(seeds[index] & mask)
+            field = field_at(fields, place)
+            if held and sharers[held - 1] == field:
+                marks[place] = WORD_START
+            else:
+                sharers[held], places[held], held = field, place, held + 1
+        if held > MOST_SHARERS and _has_many_items(fields, sharers[:held], items):
+            for number in range(held):
+                field, marks[places[number]] = sharers[number], WORD_START
+                if not fewest[field] or held < fewest[field]:
+                    fewest[field], rarest[field] = held, places[number]
+
+
+@kernel(FIELDS, int64, int64, writes(uint64), writes(uint8), writes(int64))
 def _choose_seeds(
-    fields: Fields,
-    size: int,
-    min_words: int,
-    seeds: Words,
-    marks: Bytes,
-    owners: Array,
-    anchors: Ints,
-    counted_words: Ints,
+    fields: Fields, size: int, min_words: int, seeds: Words, marks: Bytes, counted_words: Ints
 ) -> int:
     """Keep the sorted seeds that are anchors, or count towards enough words. Gives their number."""
-    mask, starts, count = place_mask(fields), fields.starts, fields.words.size
-    for field in range(count):
-        owners[starts[field] : starts[field + 1]] = field
-    sharers, places = np.empty((2, count), np.int64)
-    fewest, items, index = np.full(count, count + 1), np.empty(MOST_SHARERS, np.int64), 0
-    while index < seeds.size:
-        # Equal seeds follow each other by place. Each field counts once, with its first.
-        key, held = seeds[index] | mask, 0
-        while index < seeds.size and seeds[index] | mask == key:
-            place = signed(seeds[index] & mask)
-            if not held or sharers[held - 1] != owners[place]:
-                sharers[held], places[held] = owners[place], place
-                held += 1
-            index += 1
-        is_template = held > MOST_SHARERS and _has_many_items(fields, sharers[:held], items)
-        for number in range(held):
-            field, place = sharers[number], places[number]
-            marks[place] |= 0 if is_template else SEED
-            if held < fewest[field]:
-                fewest[field], anchors[field] = held, place
-    for field in range(count):
-        counted, reach = 0, 0
+    mask, starts, kept = place_mask(fields), fields.starts, 0
+    space = np.zeros((5, counted_words.size + MOST_SHARERS), np.int64)
+    _unmark_shared(fields, seeds, marks, space)
+    for field in range(counted_words.size):
+        # A field's anchor is its last seed that counts, or else its rarest template.
+        counted, last = 0, -size
         for place in range(starts[field], starts[field + 1]):
-            reach = place + size if marks[place] & SEED else reach
-            counted += marks[place] & WORD_START & (place < reach)
+            last = place if marks[place] & SEED else last
+            counted += marks[place] & WORD_START & (place < last + size)
+        for place in range(starts[field], starts[field + 1] if counted < min_words else 0):
+            marks[place] &= WORD_START
+        if counted or space[1, field]:
+            marks[last if counted else space[0, field]] |= ANCHOR
         counted_words[field] = counted
-        if counted < min_words:
-            for place in range(starts[field], starts[field + 1]):
-                marks[place] &= WORD_START
-    kept = 0
     for seed in seeds:
-        place = signed(seed & mask)
-        if marks[place] & SEED or anchors[owners[place]] == place:
+        if marks[seed & mask] & (SEED | ANCHOR):
             seeds[kept], kept = seed, kept + 1
     return kept
 
@@ -338,10 +341,12 @@ def _index(
     buckets: Array,
 ) -> None:
     """Fill the last three."""
-    mask, bit_filter[:], buckets[:] = place_mask(fields), 0, 0
+    letters, bit_filter[:], buckets[:] = fields.letters, 0, 0
+    for place, mark in enumerate(fields.marks):
+        for start in range(place, place + STRIDE if mark & (SEED | ANCHOR) else place):
+            key = filter_key(letters, start, size)
+            bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
     for seed in seeds:
-        key = filter_key(fields.letters, signed(seed & mask), size)
-        bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
         buckets[signed(home_of(seed, buckets.size - 1)) + 1] += 1
     for bucket in range(1, buckets.size):
         buckets[bucket] += buckets[bucket - 1]

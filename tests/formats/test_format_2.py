@@ -55,8 +55,12 @@ def test_an_index_opens_whole_and_is_matched_against(stored, method):
     assert index.verify().ok
 
 
-def test_a_decontamination_is_still_up_to_date(stored):
+def test_a_decontamination_is_out_of_date_and_is_done_again(stored):
     against = {"wiki": f"{stored}/sources/wiki.csv#text"}
     crawl = stored / "sources/crawl.jsonl"
     report = firstseen.decontaminate(crawl, against, output=stored / "checked")
-    assert (report.outcome, report.kept, report.removed) == ("unchanged", 3, 3)
+    assert (report.outcome, report.kept, report.removed) == ("written", 3, 3)
+    assert sorted(path.name for path in (stored / "checked").iterdir()) == [
+        "_SUCCESS",
+        "crawl.jsonl",
+    ]

@@ -128,7 +128,11 @@ class Trial:
         """The old state, the new one or an unfinished dataset, and files that agree with it."""
         datasets = self._datasets()
         if folder.exists(self.site.root):
-            assert self.site.index.verify(workers=1).problems == ()
+            problems = self.site.index.verify(workers=1).problems
+            is_expected = self.scenario is rewrite_missing_output
+            assert [
+                each for each in problems if not (is_expected and "is missing or" in each)
+            ] == []
         unfinished = {tag for tag, dataset in datasets.items() if dataset.unfinished}
         finished, old, new = (
             [dataset for tag, dataset in each.items() if tag not in unfinished]
@@ -152,13 +156,7 @@ class Trial:
 
     def retry(self):
         """The same call ends in the same bytes as if nothing had happened."""
-        found = _files(image_of(self.site.results))
-        found.pop("kept/index/HOLDER", None)
-        if self.scenario is withdraw and found == _files(self.after):
-            with pytest.raises(DatasetError, match="no dataset"):
-                self.operation()
-        else:
-            self.operation()
+        self.operation()
         self.check_done()
 
     def check_done(self):

@@ -1,6 +1,7 @@
 """Every step of every operation fails in turn: by an error, a crash or a power loss."""
 
 import os
+import random
 import re
 import tempfile
 from contextlib import contextmanager
@@ -14,6 +15,17 @@ from operations.scenarios import SCENARIOS, Trial
 
 #: Every step outside the scratch folder is tried, and one in so many inside it.
 SCRATCH_STRIDE = 13
+SAMPLED_FAULTS = 5
+
+
+@pytest.fixture(scope="module", params=["some", pytest.param("all", marks=pytest.mark.thorough)])
+def chosen_of(request):
+    """Gives all of a list of faults, or a seeded few."""
+
+    def some(faults):
+        return random.Random(len(faults)).sample(faults, min(len(faults), SAMPLED_FAULTS))
+
+    return some if request.param == "some" else list
 
 
 @pytest.fixture(scope="module", params=SCENARIOS, ids=lambda scenario: scenario.__name__)
@@ -100,10 +112,10 @@ def recover_from(trial, images):
             trial.retry()
 
 
-def test_a_full_disk_at_each_step(trial, record_property):
+def test_a_full_disk_at_each_step(trial, chosen_of, record_property):
     chosen = [(n, step) for n, step in enumerate(trial.steps) if is_chosen(n, step)]
     recovered = set()
-    for number, step in chosen:
+    for number, step in chosen_of(chosen):
         with noting(step), trial.disk() as disk:
             disk.fail(number)
             try:
@@ -129,19 +141,19 @@ def test_a_full_disk_at_each_step(trial, record_property):
     record_property("recoveries", len(recovered))
 
 
-def test_a_crash_at_each_step(trial, record_property):
+def test_a_crash_at_each_step(trial, chosen_of, record_property):
     images = crash_images(trial)
     assert len(images) > 10
-    recover_from(trial, images)
+    recover_from(trial, chosen_of(images))
     record_property("points", len(images))
 
 
-def test_a_retry_syncs_what_a_crash_left_unsynced(trial, record_property):
+def test_a_retry_syncs_what_a_crash_left_unsynced(trial, chosen_of, record_property):
     images = trial.before, trial.after
     folders = {".", *(path for image in images for path, data in image.items() if data is None)}
     syncs = [(n, s) for n, s in enumerate(trial.steps) if s.kind == "sync" and s.path in folders]
     assert syncs
-    for number, step in syncs:
+    for number, step in chosen_of(syncs):
         with noting(step), trial.disk() as disk:
             disk.crash(number)
             with pytest.raises(Crash):
@@ -152,10 +164,10 @@ def test_a_retry_syncs_what_a_crash_left_unsynced(trial, record_property):
     record_property("points", len(syncs))
 
 
-def test_a_power_loss_at_each_step(trial, record_property):
+def test_a_power_loss_at_each_step(trial, chosen_of, record_property):
     images = power_loss_images(trial)
     assert len(images) > 1
-    recover_from(trial, images)
+    recover_from(trial, chosen_of(images))
     record_property("points", len(images))
 
 

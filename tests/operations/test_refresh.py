@@ -32,7 +32,8 @@ def test_only_changed_files_are_rewritten_and_no_text_is_hashed(site, hashed):
     hashed.clear()
     report = site.index.refresh()
     after = identities(site.results / "clean")
-    assert {path for path in after if after[path] != before[path]} == {
+    assert {path for path in after if after[path] != before.get(path)} == {
+        "c/_SUCCESS",
         f"b/{CHANGING}",
         "b/_SUCCESS",
     }
@@ -122,9 +123,9 @@ def test_a_missing_output_waits_for_its_ingest_to_be_repeated(site):
 
 def test_an_interrupted_refresh_holds_up_ingests_until_it_is_retried(site):
     site.index.refresh()
+    before = tree(site.output("c"))
     site.release("without", [3], [4])
     site.ingest("b", "without", replace=True)
-    before = tree(site.output("c"))
     with interrupted(Output, "finish"):
         site.index.refresh()
     with pytest.raises(DatasetError, match=r"'c' is unfinished.*firstseen refresh"):

@@ -123,7 +123,7 @@ def test_a_dry_run_keeps_the_sketches_that_wait_for_a_retry(site):
         site.ingest("d")
     before = tree(site.root)
     site.index.ingest(site.source("d"), "d", dry_run=True)
-    assert any(path.endswith(".sketch") for path in before)
+    assert any(path.endswith(".findings") for path in before)
     assert tree(site.root) == before
 
 

@@ -51,7 +51,7 @@ def test_no_sketch_is_reused_under_other_settings(run, tmp_path, hashed):
     write("in/a.parquet", pages(1, 2))
     with interrupted(Output, "publish"):
         dedup("in", output="out")
-    assert any(tmp_path.glob("out/**/*.sketch"))
+    assert any(tmp_path.glob("out/**/*.findings"))
     run("dedup", "in", "--output", "out", "--seed", 7)
     assert hashed == pages(1, 2, 1, 2)
     assert sorted(os.listdir("out")) == ["_SUCCESS", "a.parquet"]
@@ -61,7 +61,7 @@ def test_a_damaged_sketch_is_made_again(site, hashed):
     site.release("a", [1, 2], [2, 3])
     with interrupted(Output, "publish"):
         site.ingest("a")
-    sketch = min(site.root.glob("scratch/*/*.sketch"))
+    sketch = min(site.root.glob("scratch/*/*.findings"))
     sketch.write_bytes(bytes(sketch.stat().st_size))
     site.ingest("a")
     assert len(hashed) == 4 + 2
@@ -91,12 +91,12 @@ def test_after_success_only_what_is_missing_is_written(site):
 def test_after_success_the_output_can_be_had_elsewhere(site):
     site.ingest("a")
     site.ingest("b")
-    before = tree(site.root)
+    before = tree(site.root, without=["outputs"])
     for _ in range(2):
         site.ingest("b", output=site.output("copy"), removals=site.log("copy"))
         assert tree(site.output("copy")) == tree(site.output("b"))
         assert site.log("copy").read_bytes() == site.log("b").read_bytes()
-    assert tree(site.root) == before
+    assert tree(site.root, without=["outputs"]) == before
 
 
 def test_an_output_that_refresh_would_miss_is_warned_of_and_can_be_adopted(site):
@@ -176,7 +176,7 @@ def test_a_second_writer_is_refused_with_the_name_of_the_first(site, monkeypatch
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 @pytest.mark.parametrize("later", [["y", "x", "x"], ["x", "x"], ["z", "x", "x", "y"]])
 def test_an_input_that_changes_between_the_passes_is_detected(site, monkeypatch, name, later):
-    path, stage = write(site.source("a") / name, ["x", "x", "y"]), ingest.stage_cleaned
+    path, stage = write(site.source("a") / name, ["x", "x", "y"]), ingest.cleanings_of
     written = path.stat()
 
     def change_and_stage(*arguments):
@@ -185,7 +185,7 @@ def test_an_input_that_changes_between_the_passes_is_detected(site, monkeypatch,
         return stage(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ingest, "stage_cleaned", change_and_stage)
+        patch.setattr(ingest, "cleanings_of", change_and_stage)
         with pytest.raises(InputError, match=f"{name} changed while"):
             site.ingest("a")
     assert site.manifest.datasets == ()
@@ -200,7 +200,7 @@ def test_any_text_is_an_ordinary_tag(run, tmp_path):
         write(f"in/{number}.jsonl", [page(0), page(number + 1)])
         places = "--output", f"out/{number}", "--removals", f"logs/{number}.parquet"
         run("ingest", f"in/{number}.jsonl", "--index", "ix", "--dataset", tag, *places)
-    assert sorted(os.listdir(tmp_path)) == ["in", "ix", "logs", "out"]
+    assert sorted(os.listdir(tmp_path)) == [".cache", "in", "ix", "logs", "out"]
     for number, tag in enumerate(tags):
         status = run("status", "--index", "ix", "--json").json
         assert [dataset["dataset"] for dataset in status["datasets"]] == tags[number:]

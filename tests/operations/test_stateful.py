@@ -207,6 +207,11 @@ class Life(RuleBasedStateMachine):
                 assert tree(self.site.output(tag)) == tree(fresh.output(tag))
         shutil.rmtree(fresh.path)
 
+    @invariant()
+    def only_current_outputs_are_marked(self):
+        marked = {path.parent.name for path in self.site.results.glob("clean/*/_SUCCESS")}
+        assert marked == {tag for tag in self.live if self.live[tag].has_output} - self.stale
+
     @rule(pick=picks, release=releases)
     def reopen_for_a_dry_run(self, pick, release):
         self.site.index = Index.open(self.site.root)
@@ -301,7 +306,7 @@ def _check_log(log, expected, live):
 
 
 def _check_output(output, release, kept):
-    assert tree(output).keys() == {*release.files, "_SUCCESS"}
+    assert tree(output).keys() - {"_SUCCESS"} == {*release.files}
     for path, records in release.files.items():
         expected = [records[row] | {"text": text} for (_, at, row), text in kept if at == path]
         assert rows_in(output / path) == expected
@@ -316,9 +321,10 @@ LIVES = {
 }
 
 
+@pytest.mark.parametrize("lives", [2, pytest.param(8, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("name", LIVES)
-def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, name):
+def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, name, lives):
     run_state_machine_as_test(
         seed(name)(lambda: Life(tmp_path_factory.mktemp(name), LIVES[name])),
-        settings=settings(max_examples=8 if name == "fuzzy" else 5, stateful_step_count=16),
+        settings=settings(max_examples=lives + 1, stateful_step_count=16),
     )

@@ -215,7 +215,7 @@ def verify(
     resources: options.Running,
     as_json: options.Json = False,
 ) -> None:
-    """Check every byte of an index, and name what is damaged."""
+    """Check every byte of an index, and name damaged or missing files."""
     report = Index(index).verify(**resources)
     if as_json:
         say_json(report)
@@ -223,6 +223,8 @@ def verify(
         say(f"{counted(report.files, 'file')} ({size(report.bytes)}) checked; all are intact")
     for problem in report.problems:
         note(problem)
+    for url in report.unseen_outputs:
+        note(f"warning: the output {url} is missing here, as are its sources; it was not checked")
     if not report.ok:
         raise FirstseenError(f"{counted(len(report.problems), 'file')} failed verification")
 

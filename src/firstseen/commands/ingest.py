@@ -96,6 +96,11 @@ def _ingest(root: Path, request: Request) -> IngestReport:
                 after = after.at(locked.manifest)
             report = report_on(run, after, request, release, _outcome(action, request))
             report = with_rows(report, after, request)
+    if action is Action.COPY and not request.dry_run:
+        warnings.append(
+            f"{request.output} is a copy that `firstseen refresh` will not update; give "
+            f"--replace and --overwrite to make it the output of {request.tag!r}"
+        )
     return dataclasses.replace(report, warnings=(*report.warnings, *warnings))
 
 

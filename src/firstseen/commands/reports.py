@@ -128,12 +128,14 @@ class RefreshReport:
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyReport:
-    """The result of `verify`. Each problem names a damaged file."""
+    """The result of `verify`. Each problem names a damaged file, or one missing from an output."""
 
     ok: bool
     files: int
     bytes: int
     problems: tuple[str, ...]
+    #: Outputs that are not on this machine, where the dataset's sources are not either.
+    unseen_outputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

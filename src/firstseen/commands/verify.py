@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,13 @@ def verify(root: Path, resources: Resources) -> VerifyReport:
             # A file may also be missing because a writer has committed since.
             if not problems or folder.read_manifest(root) == manifest:
                 files = len(set(manifest.files()))
+                unseen = tuple(d.output for d in manifest.datasets if d.output and _is_away(d))
                 return VerifyReport(
-                    ok=not problems, files=files, bytes=manifest.size, problems=problems
+                    ok=not problems,
+                    files=files,
+                    bytes=manifest.size,
+                    problems=problems,
+                    unseen_outputs=unseen,
                 )
 
 
@@ -68,9 +74,15 @@ def _problems(engine: Engine, root: Path, manifest: Manifest) -> tuple[str, ...]
             tasks.append(Task(_attempt, _check_dataset, snapshot, dataset))
     for file, problem in zip(owners, engine.run("verify", tasks, in_bytes=True), strict=True):
         found[file] = found[file] or problem
-    with_outputs = (d for d in manifest.datasets if d.output and not d.unfinished)
+    with_outputs = (d for d in manifest.datasets if d.output and not (d.unfinished or _is_away(d)))
     of_outputs = (_lacking(snapshot, d) for d in with_outputs if not any(map(found.get, d.files())))
     return tuple(filter(None, [*found.values(), *of_outputs]))
+
+
+def _is_away(dataset: Dataset) -> bool:
+    """Whether the index is far from a dataset's files, as a backup on another machine is."""
+    places = os.path.dirname(dataset.output or ""), dataset.source_root or ""
+    return all(corpus.is_local(place) and not os.path.exists(place) for place in places)
 
 
 def _lacking(snapshot: Snapshot, dataset: Dataset) -> str | None:

@@ -17,6 +17,10 @@ import pyarrow.compute as pc
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime.arrays import Bytes, Ints
 
+#: One line that starts with a scheme, or with a host that has a dot. The last bytes, which UTF-8
+#: never holds, separate several columns.
+_URL = r"^\s*(\w+://|//|[^\s/?#\xf8-\xff]+\.[^\s/?#\xf8-\xff]+([/?#]|\s*$))[^\n\xf8-\xff]*\s*$"
+
 
 class Urls(NamedTuple):
     """Spelt URLs in one buffer. An empty or null one has no bytes."""
@@ -82,3 +86,13 @@ def _in_ascii(host: str) -> str:
     return ".".join(
         label if label.isascii() else f"xn--{label.encode('punycode').decode()}" for label in labels
     )
+
+
+def compared_as_urls(texts: pa.Array) -> Slices:
+    """Each text in its one spelling if it is a URL, and otherwise as it is."""
+    texts = texts.cast(pa.large_binary())
+    is_url = pc.match_substring_regex(texts, _URL).fill_null(False)
+    spelt, others = Urls.of(texts.filter(is_url)).whole(), slices_of(texts)
+    starts, ends, rows = others.starts.copy(), others.ends.copy(), np.flatnonzero(is_url)
+    starts[rows], ends[rows] = others.data.size + spelt.starts, others.data.size + spelt.ends
+    return Slices(np.concatenate([others.data, spelt.data]), starts, ends)

@@ -8,14 +8,13 @@ from .support import jsonl, parquet, save
 __all__ = ["s3", "s3_server"]
 
 
-@pytest.fixture(params=["parquet", "jsonl", "jsonl that Arrow refuses"])
+@pytest.fixture(params=["parquet", "jsonl"])
 def write(request, tmp_path):
     def write_records(records):
         if request.param == "parquet":
             return save(
                 tmp_path / "a.parquet", parquet(pa.Table.from_struct_array(pa.array(records)))
             )
-        odd = {} if request.param == "jsonl" else {"odd": "\ud800"}
-        return save(tmp_path / "a.jsonl", jsonl(record | odd for record in records))
+        return save(tmp_path / "a.jsonl", jsonl(records))
 
     return write_records

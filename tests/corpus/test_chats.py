@@ -1,16 +1,17 @@
 """The canonical form of chats. Keys depend on the pinned texts here, so those never change."""
 
 import json
+import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from firstseen.corpus.texts.values import ValueTexts
+from firstseen.corpus import Reading
 from firstseen.errors import InputError
 
 from .support import batches, jsonl, parquet, problems, save, texts
+from .twin import NotText, Twin, strings
 
 WHOLE = {"whole_messages": True}
 
@@ -120,7 +121,6 @@ def test_turns_are_chosen_by_role(write, options, expected):
     chat += [{"from": "human", "value": "u"}, say("assistant", "a")]
     (batch,) = batches(write(chats(chat)), **options)
     assert batch.texts.to_pylist() == [expected]
-    assert batch.is_plain == (not options)
 
 
 def test_one_message_is_a_text_column_without_any_option(write):
@@ -143,40 +143,77 @@ def test_a_call_that_is_not_utf8_is_a_bad_record(tmp_path):
     assert problems(path, **WHOLE) == {1: "row 1: the text is not valid UTF-8"}
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
-def test_ordinary_chats_are_not_taken_one_by_one(tmp_path, monkeypatch, suffix):
-    records = chats([say("system", "s"), say("user", "a", tool_calls=[], refusal=None)])
-    data = jsonl(records) if suffix == "jsonl" else parquet(pa.Table.from_pylist(records))
-    monkeypatch.delattr(ValueTexts, "of_list")
-    assert texts(save(tmp_path / f"a.{suffix}", data), skips_system=True, **WHOLE) == ["a"]
+WORDS = ["", "a", "b\n", 'é"\\\x01', "😀", "QUJD" * 64, "long " * 60, "[]", '{"b": 1.0, "id": [2]}']
+KEYS = ["id", "function", "arguments", "input", "call_id", "é", "b", "a\t"]
+ROLES = [None, "system", "user", "Human", "gpt", "prompter", "tool"]
 
 
-def messages_of(contents):
-    optional = {
-        "role": st.sampled_from([None, "system", "user", "Human", "gpt"]),
-        "reasoning": st.sampled_from([None, None, "", "r"]),
-        "tool_calls": st.sampled_from([None, None, [], call("{}")["tool_calls"]]),
-        "weight": st.just(1),
-    }
-    message = st.fixed_dictionaries({"content": st.none() | contents}, optional=optional)
-    return st.lists(st.none() | st.lists(message, max_size=3), min_size=1, max_size=3)
+def any_value(rng, depth=3):
+    kind = rng.randrange(5 if depth else 2)
+    if kind < 2:
+        return rng.choice([WORDS, [None, True, 0, -7, 2.0, 0.1, 1e22, 2**70]][kind])
+    if kind == 2:
+        return [any_value(rng, depth - 1) for _ in range(rng.randrange(3))]
+    members = {key: any_value(rng, depth - 1) for key in rng.sample(KEYS, rng.randrange(4))}
+    return members if kind == 3 else json.dumps(members)
 
 
-PARTS = st.lists(st.sampled_from([{"text": "p"}, {"text": ""}, PICTURE, {"id": 1}]), max_size=2)
+def any_chat(rng, is_typed, depth=2):
+    """With `is_typed`, each field has one type, so that Parquet can hold it."""
+
+    def message():
+        fields = {
+            "content": lambda: rng.choice([None, *WORDS]),
+            "role": lambda: rng.choice(ROLES),
+            "text": lambda: any_chat(rng, is_typed, depth - 1) if depth else None,
+            "reasoning": lambda: rng.choice(WORDS),
+            "context": lambda: rng.choice(WORDS),
+            "tool_calls": lambda: call(rng.choice(WORDS))["tool_calls"] * rng.randrange(3),
+            "image_url": lambda: {"url": rng.choice(WORDS), "width": rng.choice([None, 1, 0.5])},
+            "replies": lambda: any_chat(rng, is_typed, depth - 1) if depth else None,
+            "weight": lambda: 1,
+        }
+        chosen = ["content", "role", *rng.sample(list(fields), rng.randrange(3))]
+        made = {key: fields[key]() for key in fields if key in chosen}
+        if not is_typed and rng.random() < 0.3:
+            made[rng.choice([*fields, "value", "from"])] = any_value(rng)
+        return made if is_typed or rng.random() < 0.95 else any_value(rng)
+
+    return [message() for _ in range(rng.randrange(4))]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(
-    lists=messages_of(st.sampled_from(["", "a", "b"])) | messages_of(PARTS),
-    mode=st.sampled_from(["joined", "exact"]),
-    turns=st.sampled_from([{}, {"skips_system": True}, {"roles": ("user",)}]),
-)
-def test_all_readers_agree(tmp_path_factory, lists, mode, turns):
-    folder, records = tmp_path_factory.getbasetemp(), chats(*lists)
-    by_json = save(folder / "slow.jsonl", jsonl(record | {"odd": "\ud800"} for record in records))
-    (expected,) = batches(by_json, mode=mode, **WHOLE, **turns)
-    for name, data in [("a.jsonl", jsonl(records)), ("a.parquet", parquet({"text": lists}))]:
-        (batch,) = batches(save(folder / name, data), mode=mode, **WHOLE, **turns)
-        assert (batch.texts, batch.is_plain) == (expected.texts, expected.is_plain)
-    if expected.is_plain:
-        assert expected.texts.to_pylist() == texts(by_json, mode=mode)
+FORMS = [{}, WHOLE, WHOLE | {"every_field": True}]
+TURNS = [{}, {"skips_system": True}, {"roles": ("user",)}]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "JSON in parquet"])
+@pytest.mark.parametrize("mode", ["joined", "exact"])
+@pytest.mark.parametrize("form", range(3))
+def test_texts_and_fields_are_those_of_the_twin(tmp_path, suffix, mode, form):
+    rng = random.Random(f"{suffix} {mode} {form}")
+    values = [any_chat(rng, suffix == "parquet") for _ in range(300)] + [None]
+    if suffix == "parquet":
+        path = save(tmp_path / "a.parquet", parquet({"text": values}))
+    else:
+        values += [any_value(rng) for _ in range(20)] + [say("user", "a")]
+        spelt = pa.array(map(json.dumps, values)).cast(pa.json_())
+        data = jsonl(chats(*values)) if suffix == "jsonl" else parquet({"text": spelt})
+        path = save(tmp_path / f"a.{suffix.split()[-1]}", data)
+
+    def expected(value, options):
+        try:
+            newest = Twin(Reading(**options | FORMS[-1]))
+            return [Twin(Reading(**options)).text(value), *newest.fields(value)]
+        except NotText:
+            return [None] * 4
+
+    for turns in TURNS:
+        options = {"mode": mode, **FORMS[form], **turns}
+        (batch,) = batches(path, skip_bad=True, with_fields=True, **options)
+        columns = [
+            each.view(pa.large_binary()).to_pylist() for each in (batch.texts, *batch.fields)
+        ]
+        for value, *found in zip(values, *columns, strict=True):
+            assert found == expected(value, options), value
+    stored = pq.read_table(path)["text"].to_pylist() if suffix == "parquet" else values
+    assert texts(path, mode="strings", text_columns=()) == list(map(strings, stored))

@@ -1,18 +1,20 @@
 """Text columns, ids and sort keys, which mean the same in both formats."""
 
 import datetime as dt
+import json
+import random
 import uuid
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from firstseen import corpus
+from firstseen.corpus.texts.form import utf8
 from firstseen.errors import InputError
 
 from .support import batches, ids, jsonl, parquet, problems, save, sort_keys, source_of, texts
+from .twin import strings
 
 
 def said(*contents, key="content"):
@@ -95,7 +97,7 @@ def test_a_missing_column(tmp_path, options, flag):
     with pytest.raises(InputError, match=rf"column 'x'.*--{flag} from: text, meta\.url"):
         texts(path, **options)
     (batch,) = batches(save(tmp_path / "a.jsonl", jsonl(records)), **options)
-    assert (batch.unfilled, batch.fields_seen) == ({"x"}, ("text", "meta"))
+    assert (batch.unfilled | batch.absent, batch.fields_seen) == ({"x"}, ("text", "meta"))
     assert batch.absent == set(options.get("text_columns", ()))
 
 
@@ -182,31 +184,94 @@ def test_a_column_that_has_no_order(write):
         sort_keys(write([{"text": "a", "k": [1]}]), "k")
 
 
-KEYS = st.sampled_from(["a", "b", "a.b", "content", "text"])
-SCALARS = st.none() | st.text("x\udc00", max_size=1) | st.sampled_from([-1, 2**63, 0.5, True])
-VALUES = st.recursive(
-    SCALARS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2),
-    max_leaves=4,
-)
+def test_json_is_read_as_pythons_parser_reads_it(tmp_path):
+    rng = random.Random(0)
+    scalars = ["0", "-0", "-7", "1.5e-3", "1E+400", "null", "true", "NaN", "-Infinity", "[]", "{}"]
+    scalars += ['"a longer text"', r'"\ud83d\ude00\ud83d\u00E9\u4e2d"', r'"\n\/\\\""', '"é😀"']
+    noise = [*'{}[],:"\\ \t\r0-+.eu\x01', "Inf", ""]
+
+    def line():
+        a, b, c, d = rng.choices(scalars, k=4)
+        text = f'{{"id": {a}, "x": [{b}, {{"y" :{c}}}], "te\\u0078t":{d} }}'
+        at = rng.randrange(1, len(text))
+        return text[:at] + rng.choice(noise) + text[at + rng.randrange(2) :]
+
+    def expected(line):
+        try:
+            record = json.loads(line)
+        except ValueError:
+            return "bad"
+        label = record.get("id")
+        if not isinstance(label, str | None):
+            label = json.dumps(label, ensure_ascii=False, separators=(",", ":"))
+        return strings(record), label if label is None else utf8(label).decode()
+
+    lines = ["{}", *(line() for _ in range(5000))]
+    path = save(tmp_path / "a.jsonl", "\n".join(lines).encode())
+    (batch,) = batches(path, mode="strings", text_columns=(), skip_bad=True)
+    found = enumerate(zip(batch.texts.to_pylist(), batch.ids.to_pylist(), strict=True))
+    assert ["bad" if row in batch.problems else each for row, each in found] == [
+        expected(line) for line in lines
+    ]
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
-@given(
-    records=st.lists(st.fixed_dictionaries({"a": VALUES, "b": SCALARS}), min_size=1, max_size=2),
-    text_columns=st.sampled_from([("a",), ("a.b",), ("a", "b"), ("b",), ("a", "a.b")]),
-    label=st.sampled_from([None, "a", "b", "a.b"]),
-    mode=st.sampled_from(["joined", "exact"]),
-)
-def test_both_json_parsers_agree(tmp_path_factory, records, text_columns, label, mode):
-    def outcome(odd):
-        path = tmp_path_factory.getbasetemp() / "parsers.jsonl"
-        save(path, jsonl(record | odd for record in records))
-        options = {"text_columns": text_columns, "id_column": label, "keep_by": label, "mode": mode}
-        (batch,) = batches(path, skip_bad=True, **options)
-        return batch._replace(stored_bytes=0, fields_seen=()), problems(path, **options)
+def test_every_string_of_a_record(write):
+    records = [
+        {"id": "a", "n": 1, "chat": said("b", "", None), "deep": {"list": [["c"], ["d"]]}},
+        {"id": None, "n": 2},
+    ]
+    everything = texts(write(records), mode="strings", text_columns=())
+    assert everything == [b"\xff".join(b"a user b user user c d".split()), None]
+    assert texts(write(records), mode="strings", text_columns=("deep", "id")) == [
+        b"c\xffd\xffa",
+        None,
+    ]
 
-    assert outcome({}) == outcome({"odd": "\ud800"})
+
+def test_bytes_that_nobody_named_need_not_be_text(tmp_path):
+    path = save(tmp_path / "a.parquet", parquet({"a": [b"\xff", b"x"], "b": ["y", "z"]}))
+    assert texts(path, mode="strings", text_columns=()) == [b"y", b"x\xffz"]
+    assert list(problems(path, mode="strings", text_columns=("a",))) == [0]
+
+
+def test_each_text_column_has_three_fields(write):
+    chat = [{"role": role, "content": role[0]} for role in ("system", "user", "assistant")]
+    path = write([{"q": "x", "chat": chat}, {"q": "", "chat": chat[1:2]}])
+    (batch,) = batches(path, text_columns=("q", "chat"), with_fields=True, skips_system=True)
+    assert batch.texts.to_pylist() == ["x\nu\na", "\nu"]
+    assert list(zip(*(field.to_pylist() for field in batch.fields), strict=True)) == [
+        (None, None, "x", "s", "u", "a"),
+        (None, None, None, None, "u", None),
+    ]
+    assert batches(path, text_columns=("q",), with_fields=True)[0].fields is None
+
+
+def test_a_name_matches_in_any_letter_case_if_only_one_does(write):
+    path = write([{"Text": "a", "ID": 1, "Meta": {"Url": "u"}, "Q": "big", "q": "small"}])
+    assert (texts(path), ids(path), ids(path, id_column="meta.url")) == (["a"], ["1"], ["u"])
+    assert texts(path, text_columns=("META.URL", "q", "Q")) == ["u\nsmall\nbig"]
+    path = write([{"Text": "a", "TEXT": "b"}])
+    if path.suffix == ".jsonl":
+        assert batches(path)[0].absent == {"text"}
+    else:
+        with pytest.raises(InputError, match="from: Text, TEXT"):
+            batches(path)
+
+
+def test_a_column_of_nulls_beside_another_is_not_absent(write):
+    (batch,) = batches(write([{"q": "a", "a": None}]), text_columns=("q", "a"))
+    assert not batch.absent
+
+
+def test_values_are_read_without_any_text(write):
+    (batch,) = batches(write([{"k": 7}, {"k": None}]), text_columns=(), value_columns=("k",))
+    assert (batch.texts.null_count, batch.values["k"].to_pylist()) == (2, [b"\x017", b""])
+
+
+def test_ordered_categories_sort_in_their_own_order(tmp_path):
+    grades = pa.DictionaryArray.from_arrays([0, 1, None], ["low", "high"], ordered=True)
+    path = save(tmp_path / "a.parquet", parquet({"text": ["a"] * 3, "k": grades}))
+    assert_ascending(sort_keys(path, "k"))
 
 
 def test_rows_at_gives_the_rows_that_are_asked_for(tmp_path):

@@ -1,15 +1,12 @@
-"""Long texts are decoded and sketched in parts, which changes no result."""
+"""Long texts are sketched in parts, which changes no result."""
 
-import json
 import random
 import re
 
 import pytest
 
 import firstseen
-from firstseen import corpus
-from firstseen.corpus.jsonl import long_texts, reading
-from firstseen.errors import InputError, SettingsError
+from firstseen.errors import SettingsError
 from firstseen.methods import paragraph, passage
 from firstseen.pipeline.indexing import sketch_parts
 from kit import page, rows_in, write
@@ -43,35 +40,6 @@ def test_sketching_in_parts_changes_nothing(tmp_path, monkeypatch, options):
         monkeypatch.setattr(module, "WINDOW_BYTES", 200)
     assert cleaned("parts") == whole
     assert whole[2]
-
-
-@pytest.mark.parametrize("mode", ["joined", "plain", "exact"])
-@pytest.mark.parametrize("skip_bad", [False, True])
-def test_decoding_in_stretches_changes_nothing(tmp_path, monkeypatch, mode, skip_bad):
-    chance, pieces = random.Random(0), [*' n\n\\"é😀u', "\\n"]
-    texts = ["".join(chance.choices(pieces, k=size)) for size in range(60)]
-    lines = [
-        json.dumps({"id": n, "text": text, "more": "n"}, ensure_ascii=n % 2 == 0)
-        for n, text in enumerate(texts)
-    ]
-    lines += [r'{"text": "a n \ud83d n \ude00"}', '{"text": ["a b", "c d"]}', '{"id": "no text"}']
-    lines += ['{"text": "first one", "text": "second one"}', '{"text": "bad n", "id": 1 2}']
-    lines += [r'{"text": "a bad \ escape"}', '{"text": "a raw \t tab"}']
-    path = tmp_path / "in.jsonl"
-    path.write_text("\n".join(lines[:61] + lines[62:] if mode == "plain" else lines))
-    how = corpus.Reading(mode=mode, skip_bad=skip_bad)
-    (piece,) = corpus.plan(corpus.locate(str(path), ""), how, 1 << 20)
-
-    def read():
-        try:
-            return [(b.texts, b.ids, b.problems) for b in corpus.read(piece, how, 1)]
-        except InputError as error:
-            return str(error)
-
-    whole = read()
-    monkeypatch.setattr(reading, "_LONG_RECORD_BYTES", 10)
-    monkeypatch.setattr(long_texts, "_STRETCH_BYTES", 2)
-    assert read() == whole
 
 
 def test_a_text_beyond_the_budget_is_refused_with_a_budget_that_does(tmp_path):

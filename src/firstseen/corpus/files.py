@@ -105,7 +105,7 @@ def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[P
     A file that lacks a named column, or can be read in two ways, is refused here if it can be.
     """
     names = reading.text_columns
-    if not names and reading.mode != "strings":
+    if not (names or reading.value_columns or reading.takes_every_column):
         raise InputError("no text column given; name one with --text-column")
     if reading.mode == "plain" and len(names) > 1:
         raise InputError(
@@ -130,14 +130,14 @@ def read_jobs(
     piece: Piece, reading: Reading, batch_bytes: int | None = None, shelf: Shelf | None = None
 ) -> Iterator[Job[Batch]]:
     """A job for each batch of `read`, which does the parsing that need not be done in order."""
-    from firstseen.corpus.tables.groups import in_folder
+    from firstseen.corpus.tables.groups import in_folders
 
     batch_bytes = batch_bytes or reading.batch_bytes
-    source, group_by = piece.source, reading.group_by
+    source = piece.source
 
     def finished(part: Batch | Job[Batch]) -> Batch:
         batch = part.work() if isinstance(part, Job) else part
-        return in_folder(batch, source.url, group_by) if group_by else batch
+        return in_folders(batch, source.url, reading)
 
     with _naming_pointers(source):
         for part in _handler(source, reading).read(piece, reading, batch_bytes, shelf):

@@ -21,10 +21,9 @@ from numba import types
 from firstseen.corpus.buffers import concatenated, lengths_of
 from firstseen.corpus.files import Rewriting
 from firstseen.corpus.jsonl import kept_bytes, values_in
-from firstseen.corpus.jsonl.columnar import ColumnarParser
 from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START
 from firstseen.corpus.jsonl.lines import Block
-from firstseen.corpus.jsonl.reading import _BlockParser
+from firstseen.corpus.jsonl.reading import batch_of_block
 from firstseen.corpus.model import MAX_BATCH_ROWS, MEND_OR_SKIP, Batch, Edit, Piece
 from firstseen.corpus.reading import BATCH_BYTES, Reading
 from firstseen.corpus.shelf import Shelf
@@ -54,7 +53,7 @@ def read(
     url, done, lenient = piece.source.url, 0, replace(reading, skip_bad=True)
 
     def parse(block: Block, first_row: int) -> Batch:
-        batch = _batch_of_block(url, block, lenient)
+        batch = batch_of_block(url, block, lenient)
         # The whole array may be on one line.
         problems = {row: f"row {first_row + row}, {why}" for row, why in batch.problems.items()}
         if problems and not reading.skip_bad:
@@ -66,15 +65,6 @@ def read(
             if len(block.records):
                 yield Job(len(block.data), partial(parse, block, done))
                 done += len(block.records)
-
-
-def _batch_of_block(url: str, block: Block, reading: Reading) -> Batch:
-    """Parse the elements as JSON Lines, each at the same position."""
-    lines = np.where(block.array == ord("\n"), np.uint8(ord(" ")), block.array)
-    commas = np.flatnonzero(lines == _COMMA)
-    lines[commas[commas.searchsorted(block.records[1:, START])]] = ord("\n")
-    block = block._replace(data=pa.py_buffer(lines))
-    return _BlockParser(url, block, reading, ColumnarParser(reading)).batch()
 
 
 def records(source: Source, reading: Reading) -> Generator[Any, None, None]:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
-from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 
 if TYPE_CHECKING:
@@ -55,8 +53,8 @@ class Batch(NamedTuple):
             breakers, their keys follow, and the order already runs in each column's direction.
         problems: Bad records by row within the batch, as "line 12: cause". Their text is null.
         stored_bytes: Progress through the piece since the last batch.
-        absent: Without a schema, the text columns that no record has, not even as a null.
-        unfilled: Without a schema, the named columns for which no record has a value.
+        absent: Without a schema, the text and value columns that no record has, not even as a null.
+        unfilled: Without a schema, the other named columns for which no record has a value.
         fields_seen: Without a schema, the fields of one record, for a message about a missing one.
         groups: With `group_by`, `large_binary` without nulls, equal for the rows of one group.
         fields: With `with_fields`, three for each text column: a chat's system turns, the user's,
@@ -64,8 +62,7 @@ class Batch(NamedTuple):
             empty, and hold all that a message says. None stands for (null, null, `texts`).
         roles: With `Reading.roles`, those of them that some turn has, and some of the others.
         vectors: With `vector_column`, lists of floats. They may be null, or of any length.
-        is_plain: If true, the texts are the same without `whole_messages`, `skips_system` and
-            `roles`.
+        values: Each of `value_columns`, in the form of `groups`.
     """
 
     texts: pa.Array
@@ -80,7 +77,7 @@ class Batch(NamedTuple):
     fields: tuple[pa.Array, ...] | None = None
     roles: frozenset[str] = frozenset()
     vectors: pa.Array | None = None
-    is_plain: bool = True
+    values: Mapping[str, pa.Array] = {}
 
     def part(self, first: int, count: int) -> Batch:
         """Up to `count` of the rows. What is said of the batch as a whole stays as it is."""
@@ -93,6 +90,7 @@ class Batch(NamedTuple):
             groups=None if self.groups is None else self.groups[rows],
             fields=self.fields and tuple(field[rows] for field in self.fields),
             vectors=None if self.vectors is None else self.vectors[rows],
+            values={name: values[rows] for name, values in self.values.items()},
             problems={row: why for row, why in problems.items() if 0 <= row < count},
         )
 
@@ -123,13 +121,6 @@ class Edit(NamedTuple):
 #: Given the first row and a count, says what becomes of those rows. A format with a schema first
 #: asks about no rows at all, to learn of appended columns.
 Editor: TypeAlias = Callable[[int, int], Edit]
-
-
-class Means(NamedTuple):
-    """What a rewrite may use, as `rewrite` describes. None of it changes the bytes written."""
-
-    shelf: Shelf | None
-    scratch: Path | None
 
 
 class Sink(Protocol):

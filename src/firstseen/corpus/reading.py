@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from numbers import Integral
 from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 import msgspec
@@ -37,7 +38,7 @@ class Reading(msgspec.Struct, frozen=True):
     """What to take from each record. Every name may be a dotted path.
 
     Attributes:
-        text_columns: In mode `strings` there may be none, which stands for all columns.
+        text_columns: If there are none, mode `strings` takes all columns, and the others no text.
         id_column: None takes `id` where there is one.
         keep_by: The column whose order decides among copies, reversed if `descending`.
         skip_bad: Report a bad record in `Batch.problems` instead of raising.
@@ -52,6 +53,7 @@ class Reading(msgspec.Struct, frozen=True):
         roles: Compare only these turns, whatever `skips_system` says.
         group_by: The column, or the key of Hive folders, that gives `Batch.groups`.
         vector_column: The column that gives `Batch.vectors`.
+        value_columns: Columns, or keys of Hive folders, that give `Batch.values`.
         format, delimiter, quoting, header: As in `FileOptions`.
     """
 
@@ -73,6 +75,7 @@ class Reading(msgspec.Struct, frozen=True):
     every_field: bool = False
     with_fields: bool = False
     vector_column: str | None = None
+    value_columns: tuple[str, ...] = ()
 
     @classmethod
     def parse(
@@ -93,13 +96,11 @@ class Reading(msgspec.Struct, frozen=True):
             raise SettingsError(f"format must be one of {', '.join(TABLE)}, not {format!r}")
         if quoting not in (None, "none", "standard"):
             raise SettingsError(f"quoting must be none or standard, not {quoting!r}")
-        texts = (text_column,) if isinstance(text_column, str) else tuple(text_column)
-        options = [keep_by] if isinstance(keep_by, str) else keep_by or []
-        orders = tuple(_order_of(option) for option in options if option)
+        orders = tuple(_order_of(option) for option in _names(keep_by) if option)
         column, descending = orders[0] if orders else (None, False)
         return cls(
-            texts,
-            id_column,
+            _names(text_column),
+            None if id_column is None else str(id_column),
             column,
             descending,
             skip_bad=on_error == "skip",
@@ -114,6 +115,11 @@ class Reading(msgspec.Struct, frozen=True):
     def reverses_keys(self) -> bool:
         """Whether `Batch.sort_keys` are to be sorted in descending order."""
         return self.descending and not self.tie_breakers
+
+    @property
+    def takes_every_column(self) -> bool:
+        """Whether the text is every string of a record."""
+        return self.mode == "strings" and not self.text_columns
 
     @property
     def batch_bytes(self) -> int:
@@ -134,18 +140,18 @@ class Reading(msgspec.Struct, frozen=True):
             named.append((self.group_by, "--group-by"))
         if self.vector_column:
             named.append((self.vector_column, "--embedding-column"))
-        return named
+        return named + [(name, "--block") for name in self.value_columns]
 
     def label_columns(self) -> list[str]:
         """The columns that are read beside the text."""
         names = [self.id_column or "id", *dict(self.sort_columns()), self.group_by]
-        return [name for name in (*names, self.vector_column) if name]
+        return [name for name in (*names, self.vector_column, *self.value_columns) if name]
 
     def columns_among(self, names: Collection[str]) -> list[str]:
         """Which of a table's columns are read, in their own order and spelling."""
         paths = (*self.text_columns, *self.label_columns())
         wanted = {path_among(path, names)[0] for path in paths}
-        return [name for name in names if name in wanted or not self.text_columns]
+        return [name for name in names if name in wanted or self.takes_every_column]
 
     def stored(self) -> dict[str, Any]:
         """The options that a dataset or an artifact records. The rest follow from its settings."""
@@ -181,6 +187,13 @@ def path_among(name: str, names: Collection[str]) -> list[str]:
     """The steps of the path that a name stands for. A column of that whole name comes first."""
     first, *rest = [name] if column_named(name, names) in names else name.split(".")
     return [column_named(first, names), *rest]
+
+
+def _names(option: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The names in an option that takes one or more. A data frame's may be numbers."""
+    if option is None:
+        return ()
+    return tuple(map(str, [option] if isinstance(option, str | Integral) else option))
 
 
 def _delimiter_of(option: str) -> str:

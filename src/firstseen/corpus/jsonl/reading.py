@@ -2,212 +2,144 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+import json
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from firstseen.corpus.buffers import joined
-from firstseen.corpus.jsonl import values
-from firstseen.corpus.jsonl.columnar import ColumnarParser
-from firstseen.corpus.jsonl.kernels import BODY, END, LINE, outline_records
+from firstseen.corpus.buffers import binary_over
+from firstseen.corpus.jsonl.kernels import BODY, END, LINE
 from firstseen.corpus.jsonl.lines import Block, blocks, too_large
-from firstseen.corpus.jsonl.long_texts import take_out_text
+from firstseen.corpus.jsonl.values import field_at, json_groups, json_ids, json_sort_keys
 from firstseen.corpus.model import MAX_DEPTH, MEND_OR_SKIP, Batch, ColumnError, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
-from firstseen.corpus.sources import Source
-from firstseen.corpus.tables.groups import group_of
-from firstseen.corpus.tables.labels import NOTHING, combined_keys
-from firstseen.corpus.texts.columnar import join_fields
-from firstseen.corpus.texts.form import NotPlainError, utf8
-from firstseen.corpus.texts.values import ValueTexts
+from firstseen.corpus.tables.labels import combined_keys
+from firstseen.corpus.tables.vectors import vectors_of
+from firstseen.corpus.texts.arrow_types import is_utf8
+from firstseen.corpus.texts.columnar import ColumnTexts, Found, NotPlainError, with_texts
+from firstseen.corpus.texts.form import DECODER
+from firstseen.corpus.texts.kernels import INVALID, KIND, OBJECT, TOO_DEEP
+from firstseen.corpus.texts.values import NOUNS, Values, merged
 from firstseen.errors import InputError
 from firstseen.runtime.crew import Job
 
-#: A run that Arrow refuses is halved down to this size, so one odd record slows down few others.
-_SMALL_RUN_BYTES = 128 << 10
-_LONG_RECORD_BYTES = 8 << 20
 _MAX_FIELDS_SEEN = 50
-#: Learning a record's types takes longer than parsing it, so only one in this many is learnt.
-_LEARNING_STRIDE = 16
-
-
-def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
-    """A file is one piece."""
-    return [Piece(source, source.size)]
-
-
-def pieces_at(source: Source, rows: Sequence[int]) -> dict[Piece, list[int]]:
-    """A row is found only by reading from the start."""
-    return {Piece(source, source.size): list(rows)}
 
 
 def read(
     piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None
 ) -> Iterator[Job[Batch]]:
-    """A job for each block of a file. They share what they learn of the records' types."""
-    url, columnar = piece.source.url, ColumnarParser(reading)
-
-    def parse(block: Block) -> Batch:
-        return _BlockParser(url, block, reading, columnar).batch()
-
+    """A job for each block of a file."""
+    url = piece.source.url
     with closing(blocks(url, batch_bytes, reading.skip_bad)) as found:
         for block in found:
-            yield Job(len(block.data), partial(parse, block))
+            yield Job(len(block.data), partial(batch_of_block, url, block, reading))
 
 
-class _BlockParser:
-    """Parses a block: with Arrow where it can, and with `json` elsewhere."""
-
-    def __init__(self, url: str, block: Block, reading: Reading, columnar: ColumnarParser) -> None:
-        self._url = url
-        self._block = block
-        self._reading = reading
-        self._columnar = columnar
-        self._fields_seen: tuple[str, ...] = ()
-        self._sizes = block.records[:, END] - block.records[:, BODY]
-        self._depths = np.zeros(len(block.records), np.int64)
-        self._ordinary = np.zeros(len(block.records), np.bool_)
-        if not block.oversized:
-            outline_records(block.array, block.records, self._depths, self._ordinary)
-        self._ordinary &= self._depths <= MAX_DEPTH
-
-    def batch(self) -> Batch:
-        """The whole block."""
-        # A small record shows the types. A large one would be parsed twice for that.
-        if len(small := np.flatnonzero(self._sizes <= _SMALL_RUN_BYTES)):
-            with suppress(ColumnError):
-                self._columnar.learn(self._record(int(small[0])))
-        runs = list(self._runs(0, len(self._sizes)))
-        return Batch(
-            texts=joined([run.texts for run in runs]),
-            ids=joined([run.ids for run in runs]),
-            sort_keys=joined([run.sort_keys for run in runs]) if self._reading.keep_by else None,
-            problems={row: why for run in runs for row, why in run.problems.items()},
-            stored_bytes=self._block.stored_bytes,
-            absent=frozenset.intersection(*(run.absent for run in runs)),
-            unfilled=frozenset.intersection(*(run.unfilled for run in runs)),
-            fields_seen=self._fields_seen,
-            groups=joined([run.groups for run in runs]) if self._reading.group_by else None,
-            is_plain=all(run.is_plain for run in runs),
-        )
-
-    def _runs(self, first: int, stop: int) -> Iterator[Batch]:
-        records = self._block.records
-        lines = self._block.data[records[first, BODY] : records[stop - 1, END]]
-        if self._ordinary[first:stop].all() and (run := self._ordinary_run(lines, first, stop)):
-            yield run
-        elif len(lines) <= _SMALL_RUN_BYTES or stop - first == 1:
-            yield self._one_by_one(first, stop)
-        else:
-            middle = (first + stop) // 2
-            yield from self._runs(first, middle)
-            yield from self._runs(middle, stop)
-
-    def _ordinary_run(self, lines: pa.Buffer, first: int, stop: int) -> Batch | None:
-        sizes = self._sizes[first:stop]
-        if sizes.max() <= _LONG_RECORD_BYTES:
-            return self._columnar.parse(lines, sizes)
-        # A very long record is found by halving, so that Arrow never makes copies of it.
-        return self._long_record(first) if len(sizes) == 1 else None
-
-    def _long_record(self, row: int) -> Batch | None:
-        """The batch of a good record whose text is one plain string, or else None."""
-        reading, (name, *others) = self._reading, self._reading.text_columns
-        if others or reading.mode == "exact" or name in reading.label_columns():
-            return None
-        if not (taken := take_out_text(self._block, row, name)):
-            return None
-        rest, text = taken
-        records = np.zeros((1, 4), np.int64)
-        records[0, END] = len(rest)
-        parser = _BlockParser(
-            self._url, Block(pa.py_buffer(rest), records, 0), reading, self._columnar
-        )
-        try:
-            batch = parser._one_by_one(0, 1)
-        except InputError:
-            return None
-        self._fields_seen = self._fields_seen or parser._fields_seen
-        return None if batch.problems else batch._replace(texts=text)
-
-    def _record(self, row: int) -> values.Record:
-        if self._depths[row] > MAX_DEPTH:
-            raise ColumnError(f"the record nests more than {MAX_DEPTH} deep")
-        body, end = self._block.records[row, BODY], self._block.records[row, END]
-        record = values.parse(memoryview(self._block.data)[body:end])
-        if not self._fields_seen:
-            names = list(record)[:_MAX_FIELDS_SEEN]
-            self._fields_seen = tuple(utf8(name).decode() for name in names)
-        return record
-
-    def _one_by_one(self, first: int, stop: int) -> Batch:
-        reading = self._reading
-        finders = {name: ValueTexts(name, reading) for name in reading.text_columns}
-        label_names, sort_names = reading.label_columns(), dict(reading.sort_columns())
-        rows: list[_Row] = []
-        problems: dict[int, str] = {}
-        absent = set(finders)
-        for row in range(first, stop):
-            try:
-                record = self._record(row)
-                if (row - first) % _LEARNING_STRIDE == 0:
-                    self._columnar.learn(record)
-                absent -= {name for name in absent if values.has_field(record, name)}
-                texts = {n: finders[n].at(record, values.steps_of(n, record)) for n in finders}
-                labels = {name: values.value_of(record, name) for name in label_names}
-                keys = {name: values.sort_key_of(labels[name], name) for name in sort_names}
-                rows.append(_Row(texts, labels, keys))
-            except ColumnError as cause:
-                problems[row] = self._problem(row, cause)
-                rows.append(_Row({}, {}, {}))
-        is_plain = all(finder.is_plain for finder in finders.values())
-        batch = _batch_of(rows, reading)
-        return batch._replace(problems=problems, absent=frozenset(absent), is_plain=is_plain)
-
-    def _problem(self, row: int, cause: ColumnError) -> str:
-        """Describe a bad record, or raise if it is not to be passed over."""
-        line = int(self._block.records[row, LINE])
-        problem = too_large(line) if self._block.oversized else f"line {line}: {cause}"
-        if isinstance(cause, NotPlainError):
-            raise InputError(f"{self._url}: {problem}") from None
-        if not self._reading.skip_bad:
-            raise InputError(f"{self._url}: {problem}; {MEND_OR_SKIP}") from None
-        return problem
-
-
-class _Row(NamedTuple):
-    """What was taken from one record, by column. A bad record has nothing."""
-
-    texts: dict[str, bytes | None]
-    labels: dict[str, Any]
-    sort_keys: dict[str, bytes]
-
-
-def _batch_of(rows: list[_Row], reading: Reading) -> Batch:
-    def binary(items: Iterable[bytes | None]) -> pa.Array:
-        return pa.array(list(items), pa.large_binary())
-
-    fields = [binary(row.texts.get(name) for row in rows) for name in reading.text_columns]
-    ids = binary(values.id_of(row.labels.get(reading.id_column or "id")) for row in rows)
-    keys = {
-        name: binary(row.sort_keys.get(name, NOTHING) for row in rows)
-        for name, _ in reading.sort_columns()
-    }
-    group_by = reading.group_by
-    return Batch(
-        texts=join_fields(fields, reading.mode),
-        ids=ids.view(pa.large_string()),
+def batch_of_block(url: str, block: Block, reading: Reading) -> Batch:
+    """The batch of a block's records. A bad one raises, unless it is to be passed over."""
+    records = _objects_in(block)
+    labels = {name: field_at(records, name) for name in reading.label_columns()}
+    keys = {name: json_sort_keys(labels[name], name) for name, _ in reading.sort_columns()}
+    vectors = None
+    if name := reading.vector_column:
+        is_filled = labels[name].are_filled
+        spelt = merged(len(records), [(is_filled, labels[name][is_filled].texts())])
+        vectors = vectors_of(spelt, name)
+    batch = Batch(
+        texts=pa.nulls(len(records), pa.large_string()),
+        ids=json_ids(labels[reading.id_column or "id"]),
         sort_keys=combined_keys(keys, reading),
         problems={},
-        groups=binary(group_of(row.labels.get(group_by)) for row in rows) if group_by else None,
+        stored_bytes=block.stored_bytes,
+        absent=frozenset(n for n in reading.value_columns if not labels[n].are_present.any()),
         unfilled=frozenset(
             name
             for name, _ in reading.named_columns()
-            if all(row.texts.get(name) is None and row.labels.get(name) is None for row in rows)
+            if name in labels and not labels[name].are_filled.any()
         ),
+        fields_seen=_fields_seen(records),
+        groups=json_groups(labels[reading.group_by]) if reading.group_by else None,
+        vectors=vectors,
+        values={name: json_groups(labels[name]) for name in reading.value_columns},
     )
+    finds = [(name, partial(_text_at, records, name)) for name in reading.text_columns]
+    if reading.takes_every_column:
+        finds = [("", lambda finder: finder.at(records, []))]
+    batch = with_texts(batch, reading, finds, records.problems)
+    return batch._replace(problems=_described(url, block, reading, records.problems))
+
+
+def _objects_in(block: Block) -> Values:
+    """A block's records. Where there is no JSON object, the fault is noted and nothing is read."""
+    spans = block.records[:, [BODY, END]]
+    bad_rows: list[int] = []
+    if not is_utf8(binary_over(block.data, np.array([spans[0, 0], spans[-1, 1]]))).all():
+        bad_rows = np.flatnonzero(~is_utf8(binary_over(block.data, spans.ravel()))[::2]).tolist()
+    spans[bad_rows] = 0
+    records = Values.of_json(block.data, spans)
+    if not (is_bad := ~records.are(OBJECT)).any():
+        return records
+    faults = {
+        row: _fault(block, row, records.nodes[row, KIND]) for row in np.flatnonzero(is_bad).tolist()
+    }
+    spans[is_bad] = 0
+    records = Values.of_json(block.data, spans)
+    records.problems.update({row: ColumnError(fault) for row, fault in faults.items()})
+    return records
+
+
+def _fault(block: Block, row: int, kind: int) -> str:
+    """Why a record is no JSON object. Python's own parser finds the words for it."""
+    if kind == TOO_DEEP:
+        return f"the record nests more than {MAX_DEPTH} deep"
+    if kind != INVALID:
+        return f"the record is {NOUNS[kind]}, not a JSON object"
+    line = memoryview(block.data)[block.records[row, BODY] : block.records[row, END]]
+    try:
+        DECODER.decode(str(line, "utf-8"))
+    except UnicodeDecodeError as cause:
+        return f"not valid UTF-8 at byte {cause.start + 1}"
+    except json.JSONDecodeError as cause:
+        reason = cause.msg.removesuffix(" at").removesuffix(" starting")
+        return f"not valid JSON at character {cause.pos + 1} ({reason})"
+    return "not valid JSON"
+
+
+def _text_at(records: Values, name: str, finder: ColumnTexts) -> Found:
+    """The text at a path. A field of that whole name comes first, unless it is null."""
+    whole = records.member(name, in_any_case=True)
+    found = finder.at(whole, [])
+    if "." not in name:
+        return found
+    if not whole.are_filled.any():
+        return finder.at(records, name.split("."))
+    is_inner = ~whole.are_filled
+    inner = finder.at(records[is_inner], name.split("."))
+    return Found(*map(pc.coalesce, found, (merged(len(whole), [(is_inner, x)]) for x in inner)))
+
+
+def _fields_seen(records: Values) -> tuple[str, ...]:
+    members = records.children
+    first = members[members.parents == members.parents[0]] if members else members
+    return tuple(name.decode() for name in first.keys()[:_MAX_FIELDS_SEEN].to_pylist())
+
+
+def _described(
+    url: str, block: Block, reading: Reading, causes: dict[int, ColumnError]
+) -> dict[int, str]:
+    """`Batch.problems`. Raises at the first that is not to be passed over."""
+    problems = {}
+    for row, cause in sorted(causes.items()):
+        line = int(block.records[row, LINE])
+        problems[row] = too_large(line) if block.oversized else f"line {line}: {cause}"
+        if isinstance(cause, NotPlainError):
+            raise InputError(f"{url}: {problems[row]}")
+        if not reading.skip_bad:
+            raise InputError(f"{url}: {problems[row]}; {MEND_OR_SKIP}")
+    return problems

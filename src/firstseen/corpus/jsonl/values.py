@@ -1,79 +1,65 @@
-"""One record at a time, with `json`: takes whatever is valid, and says what is wrong otherwise."""
+"""The named fields of JSON records: ids, sort keys, groups and vectors."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from decimal import Decimal
+from contextlib import suppress
 from typing import Any
 
-from firstseen.corpus.model import ColumnError
-from firstseen.corpus.tables.labels import NOTHING, STRING, not_sortable, number_key
-from firstseen.corpus.texts.form import utf8
-from firstseen.corpus.texts.values import kind_of
+import numpy as np
+import pyarrow as pa
 
-Record = dict[str, Any]
-
-#: Python's `int` can be set to refuse longer numbers, and is quadratic in their length.
-_INT_DIGITS = 640
-_DECODER = json.JSONDecoder(
-    parse_int=lambda digits: int(digits) if len(digits) <= _INT_DIGITS else Decimal(digits)
-)
+from firstseen.corpus.tables.groups import NO_GROUP, group_of, groups_of
+from firstseen.corpus.tables.labels import NOTHING, not_sortable, number_key, sort_keys_of
+from firstseen.corpus.texts.form import one_by_one, utf8
+from firstseen.corpus.texts.kernels import FLOAT, INTEGER, LIST, OBJECT, STRING
+from firstseen.corpus.texts.values import Values, merged
 
 
-def parse(line: memoryview) -> Record:
-    """The object on a line whose depth has been checked."""
-    try:
-        record = _DECODER.decode(str(line, "utf-8"))
-    except UnicodeDecodeError as cause:
-        raise ColumnError(f"not valid UTF-8 at byte {cause.start + 1}") from None
-    except json.JSONDecodeError as cause:
-        reason = cause.msg.removesuffix(" at").removesuffix(" starting")
-        raise ColumnError(f"not valid JSON at character {cause.pos + 1} ({reason})") from None
-    if not isinstance(record, dict):
-        raise ColumnError(f"the record is {kind_of(record)}, not a JSON object")
-    return record
+def field_at(records: Values, name: str) -> Values:
+    """The values at a path through objects. A field of that whole name comes first, unless null."""
+    whole, inner = records.member(name, in_any_case=True), records
+    if "." not in name:
+        return whole
+    for step in name.split("."):
+        inner = inner.member(step, in_any_case=True)
+    is_inner = ~whole.are_filled & inner.are_present
+    return whole.replaced(is_inner, inner[is_inner])
 
 
-def steps_of(name: str, record: Record) -> list[str]:
-    """The path that a name stands for. A field of exactly that name comes first, unless null."""
-    return [name] if record.get(name) is not None else name.split(".")
+def json_ids(values: Values) -> pa.Array:
+    """Ids as `large_string`: a string's own text, and JSON for anything else."""
+    is_plain = values.are(STRING, INTEGER)
+    is_other = values.are_filled & ~is_plain
+    ids = [(is_plain, values[is_plain].texts()), (is_other, one_by_one(values[is_other], _id_of))]
+    return merged(len(values), ids).view(pa.large_string())
 
 
-def value_of(record: Record, name: str) -> Any:
-    """The value at a path through objects, or None."""
-    value: Any = record
-    for step in steps_of(name, record):
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+def json_groups(values: Values) -> pa.Array:
+    """`groups_of`, for JSON."""
+    is_plain = values.are(STRING, INTEGER)
+    is_other = values.are_filled & ~is_plain
+    plain, others = groups_of(values[is_plain].texts()), one_by_one(values[is_other], group_of)
+    return merged(len(values), [(is_plain, plain), (is_other, others)]).fill_null(NO_GROUP)
 
 
-def has_field(record: Record, name: str) -> bool:
-    """Whether a record has a text field, even a null or empty one."""
-    return name in record or _reaches(record, name.split("."))
+def json_sort_keys(values: Values, name: str) -> pa.Array:
+    """`sort_keys_of`, for JSON. A record with an array or an object there is bad."""
+    values[values.are(LIST)].refuse(not_sortable(name, "an array"))
+    values[values.are(OBJECT)].refuse(not_sortable(name, "an object"))
+    keys, is_left = [], values.are_filled & ~values.are(LIST, OBJECT)
+    for kind, arrow_type in (
+        (STRING, pa.large_binary()),
+        (INTEGER, pa.int64()),
+        (FLOAT, pa.float64()),
+    ):
+        if np.any(is_here := values.are(kind)):
+            with suppress(pa.ArrowInvalid):  # A number is too large.
+                keys.append((is_here, sort_keys_of(values[is_here].texts().cast(arrow_type), name)))
+                is_left &= ~is_here
+    keys.append((is_left, one_by_one(values[is_left], number_key)))
+    return merged(len(values), keys).fill_null(NOTHING)
 
 
-def id_of(value: Any) -> bytes | None:
-    """An id as UTF-8: a string's own text, and JSON for anything else."""
-    if value is None:
-        return None
-    if isinstance(value, str | Decimal):
-        return utf8(str(value))
+def _id_of(value: Any) -> bytes:
     return utf8(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str))
-
-
-def sort_key_of(value: Any, name: str) -> bytes:
-    """The sort key of a value of the field `name`."""
-    if value is None:
-        return NOTHING
-    if isinstance(value, dict | list):
-        raise not_sortable(name, kind_of(value))
-    return STRING + utf8(value) if isinstance(value, str) else number_key(value)
-
-
-def _reaches(value: Any, steps: Sequence[str]) -> bool:
-    if not steps:
-        return True
-    if isinstance(value, list):
-        return any(_reaches(item, steps) for item in value)
-    return isinstance(value, dict) and steps[0] in value and _reaches(value[steps[0]], steps[1:])

@@ -18,7 +18,7 @@ from firstseen.corpus.reading import BATCH_BYTES, Reading
 from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.table_files import changes_anyway, decoding, with_shares
-from firstseen.corpus.tables.batches import batch_of, check_schema, steps_of
+from firstseen.corpus.tables.batches import batch_of, check_schema, paths_to_read
 from firstseen.corpus.texts.arrow_types import python_values, working_schema
 
 #: Every piece parses the footer again, and a huge file has a large one.
@@ -111,10 +111,10 @@ def _check_depth(schema: pa.Schema) -> None:
 
 def _needed(schema: pa.Schema, reading: Reading) -> list[str]:
     """The columns to decode: each wanted path as far as it runs through structs."""
-    needed = set() if reading.text_columns else set(schema.names)
-    for name in (*reading.text_columns, *reading.label_columns()):
+    needed = set()
+    for wanted in paths_to_read(schema, reading):
         kind, path = pa.struct(schema), []
-        for step in steps_of(name, schema):
+        for step in wanted:
             if not pa.types.is_struct(kind) or not (indexes := kind.get_all_field_indices(step)):
                 break
             kind = kind.field(indexes[-1]).type

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from firstseen.corpus.buffers import concatenated
 from firstseen.corpus.model import Batch
+from firstseen.corpus.reading import Reading, column_named
 from firstseen.corpus.tables.labels import ids_of
 from firstseen.corpus.texts.arrow_types import is_string, python_values
 from firstseen.corpus.texts.form import canonical_json, utf8
@@ -55,17 +56,28 @@ def groups_of(values: pa.Array) -> pa.Array:
 
 def folder_group(url: str, name: str) -> bytes | None:
     """The group that the innermost Hive folder `name=value` gives a file; None without one."""
-    for folder in reversed(url.split("/")[:-1]):
-        key, equals, value = folder.partition("=")
-        if equals and unquote(key) == name:
-            return group_of(None if value == _HIVE_NULL else unquote(value))
-    return None
+    pairs = (folder.partition("=") for folder in url.split("/")[:-1])
+    values = {unquote(key): value for key, equals, value in pairs if equals}
+    if (value := values.get(column_named(name, values))) is None:
+        return None
+    return group_of(None if value == _HIVE_NULL else unquote(value))
 
 
-def in_folder(batch: Batch, url: str, name: str) -> Batch:
-    """Give the rows that have no value for `name` that of their Hive folder, if there is one."""
-    group = folder_group(url, name)
-    if group is None:
+def in_folders(batch: Batch, url: str, reading: Reading) -> Batch:
+    """Give the rows that lack a group or a value that of their Hive folder, if there is one."""
+    names = filter(None, (reading.group_by, *reading.value_columns))
+    given = {name: group for name in names if (group := folder_group(url, name)) is not None}
+    if not given:
         return batch
-    groups = pc.if_else(pc.equal(batch.groups, NO_GROUP), group, batch.groups)
-    return batch._replace(groups=groups, unfilled=batch.unfilled - {name})
+
+    def completed(name: str | None, groups: pa.Array) -> pa.Array:
+        if name is None or name not in given:
+            return groups
+        return pc.if_else(pc.equal(groups, NO_GROUP), given[name], groups)
+
+    return batch._replace(
+        groups=completed(reading.group_by, batch.groups),
+        values={name: completed(name, values) for name, values in batch.values.items()},
+        absent=batch.absent - (given.keys() - set(reading.text_columns)),
+        unfilled=batch.unfilled - given.keys(),
+    )

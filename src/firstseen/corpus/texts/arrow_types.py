@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from firstseen.corpus.texts.kernels import BYTES, INTEGER, LIST, OBJECT, OTHER, STRING
+from firstseen.runtime.arrays import Bools
 
 
 def is_string(kind: pa.DataType) -> bool:
@@ -28,6 +32,39 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, lists | views) and not pa.types.is_map(kind)
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type of what `decoded` gives."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_type(kind.storage_type)
+    return plain_type(kind.value_type) if pa.types.is_dictionary(kind) else kind
+
+
+def kind_of_type(kind: pa.DataType) -> int:
+    """The kind of node that the values of a plain type have."""
+    if is_string(kind):
+        return STRING if kind in (pa.string(), pa.large_string(), pa.string_view()) else BYTES
+    if pa.types.is_struct(kind) or pa.types.is_map(kind):
+        return OBJECT
+    return LIST if is_list(kind) else INTEGER if pa.types.is_integer(kind) else OTHER
+
+
+def holds_strings(kind: pa.DataType) -> bool:
+    """Whether there can be a string anywhere in a value of this type."""
+    kind = plain_type(kind)
+    return is_string(kind) or any(holds_strings(kind.field(n).type) for n in range(kind.num_fields))
+
+
+def is_utf8(values: pa.Array) -> Bools:
+    """Which values of a `large_binary` array are null or valid UTF-8."""
+    try:
+        values.view(pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        values.validate(full=True)  # If this fails too, it is the offsets that are damaged.
+        texts = values.fill_null(b"").to_pylist()
+        return np.array([text.decode(errors="ignore").encode() == text for text in texts])
+    return np.ones(len(values), np.bool_)
+
+
 def decoded(values: pa.Array) -> pa.Array:
     """The values themselves, without an extension type or a dictionary around them."""
     if isinstance(values, pa.ExtensionArray):
@@ -39,11 +76,12 @@ def decoded(values: pa.Array) -> pa.Array:
 
 def member(values: pa.Array, name: str) -> pa.Array | None:
     """A struct's field or a map's item, null where the parent is; None if there is no such."""
+    values = decoded(values)
     if pa.types.is_struct(values.type) and (indexes := values.type.get_all_field_indices(name)):
         last = indexes[-1]
-        return decoded(pc.struct_field(values, [last]) if values.null_count else values.field(last))
+        return pc.struct_field(values, [last]) if values.null_count else values.field(last)
     if pa.types.is_map(values.type) and is_string(values.type.key_type):
-        return decoded(pc.map_lookup(values, pa.scalar(name, values.type.key_type), "last"))
+        return pc.map_lookup(values, pa.scalar(name, values.type.key_type), "last")
     return None
 
 
@@ -53,7 +91,7 @@ def value_at(records: pa.Array, steps: Sequence[str]) -> pa.Array | None:
         records = member(records, step)
         if records is None:
             return None
-    return records
+    return decoded(records)
 
 
 def python_values(values: pa.Array) -> list[Any]:

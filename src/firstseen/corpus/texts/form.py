@@ -5,12 +5,20 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
-from firstseen.corpus.model import ColumnError
-from firstseen.corpus.reading import Reading
+from firstseen.corpus.buffers import concatenated, lengths_of, offsets_from, offsets_of
+from firstseen.corpus.texts.arrow_types import python_values
+from firstseen.corpus.texts.kernels import BOOLEAN, BYTES, INTEGER, LIST, NULL, OBJECT, STRING
+from firstseen.corpus.texts.values import Values, merged
+from firstseen.runtime.arrays import Bools, Ints
 
 # Mode `exact` marks structure with bytes that UTF-8 never holds.
 LIST_START, LIST_END, NEXT_ITEM, NEXT_FIELD = b"\xfc", b"\xfd", b"\xfe", b"\xff"
@@ -18,34 +26,40 @@ LIST_START, LIST_END, NEXT_ITEM, NEXT_FIELD = b"\xfc", b"\xfd", b"\xfe", b"\xff"
 #: Where a chat message keeps its words: OpenAI's form, ShareGPT's, and a part of a content list.
 WORD_KEYS = ("content", "value", "text")
 ROLE_KEYS = ("role", "from")
-CALL_KEYS = ("tool_calls", "function_call", "function_calls")
-#: What else a message can say, in the order in which it is written.
+_CALL_KEYS = ("tool_calls", "function_call", "function_calls")
+_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id")
+_ARGUMENT_KEYS = ("arguments", "input")
+#: What else marks an object as a message, in the order in which it is written.
 EXTRA_KEYS = (
     *("reasoning_content", "reasoning", "thinking", "refusal"),
-    *CALL_KEYS,
+    *_CALL_KEYS,
     *("image", "images", "image_url", "audio", "video"),
+)
+#: The fields that say how a message was recorded or judged, and nothing of what it says.
+BOOKKEEPING_KEYS = (
+    *("id", "uuid", "message_id", "parent_id", "user_id", "conversation_id", "turn_id"),
+    *(*_CALL_ID_KEYS, "message_tree_id", "turn_identifier", "openai_id", "index", "type"),
+    *("time", "timestamp", "date", "created", "created_at", "created_date", "create_time"),
+    *("updated_at", "update_time", "weight", "loss", "loss_mask", "mask", "masked", "train"),
+    *("model", "model_name", "finish_reason", "stop_reason", "usage", "logprobs", "signature"),
+    *("cache_control", "lang", "language", "country", "state", "hashed_ip", "header", "toxic"),
+    *("redacted", "deleted", "synthetic", "review_count", "review_result", "emojis", "detoxify"),
 )
 #: Mode `exact` writes a turn's role only where it is not the one that this cycle gives.
 USUAL_ROLES = ("user", "assistant")
+SYSTEM_ROLES = ("system", "developer")
 
 _ROLE_ALIASES = {"human": "user", "gpt": "assistant"}
-_SYSTEM_ROLES = ("system", "developer")
-_ARGUMENT_KEYS = ("arguments", "input")
-_CALL_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id")
 _MAX_EMBEDDED_DEPTH = 50
-_ENCODED_DATA = re.compile(r"[!-~]{256,}")
+_ENCODED_BYTES = 256
+_ENCODED_DATA = re.compile(f"[!-~]{{{_ENCODED_BYTES},}}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True, default=str)
-
-
-class NotPlainError(ColumnError):
-    """Mode `plain` met text that has a structure."""
-
-    def __init__(self, name: str, found: str) -> None:
-        super().__init__(
-            f"paragraph cutting needs one plain string column, and {name!r} is {found}; "
-            "name another with --text-column"
-        )
+#: Python's `int` can be set to refuse longer numbers, and is quadratic in their length.
+_INT_DIGITS = 640
+DECODER = json.JSONDecoder(
+    parse_int=lambda digits: int(digits) if len(digits) <= _INT_DIGITS else Decimal(digits)
+)
 
 
 def utf8(text: str) -> bytes:
@@ -56,38 +70,69 @@ def utf8(text: str) -> bytes:
         return _SURROGATE.sub("\ufffd", text).encode()
 
 
-def role_named(name: str) -> str:
+def role_named(name: str, every_field: bool) -> str:
     """The one name of a role."""
-    return _ROLE_ALIASES.get(name.lower(), name.lower())
+    name = name.lower()
+    return "user" if every_field and name == "prompter" else _ROLE_ALIASES.get(name, name)
 
 
-def is_compared(role: str | None, reading: Reading) -> bool:
-    """Whether a turn counts. What has no role, such as a part of a message, always does."""
-    if role is None:
-        return True
-    if reading.roles is not None:
-        return role in map(role_named, reading.roles)
-    return not (reading.skips_system and role in _SYSTEM_ROLES)
+def one_by_one(values: Values, convert: Callable[[Any], bytes | None]) -> pa.Array:
+    """What a function makes of each value in Python. This is slow, so it is for rare kinds."""
+    groups = []
+    for places, stored in values.stored():
+        if isinstance(stored, list):
+            made = {each: convert(DECODER.decode(each.decode())) for each in set(stored)}
+            texts = map(made.get, stored)
+        else:
+            texts = map(convert, python_values(stored))
+        groups.append((places, pa.array(texts, pa.large_binary())))
+    return merged(len(values), groups)
 
 
-def heeds_roles(reading: Reading) -> bool:
-    """Whether roles can change a text."""
-    return reading.skips_system or reading.roles is not None or writes_roles(reading)
+def listed(texts: pa.Array, parents: Ints, count: int, mark: bytes) -> pa.Array:
+    """For each of `count` parents, its texts that are not null, with a mark between them."""
+    if texts.null_count:
+        texts, parents = texts.drop_null(), parents[np.asarray(texts.is_valid())]
+    offsets = offsets_from(np.bincount(parents, minlength=count))
+    lists = pa.LargeListArray.from_arrays(offsets, texts)
+    return pc.binary_join(lists, pa.scalar(mark, pa.large_binary()))
 
 
-def writes_roles(reading: Reading) -> bool:
-    """Whether the same words from another speaker are another text."""
-    return reading.whole_messages and reading.mode == "exact"
+def only(texts: pa.Array, is_wanted: Bools) -> pa.Array:
+    """The texts, with null for those that are not wanted. Nothing is copied."""
+    if is_wanted.all():
+        return texts
+    is_valid = pa.array(is_wanted & np.asarray(texts.is_valid()))
+    buffers = [is_valid.buffers()[1], pa.py_buffer(offsets_of(texts)), texts.buffers()[2]]
+    return pa.Array.from_buffers(texts.type, len(texts), buffers)
 
 
-def extra_text(key: str, value: Any) -> bytes:
-    """The text of a message's field other than its words; empty if it says nothing."""
-    if key in CALL_KEYS:
-        value = list(map(_parsed, value)) if isinstance(value, list) else _parsed(value)
-    value = _canonical(_without_call_ids(value))
-    if value in (None, "", [], {}):
-        return b""
-    return utf8(value if isinstance(value, str) else _ENCODER.encode(value))
+def filled(texts: pa.Array) -> pa.Array:
+    """The texts, with null for the empty ones."""
+    return only(texts, lengths_of(texts) > 0)
+
+
+def extra_texts(members: Values) -> pa.Array:
+    """The texts of a message's fields other than its words; null where one says nothing."""
+    is_call = members.are_named(_CALL_KEYS)
+    has_calls = is_call & members.are(LIST)
+    members = _with_json_parsed(members, is_call)
+    is_string = members.are(STRING, BYTES)
+    rest = members[~is_string]
+    spelt = _json_of(rest, np.ones(len(rest), np.bool_), has_calls[~is_string])
+    is_blank = pc.is_in(spelt, pa.array([b"null", b"[]", b"{}"], spelt.type))
+    groups = [
+        (is_string, _short(members[is_string])),
+        (~is_string, only(spelt, ~np.asarray(is_blank))),
+    ]
+    return filled(merged(len(members), groups))
+
+
+def object_texts(members: Values, count: int) -> pa.Array:
+    """The JSON of so many objects, given their members; null where one says nothing."""
+    everywhere = np.ones(count, np.bool_)
+    texts = _nested_json(members, everywhere, everywhere, ~everywhere)
+    return only(texts, lengths_of(texts) > len("{}"))
 
 
 def canonical_json(value: Any) -> bytes:
@@ -111,34 +156,81 @@ def _canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _without_call_ids(value: Any) -> Any:
-    """Also parses the arguments of calls. Inside those, an id is part of what is said."""
-    if isinstance(value, list):
-        return [_without_call_ids(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    is_call = any(value.get(key) is not None for key in ("function", *_ARGUMENT_KEYS))
-    return {
-        key: _parsed(inner) if key in _ARGUMENT_KEYS else _without_call_ids(inner)
-        for key, inner in value.items()
-        if key not in _CALL_ID_KEYS and not (is_call and key == "id")
-    }
+def _json_of(values: Values, drops_ids: Bools, has_calls: Bools) -> pa.Array:
+    """`canonical_json` of many values.
+
+    Args:
+        drops_ids: Where to leave out the ids of calls, and to parse their arguments.
+        has_calls: The lists whose strings are calls in JSON.
+    """
+    is_nested, is_string = values.are(LIST, OBJECT), values.are(STRING, BYTES)
+    is_spelt = values.are(INTEGER, BOOLEAN)
+    is_other = values.are_filled & ~(is_nested | is_string | is_spelt)
+    groups = [
+        (is_string, _quoted(_short(values[is_string]))),
+        (is_spelt, values[is_spelt].texts()),
+        (is_other, one_by_one(values[is_other], canonical_json)),
+    ]
+    if nested := values[is_nested]:
+        flags = nested.are(OBJECT), drops_ids[is_nested], has_calls[is_nested]
+        groups.append((is_nested, _nested_json(nested.children, *flags)))
+    texts = merged(len(values), groups)
+    return texts.fill_null(b"null") if texts.null_count else texts
 
 
-def _parsed(value: Any) -> Any:
-    """The object or array that a string spells in JSON. Anything else stays as it is."""
-    if not isinstance(value, str):
-        return value
-    try:
-        parsed = json.loads(value)
-    except (ValueError, RecursionError):
-        return value
-    return parsed if 0 < _depth(parsed) <= _MAX_EMBEDDED_DEPTH else value
+def _nested_json(
+    children: Values, is_object: Bools, drops_ids: Bools, has_calls: Bools
+) -> pa.Array:
+    """The JSON of lists and objects, given their children."""
+    children = children.sorted()
+    children = children[~(children.are(NULL) & is_object[children.parents])]
+    is_call = np.zeros_like(is_object)
+    is_call[children.parents[children.are_named(("function", *_ARGUMENT_KEYS))]] = True
+    is_id = (
+        children.are_named(_CALL_ID_KEYS) | children.are_named(["id"]) & is_call[children.parents]
+    )
+    children = children[~(is_id & drops_ids[children.parents])]
+
+    parents, is_argument = children.parents, children.are_named(_ARGUMENT_KEYS)
+    children = _with_json_parsed(children, is_argument & drops_ids[parents] | has_calls[parents])
+    # Inside the arguments, an id is part of what is said.
+    texts = _json_of(children, drops_ids[parents] & ~is_argument, np.zeros_like(is_argument))
+    if (is_member := is_object[parents]).any():
+        keys = children[is_member].keys()
+        keys = concatenated(_quoted(keys.dictionary), b":").take(keys.indices)
+        texts = concatenated(merged(len(texts), [(is_member, keys)]).fill_null(b""), texts)
+    brackets, kinds = pa.array([b"[", b"{", b"]", b"}"], texts.type), is_object.astype(np.int8)
+    inside = listed(texts, parents, len(is_object), b",")
+    return concatenated(brackets.take(kinds), inside, brackets.take(kinds + 2))
 
 
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while nests := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [x for nest in nests for x in (nest.values() if isinstance(nest, dict) else nest)]
-    return depth
+def _with_json_parsed(values: Values, may_be_json: Bools) -> Values:
+    """Where a flagged string spells an object or a list, put that in its place."""
+    is_parsed = may_be_json & values.are(STRING)
+    if not is_parsed.any():
+        return values
+    parsed = values[is_parsed].parsed(_MAX_EMBEDDED_DEPTH)
+    is_parsed[is_parsed] = is_nested = parsed.are(LIST, OBJECT)
+    return values.replaced(is_parsed, parsed[is_nested])
+
+
+def _short(strings: Values) -> pa.Array:
+    """`_canonical` of strings and bytes."""
+    is_text = strings.are(STRING)
+    texts = merged(len(strings), [(is_text, strings[is_text].texts())])
+    is_data = lengths_of(texts) >= _ENCODED_BYTES
+    is_data[is_data] = ~np.asarray(pc.match_substring(texts.filter(is_data), " "))
+    if not (is_data := is_data | ~is_text).any():
+        return texts
+    digests = one_by_one(strings[is_data], lambda value: utf8(_canonical(value)))
+    return merged(len(texts), [(~is_data, texts.filter(~is_data)), (is_data, digests)])
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    """Texts as JSON strings."""
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    escaped = data[(data < ord(" ")) | (data == ord('"')) | (data == ord("\\"))]
+    # The backslash has the highest code, so it is doubled before other escapes add theirs.
+    for code in np.flatnonzero(np.bincount(escaped))[::-1]:
+        texts = pc.replace_substring(texts, chr(code), json.dumps(chr(code))[1:-1])
+    return concatenated(b'"', texts, b'"')

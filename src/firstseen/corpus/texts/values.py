@@ -1,137 +1,359 @@
-"""The text in one record's Python values."""
+"""Many nested values at a time, the same way whether they lie in JSON or in Arrow arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from firstseen.corpus.model import ColumnError
-from firstseen.corpus.reading import Reading
-from firstseen.corpus.texts.form import (
-    EXTRA_KEYS,
-    LIST_END,
-    LIST_START,
-    NEXT_FIELD,
-    NEXT_ITEM,
-    ROLE_KEYS,
-    USUAL_ROLES,
-    WORD_KEYS,
-    NotPlainError,
-    extra_text,
-    heeds_roles,
-    is_compared,
-    role_named,
-    utf8,
-    writes_roles,
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from firstseen.corpus.buffers import binary_over, joined, offsets_from, offsets_of
+from firstseen.corpus.model import MAX_DEPTH, ColumnError
+from firstseen.corpus.texts import kernels
+from firstseen.corpus.texts.arrow_types import decoded, holds_strings, is_utf8, kind_of_type
+from firstseen.corpus.texts.kernels import (
+    ABSENT,
+    BOOLEAN,
+    BYTES,
+    END,
+    FLOAT,
+    INTEGER,
+    KEY,
+    KIND,
+    LIST,
+    NULL,
+    OBJECT,
+    OTHER,
+    PARENT,
+    ROW,
+    START,
+    STORE,
+    STRING,
 )
+from firstseen.runtime.arrays import Bools, Ints
 
-_KINDS = {dict: "an object", list: "an array", str: "a string", bool: "a boolean"}
-#: Strings come as bytes from Arrow's binary columns.
-_WORDS = (str, bytes, list)
+#: What a message to the user calls each kind of value.
+NOUNS = dict.fromkeys((INTEGER, FLOAT, OTHER), "a number") | {
+    NULL: "null",
+    BOOLEAN: "a boolean",
+    STRING: "a string",
+    LIST: "an array",
+    OBJECT: "an object",
+}
+#: The key of a list's item.
+_NO_KEY = -1
 
 
-def kind_of(value: Any) -> str:
-    """What a message calls a JSON value."""
-    return "null" if value is None else _KINDS.get(type(value), "a number")
+@dataclass
+class _Shared:
+    """What all the values of one batch have in common."""
+
+    stores: list[pa.Buffer | pa.Array] = field(default_factory=list)
+    #: Every key met so far, with its number.
+    keys: dict[str, int] = field(default_factory=dict)
+    problems: dict[int, ColumnError] = field(default_factory=dict)
 
 
-class ValueTexts:
-    """Takes the text of the column `name`, one record at a time."""
+class Values:
+    """Some values from a batch of records. A value is taken apart only when that is asked for.
 
-    def __init__(self, name: str, reading: Reading) -> None:
-        self._name = name
-        self._reading = reading
-        self._is_exact = reading.mode == "exact"
-        self._message_keys = WORD_KEYS + EXTRA_KEYS if reading.whole_messages else WORD_KEYS
-        #: Whether no text so far has depended on the options for chats.
-        self.is_plain = True
+    Each has a node. It lies from `START` to `END` in a buffer of JSON, or at `START` in an Arrow
+    array, and `STORE` numbers that buffer or array. `ROW` is its record. Among `children`, `PARENT`
+    numbers the value that holds it, and `KEY` its name there.
+    """
 
-    def at(self, value: Any, steps: Sequence[str]) -> bytes | None:
-        """The text at a path, which may pass through lists. `ColumnError` if it is not text."""
-        if value is None:
-            return None
-        if isinstance(value, list) and self._reading.mode == "plain":
-            raise NotPlainError(self._name, "an array")
-        if steps and isinstance(value, list):
-            return self._join([self.at(item, steps) for item in value])
-        if steps:
-            return self.at(value.get(steps[0]), steps[1:]) if isinstance(value, dict) else None
-        if isinstance(value, str):
-            return utf8(value)
-        is_message = isinstance(value, dict) and not self._is_other_object(value)
-        if is_message and self._reading.mode != "plain":
-            return self.of_list([value])
-        if not isinstance(value, list):
-            raise ColumnError(f"field {self._name!r} is {kind_of(value)}, not text")
-        # Their text would be lost silently.
-        if value and all(map(self._is_other_object, value)):
-            raise ColumnError(
-                f"field {self._name!r} holds objects with no content, value or text "
-                f"(name their text as --text-column {self._name}.FIELD)"
-            )
-        return self.of_list(value)
+    def __init__(self, nodes: Ints, shared: _Shared) -> None:
+        self.nodes = nodes
+        self._shared = shared
 
-    def of_list(self, items: list[Any]) -> bytes | None:
-        """The text of a list of strings, messages or such lists."""
-        texts: list[bytes | None] = []
-        has_roles = heeds_roles(self._reading)
-        for item in items:
-            role = _role_of(item) if has_roles else None
-            if not is_compared(role, self._reading):
-                self.is_plain = False
+    @classmethod
+    def of_json(cls, data: pa.Buffer, spans: Ints) -> Values:
+        """A record for each (start, end). One that is not JSON has a negative kind."""
+        records = cls(_nodes(np.arange(len(spans))), _Shared([data]))
+        records.nodes[:, START], records.nodes[:, END] = spans.T
+        records.children = records._scanned(data)
+        return records
+
+    @classmethod
+    def of_arrow(cls, array: pa.Array, problems: dict[int, ColumnError]) -> Values:
+        """A value for each record, whose faults are noted in `problems`."""
+        return cls(_nodes([]), _Shared(problems=problems))._in_array(array, np.arange(len(array)))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, is_wanted: Bools) -> Values:
+        return self if is_wanted.all() else self._of(self.nodes.compress(is_wanted, axis=0))
+
+    @property
+    def problems(self) -> dict[int, ColumnError]:
+        """The first fault of each bad record in the batch."""
+        return self._shared.problems
+
+    @property
+    def parents(self) -> Ints:
+        """Which value holds each of these children."""
+        return self.nodes[:, PARENT]
+
+    @property
+    def are_present(self) -> Bools:
+        """Which are there, if only as a null."""
+        return self.nodes[:, KIND] > ABSENT
+
+    @property
+    def are_filled(self) -> Bools:
+        """Which are neither absent nor null."""
+        return self.nodes[:, KIND] > NULL
+
+    def are(self, *kinds: int) -> Bools:
+        """Which are of these kinds."""
+        return _among(self.nodes[:, KIND], kinds)
+
+    def are_named(self, names: Iterable[str]) -> Bools:
+        """Which children have one of these keys."""
+        keys = self._shared.keys
+        return _among(self.nodes[:, KEY], [keys[name] for name in names if name in keys])
+
+    def keys(self) -> pa.Array:
+        """The keys of members, as a dictionary array."""
+        names = pa.array(list(self._shared.keys), pa.large_binary())
+        return pa.DictionaryArray.from_arrays(self.nodes[:, KEY], names)
+
+    def refuse(self, cause: ColumnError) -> None:
+        """Note that the records of these values are bad."""
+        for row in self.nodes[:, ROW].tolist():
+            self.problems.setdefault(row, cause)
+
+    @cached_property
+    def children(self) -> Values:
+        """The items of the lists and the members of the objects, in order."""
+        return self.children_from(ABSENT)
+
+    def children_from(self, least: int) -> Values:
+        """The children, which may lack those of a kind lower than `least`."""
+        if "children" in vars(self):
+            return self.children
+        found, is_nested = [], self.are(LIST, OBJECT)
+        for store, is_here in self._by_store(is_nested):
+            here = self[is_here]
+            is_json = isinstance(store, pa.Buffer)
+            for some in [here._scanned(store, least)] if is_json else here._unnested(store, least):
+                some.nodes[:, PARENT] = np.flatnonzero(is_here)[some.parents]
+                found.append(some)
+        return self.by_parent(found)
+
+    def by_parent(self, groups: Sequence[Values]) -> Values:
+        """Groups of children as one, in the order of their parents."""
+        if len(groups) == 1:
+            return groups[0]
+        nodes = np.concatenate([_nodes([]), *(group.nodes for group in groups)])
+        return self._of(nodes.take(np.argsort(nodes[:, PARENT], kind="stable"), axis=0))
+
+    def under(self, parents: Ints) -> Values:
+        """The same values, as children of other parents."""
+        nodes = self.nodes.copy()
+        nodes[:, PARENT] = parents
+        return self._of(nodes)
+
+    def sorted(self, first: Sequence[str] = ()) -> Values:
+        """These children with the keys `first` ahead, and other keys in their own order.
+
+        Of an object's members with the same key, only the last stays. Items keep their order.
+        """
+        keys = self._shared.keys
+        names = [name for name in first if name in keys] + sorted(keys.keys() - set(first))
+        ranks = np.zeros(len(keys) + 1, np.int64)
+        ranks[[keys[name] for name in names]] = np.arange(len(names))
+        places = self.parents * len(ranks) + ranks[self.nodes[:, KEY]]
+        order = np.argsort(places, kind="stable")
+        is_last = (np.diff(places[order], append=-1) != 0) | (self.nodes[order, KEY] == _NO_KEY)
+        return self._of(self.nodes.take(order[is_last], axis=0))
+
+    def member(self, name: str, *, in_any_case: bool = False) -> Values:
+        """Each object's last member of this name. It is `ABSENT` for any other value.
+
+        With `in_any_case`, an object that lacks it may have one member that is spelt otherwise.
+        """
+        children, nodes = self.children, _nodes(self.nodes[:, ROW])
+        if in_any_case:
+            spellings = {key for key in self._shared.keys if key.casefold() == name.casefold()}
+            alike = children[children.are_named(spellings - {name})]
+            alike = alike[np.bincount(alike.parents)[alike.parents] == 1]
+            nodes[alike.parents] = alike.nodes
+        named = children[children.are_named([name])]
+        nodes[named.parents] = named.nodes
+        return self._of(nodes)
+
+    def replaced(self, is_replaced: Bools, others: Values) -> Values:
+        """These values with others in some places, which take over the parents and keys."""
+        nodes = self.nodes.copy()
+        nodes[is_replaced, :ROW] = others.nodes[:, :ROW]
+        return self._of(nodes)
+
+    def parsed(self, max_depth: int = MAX_DEPTH) -> Values:
+        """The values that these strings spell. One that is not JSON has a negative kind."""
+        texts = self.texts()
+        values, offsets = self._of(self.nodes.copy()), offsets_of(texts)
+        values.nodes[:, START], values.nodes[:, END] = offsets[:-1], offsets[1:]
+        values.nodes[:, STORE] = len(self._shared.stores)
+        self._shared.stores.append(data := texts.buffers()[2] or pa.py_buffer(b""))
+        # Asking for children that JSON cannot have leaves just the check.
+        values._scanned(data, BYTES, max_depth)
+        return values
+
+    def texts(self, *, may_be_binary: bool = False) -> pa.Array:
+        """The texts of strings, and the spellings of integers, as `large_binary`.
+
+        A string that is not UTF-8 is null, and its record bad. With `may_be_binary`, that is no
+        fault in a value of the kind `BYTES`.
+        """
+        found = []
+        for store, is_here in self._by_store(np.ones(len(self), np.bool_)):
+            here = self[is_here]
+            if isinstance(store, pa.Buffer):
+                found.append((is_here, _decoded(store, here.nodes[:, START : END + 1])))
                 continue
-            text = self._item(item)
-            is_unusual = role != USUAL_ROLES[len(texts) % 2]
-            if text and role is not None and is_unusual and writes_roles(self._reading):
-                text, self.is_plain = utf8(role) + NEXT_FIELD + text, False
-            texts.append(text)
-        return self._join(texts)
+            texts = here._taken(store)
+            texts = texts if here.are(BYTES)[0] else texts.cast(pa.large_string())
+            texts = texts.cast(pa.large_binary())
+            if not (is_sound := is_utf8(texts)).all():
+                texts = pc.if_else(is_sound, texts, None)
+                is_fault = ~is_sound & ~(here.are(BYTES) & may_be_binary)
+                here[is_fault].refuse(ColumnError("the text is not valid UTF-8"))
+            found.append((is_here, texts))
+        return merged(len(self), found)
 
-    def _item(self, item: Any) -> bytes | None:
-        if item is None:
-            return None
-        if isinstance(item, str | bytes):
-            return utf8(item if isinstance(item, str) else item.decode())
-        if isinstance(item, list):
-            return self.of_list(item)
-        if isinstance(item, dict):
-            return self._message(item)
-        raise ColumnError(f"field {self._name!r} holds {kind_of(item)}, not text")
+    def stored(self) -> Iterator[tuple[Bools, pa.Array | list[bytes]]]:
+        """Some at a time, which values they are, and their Arrow array or the JSON of each."""
+        for store, is_here in self._by_store(np.ones(len(self), np.bool_)):
+            if isinstance(store, pa.Buffer):
+                data, spans = memoryview(store), self.nodes[is_here, START : END + 1].tolist()
+                yield is_here, [bytes(data[start:end]) for start, end in spans]
+            else:
+                yield is_here, self[is_here]._taken(store)
 
-    def _message(self, message: dict[str, Any]) -> bytes | None:
-        keys = [key for key in WORD_KEYS if isinstance(message.get(key), _WORDS)]
-        texts = [self._item(message[key]) for key in keys]
-        words = next((text for text in texts if text is not None), None)
-        if not self._reading.whole_messages:
-            return words
-        others = [k for k in self._message_keys if message.get(k) is not None and k not in keys]
-        extras = {key: text for key in others if (text := extra_text(key, message[key]))}
-        if not keys and not extras:
-            # An object of some other kind, such as a file, counts whole.
-            rest = {k: v for k, v in message.items() if k not in ROLE_KEYS + self._message_keys}
-            extras = {"": text} if (text := extra_text("", rest)) else {}
-        if not extras:
-            return words
-        self.is_plain = False
-        if self._is_exact:
-            named = [key.encode() + NEXT_FIELD + text for key, text in extras.items()]
-            return NEXT_FIELD.join([words or b"", *named])
-        return b"\n".join(filter(None, [words, *extras.values()]))
+    def are_in_json(self) -> Bools:
+        """Which lie in JSON, where no schema has said what they are."""
+        is_json = np.array([isinstance(store, pa.Buffer) for store in self._shared.stores])
+        return is_json[self.nodes[:, STORE]]
 
-    def _is_other_object(self, value: Any) -> bool:
-        return isinstance(value, dict) and value.keys().isdisjoint(self._message_keys)
+    def _of(self, nodes: Ints) -> Values:
+        return Values(nodes, self._shared)
 
-    def _join(self, items: list[bytes | None]) -> bytes | None:
-        if not any(items):
-            return None
-        if self._is_exact:
-            return LIST_START + NEXT_ITEM.join(item or b"" for item in items) + LIST_END
-        return b"\n".join(item for item in items if item is not None)
+    def _by_store(self, is_wanted: Bools) -> Iterator[tuple[pa.Buffer | pa.Array, Bools]]:
+        numbers = self.nodes[:, STORE]
+        for number in np.flatnonzero(np.bincount(numbers[is_wanted])):
+            yield self._shared.stores[number], is_wanted & (numbers == number)
+
+    def _key_numbers(self, names: pa.Array) -> Ints:
+        keys, coded = self._shared.keys, names.dictionary_encode()
+        distinct = (name.decode(errors="replace") for name in coded.dictionary.to_pylist())
+        numbers = np.array([keys.setdefault(name, len(keys)) for name in distinct], np.int64)
+        return numbers[np.asarray(coded.indices)]
+
+    def _scanned(self, store: pa.Buffer, least: int = ABSENT, depth: int = MAX_DEPTH) -> Values:
+        """The children of values in JSON. This also sets the kinds of the values themselves."""
+        data, counts = np.frombuffer(store, np.uint8), np.zeros(len(self), np.int64)
+        size = int((self.nodes[:, END] - self.nodes[:, START]).sum())
+        room = min(8 * len(self) + size // 64, size // 2)  # A guess that seldom falls short.
+        while True:
+            found = np.empty((room, 5), np.int64)
+            kernels.scan(data, self.nodes, np.empty(depth, np.uint8), least, found, counts)
+            if (room := int(counts.sum())) <= len(found):
+                break
+        found, nodes = found[:room], self.nodes.repeat(counts, axis=0)
+        nodes[:, :STORE], nodes[:, KEY] = found[:, :3], _NO_KEY
+        nodes[:, PARENT] = np.arange(len(self)).repeat(counts)
+        if (is_member := found[:, 4] > 0).any():
+            nodes[is_member, KEY] = self._key_numbers(_decoded(store, found[is_member, 3:]))
+        return self._of(nodes)
+
+    def _taken(self, store: pa.Array) -> pa.Array:
+        places = self.nodes[:, START]
+        # Values stay in their order, so if none is missing there is nothing to copy.
+        return store if len(places) == len(store) else store.take(places)
+
+    def _unnested(self, store: pa.Array, least: int) -> Iterator[Values]:
+        """The children of values in an Arrow array. A struct's null fields are not members."""
+        rows, keys = self.nodes[:, ROW], self._shared.keys
+        if pa.types.is_struct(store.type):
+            for number, inner in enumerate(store.type):
+                array = store.field(number)
+                if array.null_count < len(array) and (least < STRING or holds_strings(inner.type)):
+                    members = self._in_array(array, rows, self.nodes[:, START])
+                    members.nodes[:, KEY] = keys.setdefault(inner.name, len(keys))
+                    yield members[members.are_filled]
+            return
+        lists = self._taken(store)
+        if is_map := pa.types.is_map(lists.type):
+            lists = lists.cast(
+                pa.large_list(pa.struct([lists.type.key_field, lists.type.item_field]))
+            )
+        parents = np.arange(len(self)).repeat(np.asarray(pc.list_value_length(lists)))
+        items = lists.flatten()
+        children = self._in_array(items.field(1) if is_map else items, rows[parents])
+        children.nodes[:, PARENT] = parents
+        if is_map:
+            names = decoded(items.field(0)).cast(pa.large_string(), safe=False)
+            children.nodes[:, KEY] = self._key_numbers(names.cast(pa.large_binary()))
+        yield children
+
+    def _in_array(self, array: pa.Array, rows: Ints, places: Ints | None = None) -> Values:
+        """The values at some places of an array, by default all. Each is the only child of one."""
+        is_json, array = isinstance(array.type, pa.JsonType), decoded(array)
+        values = self._of(_nodes(rows))
+        values.nodes[:, START] = places = np.arange(len(array)) if places is None else places
+        is_valid = np.asarray(array.is_valid())[places]
+        values.nodes[:, KIND] = np.where(is_valid, kind_of_type(array.type), NULL)
+        values.nodes[:, STORE] = len(self._shared.stores)
+        self._shared.stores.append(array)
+        if not is_json:
+            return values
+        parsed = values[is_valid].parsed()
+        is_valid[is_valid] = is_parsed = parsed.nodes[:, KIND] >= 0
+        return values.replaced(is_valid, parsed[is_parsed])
 
 
-def _role_of(item: Any) -> str | None:
-    if isinstance(item, dict):
-        for role in map(item.get, ROLE_KEYS):
-            if isinstance(role, str | bytes):
-                return role_named(role if isinstance(role, str) else role.decode())
-    return None
+def merged(count: int, groups: Sequence[tuple[Bools, pa.Array]]) -> pa.Array:
+    """So many texts, from groups that each fill the places of their flags. The others are null."""
+    groups = [(places, texts) for places, texts in groups if texts.null_count < len(texts)]
+    if not groups:
+        return pa.nulls(count, pa.large_binary())
+    places, texts = groups[0]
+    if len(texts) == count:
+        return texts
+    if len(groups) == 1:  # The bytes can stay where they are.
+        is_valid = places.copy()
+        is_valid[places] = texts.is_valid()
+        offsets = offsets_of(texts)[offsets_from(places)]
+        buffers = [pa.array(is_valid).buffers()[1], pa.py_buffer(offsets), texts.buffers()[2]]
+        return pa.Array.from_buffers(pa.large_binary(), count, buffers)
+    order = np.full(count, -1)
+    filled = np.concatenate([np.flatnonzero(places) for places, _ in groups])
+    order[filled] = np.arange(len(filled))
+    return joined([texts for _, texts in groups]).take(pa.array(order, mask=order < 0))
+
+
+def _nodes(rows: Ints | Sequence[int]) -> Ints:
+    """An absent value in each of some records."""
+    nodes = np.zeros((len(rows), KEY + 1), np.int64)
+    nodes[:, ROW], nodes[:, PARENT], nodes[:, KEY] = rows, np.arange(len(rows)), _NO_KEY
+    return nodes
+
+
+def _among(numbers: Ints, wanted: Sequence[int]) -> Bools:
+    # For a few wanted numbers, this is several times as fast as `np.isin`.
+    numbers, is_among = np.ascontiguousarray(numbers), np.zeros(len(numbers), np.bool_)
+    for number in wanted:
+        is_among |= numbers == number
+    return is_among
+
+
+def _decoded(data: pa.Buffer, spans: Ints) -> pa.Array:
+    spans, offsets = np.ascontiguousarray(spans), np.zeros(len(spans) + 1, np.int64)
+    text = pa.allocate_buffer(int((spans[:, 1] - spans[:, 0]).sum()))
+    kernels.decode(np.frombuffer(data, np.uint8), spans, np.frombuffer(text, np.uint8), offsets)
+    return binary_over(text[: offsets[-1]], offsets)

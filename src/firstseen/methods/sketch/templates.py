@@ -30,6 +30,12 @@ ANY, NONE = 2**15 - 1, -1
 
 #: If other own text would change fewer slots of the whole's fingerprint, it could change none.
 _LEAST_TELLING_SLOTS = 8
+#: Rows of a template that are at the default threshold each have its key in 3 of 10 bands. So of
+#: 20 such rows, about 6 share each key, and nearly all have one of them.
+_COMMON_KEY_HOLDERS, _LEAST_CROWD = (
+    int(__import__("os").environ.get("K", 3)),
+    int(__import__("os").environ.get("C", 16)),
+)
 _WORDS_PER_SHINGLE = 5
 #: Dates make no slot, so these do not count as words of letters.
 _DATE_WORDS = """
@@ -71,7 +77,32 @@ def shingle_sets(texts: pa.Array, settings: Settings) -> Words:
     return found[: list_distinct(words, _shingle_size(settings), word_space(words), found)]
 
 
-def held_by(hashes: Words, least: int) -> Words:
+def keys_of_crowds(keys: Words) -> Words:
+    """The common keys of each *crowd*: enough rows for a template, linked by common keys."""
+    flat = keys.ravel()
+    common = _held_by(np.sort(flat), _COMMON_KEY_HOLDERS)
+    at = np.flatnonzero(holds_any(flat[:, np.newaxis], 1, table_of(common)))
+    rows, links, crowds = at // keys.shape[1], common.searchsorted(flat[at]), np.arange(len(keys))
+    # Each row takes the least number of a row that it shares a key with, until all agree.
+    while True:
+        of_keys, before = np.full(len(common), len(keys)), crowds.copy()
+        np.minimum.at(of_keys, links, crowds[rows])
+        np.minimum.at(crowds, rows, of_keys[links])
+        if np.array_equal(crowds := crowds[crowds], before):
+            return common[np.bincount(crowds)[of_keys] >= _LEAST_CROWD]
+
+
+def template_in(shingles: Words) -> Words:
+    """A table of the template, given the sorted `shingle_sets` of distinct documents.
+
+    A shingle's level says how common it is: it is the bit length of its number of holders.
+    """
+    template = _held_by(shingles, LEAST_HOLDERS)
+    holders = shingles.searchsorted(template, "right") - shingles.searchsorted(template)
+    return table_of(template, np.frexp(holders)[1].astype(np.uint64))
+
+
+def _held_by(hashes: Words, least: int) -> Words:
     """Those of some sorted hashes that come at least this many times."""
     found, later = [hashes[:0]], hashes[least - 1 :]
     for window in windows(len(later)):
@@ -80,12 +111,12 @@ def held_by(hashes: Words, least: int) -> Words:
     return np.unique(np.concatenate(found))
 
 
-def table_of(hashes: Words) -> Words:
-    """A hash table of some hashes, for `own_texts` and `holds_any`."""
-    from firstseen.methods.sketch.kernels.templates import fill_table
+def table_of(hashes: Words, levels: Words | int = 1) -> Words:
+    """A hash table of some hashes, each with a level above 0 in place of its lowest bits."""
+    from firstseen.methods.sketch.kernels.templates import LEVEL_BITS, fill_table
 
     table = np.zeros(4 << len(hashes).bit_length(), np.uint64)
-    fill_table(hashes, table)
+    fill_table(hashes >> LEVEL_BITS << LEVEL_BITS | levels, table)
     return table
 
 
@@ -108,7 +139,7 @@ def own_texts(texts: pa.Array, template: Words, settings: Settings) -> OwnTexts:
     date_words = date_words[: list_distinct(dates, 1, word_space(dates), date_words)]
 
     words, count = _words_of(texts, settings), len(texts)
-    shares, families = np.empty(count, np.float64), np.empty(count, np.uint64)
+    shares, families = np.empty(count, np.float64), np.zeros(count, np.uint64)
     keys = np.zeros((count, PART_BANDS), np.uint64)
     fingerprints = np.zeros((count, PART_WORDS), np.uint64)
     sign_own(

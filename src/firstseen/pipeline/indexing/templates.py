@@ -37,13 +37,10 @@ from firstseen.runtime.crew import Job, spread
 from firstseen.runtime.tasks import Task, advance
 from firstseen.runtime.workspace import Room, Workspace
 
-#: With this many distinct texts, a template of `LEAST_HOLDERS` is one in 0.1% of a larger dataset.
+#: A sample has this many distinct texts. It shows a crowd that is 0.1% of a larger dataset.
 SAMPLE = 20_000
-#: Of the sample's crowded texts, only this much is counted.
+#: The most text in which shingles are counted.
 SAMPLE_BYTES = 64 << 20
-#: Rows of a template that are at the default threshold each have its key in 3 of 10 bands. So of
-#: 20 such rows, about 6 share a key.
-CROWD = 4
 #: A longer text counts as having no template, so that a text's words always fit in memory.
 LONGEST_BYTES = 2 << 20
 #: A text, its cleaned copy, its shingles and a packed copy of those.
@@ -113,12 +110,12 @@ def own_texts_in_memory(texts: pa.Array, sketch: Sketch, settings: Settings) -> 
     """The own texts of a dataset that is small enough to be at hand."""
     assert sketch.parts
     arrays = sketch._asdict() | sketch.parts._asdict()
-    sample = _sample_of([arrays], settings.bands)
+    sample = _sample_of(lambda: [arrays], settings.bands)
     if not sample:
         return OwnTexts.none()
     texts = capped(texts, settings)
     shingles = np.sort(templates.shingle_sets(texts.take(sample["units"]), settings))
-    template = templates.table_of(templates.held_by(shingles, templates.LEAST_HOLDERS))
+    template = templates.template_in(shingles)
     rows = np.flatnonzero(_is_crowded(arrays, settings.bands, sample["common"]))
     own = templates.own_texts(texts.take(rows), template, settings)
     return own._replace(rows=rows[own.rows])
@@ -137,45 +134,42 @@ def _stretches(run: Run, sketched: Scanned) -> Iterator[_Stretch]:
 
 
 def _take_sample(paths: Sequence[Path], bands: int, path: Path) -> bool:
-    sample = _sample_of((part for findings in paths for part in unpacked(findings)), bands)
+    sample = _sample_of(lambda: (part for each in paths for part in unpacked(each)), bands)
     if sample:
         arrayfile.save(path, sample)
     return bool(sample)
 
 
-def _sample_of(parts: Iterable[_Arrays], bands: int) -> _Arrays | None:
-    """The keys that crowds share and the sample's crowded units, if those could make a template."""
-    sample, waiting, first_unit = None, [], 0
-    for arrays in parts:
-        wanted = _may_have_template(arrays)
-        if sample and len(sample["units"]) == SAMPLE:
-            wanted &= arrays["digests"] < sample["digests"][-1]
-        rows = np.flatnonzero(wanted)
-        taken = {name: arrays[name][rows] for name in ("digests", "text_bytes")}
-        waiting.append(taken | {"units": first_unit + rows, "keys": arrays["keys"][rows, :bands]})
-        first_unit += len(wanted)
-        if sum(len(part["units"]) for part in waiting) > 2 * SAMPLE:
-            waiting = [sample := _lowest(waiting)]
-    if not waiting:
-        return None
-    sample = _lowest(waiting)
-    keys = np.sort(sample["keys"], axis=None)
-    common = templates.held_by(keys, CROWD)
+def _sample_of(parts: Callable[[], Iterable[_Arrays]], bands: int) -> _Arrays | None:
+    """A table of the keys that crowds share, and a sample of the rows that hold one, if any do."""
+    of_all = _lowest(parts(), _may_have_template, "keys")
+    common = templates.keys_of_crowds(of_all["keys"][:, :bands]) if of_all else ()
     if not len(common):
         return None
     table = templates.table_of(common)
-    crowded = np.flatnonzero(templates.holds_any(sample["keys"], bands, table))
-    counted = crowded[sample["text_bytes"][crowded].cumsum(dtype=np.int64) <= SAMPLE_BYTES]
-    units, last_digest = sample["units"][counted], sample["digests"][counted[-1:]]
-    is_enough = len(counted) >= templates.LEAST_HOLDERS
-    return {"common": table, "units": units, "last_digest": last_digest} if is_enough else None
+    crowded = _lowest(parts(), partial(_is_crowded, bands=bands, common=table), "text_bytes")
+    fits = crowded["text_bytes"].cumsum(dtype=np.int64) <= SAMPLE_BYTES
+    units, last_digest = crowded["units"][fits], crowded["digests"][fits][-1:]
+    return {"common": table, "units": units, "last_digest": last_digest}
 
 
-def _lowest(parts: Sequence[_Arrays]) -> _Arrays:
-    """The first row with each of the lowest digests, in the digests' order."""
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    firsts = np.unique(joined["digests"], return_index=True)[1][:SAMPLE]
-    return {name: values[firsts] for name, values in joined.items()}
+def _lowest(parts: Iterable[_Arrays], choose: Callable[[_Arrays], Bools], name: str) -> _Arrays:
+    """Of the chosen rows, the first with each of the lowest digests, in the digests' order."""
+
+    def reduced(held: list[_Arrays]) -> _Arrays:
+        joined = {key: np.concatenate([each[key] for each in held]) for key in held[0]}
+        firsts = np.unique(joined["digests"], return_index=True)[1][:SAMPLE]
+        return {key: values[firsts] for key, values in joined.items()}
+
+    held, first_unit, limit = list[_Arrays](), 0, np.uint64(2**64 - 1)
+    for arrays in parts:
+        rows = np.flatnonzero(choose(arrays) & (arrays["digests"] <= limit))
+        held.append({"units": first_unit + rows} | {k: arrays[k][rows] for k in ("digests", name)})
+        first_unit += len(arrays["digests"])
+        if sum(len(each["units"]) for each in held) > 2 * SAMPLE:
+            held = [reduced(held)]
+            limit = held[0]["digests"][-1] if len(held[0]["units"]) == SAMPLE else limit
+    return reduced(held) if held else {}
 
 
 def _may_have_template(arrays: _Arrays) -> Bools:
@@ -205,9 +199,9 @@ def _learn(room: Room, saved: Sequence[Path], count: int, path: Path) -> bool:
         shingles[filled : filled + len(arrays["shingles"])] = arrays["shingles"]
         filled += len(arrays["shingles"])
     shingles.sort()
-    template = templates.held_by(shingles, templates.LEAST_HOLDERS)
-    arrayfile.save(path, {"table": templates.table_of(template)})
-    return len(template) > 0
+    table = templates.template_in(shingles)
+    arrayfile.save(path, {"table": table})
+    return bool(table.any())
 
 
 def _sign(

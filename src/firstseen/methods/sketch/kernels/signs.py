@@ -14,6 +14,7 @@ from firstseen.methods.sketch.rules import (
     CODE_POINT_BITS,
     DEFAULT,
     LAST_CODE_POINT,
+    SPACE,
     expand,
     separators,
     unicode_tables,
@@ -25,7 +26,8 @@ from firstseen.runtime.jit import helper, kernel, reads, stage, writes
 _LONG_WORDS = 40
 _QUESTION_WITHIN_CHARS = 600
 _LEAST_QUESTION_WORDS = 3
-_MOST_QUESTION_BYTES = 1000
+_MOST_QUESTION_WORDS = 100
+_A, _B, _CLOSE = b"AB)"
 _ASK, _WIDE_ASK, _ARABIC_ASK = map(ord, "?？؟")
 #: These end a sentence only before a gap, as they also stand in numbers, addresses and code.
 _STOPS = tuple(b".!?")
@@ -133,39 +135,54 @@ def _step_back(text: Bytes, position: int) -> tuple[int, int]:
 
 @stage
 def _may_ask(text: Bytes) -> bool:
-    """A quick look at a text's end, for the last byte of any question mark."""
+    """A quick look at a text's end, for any question mark or a choice B."""
     tail, beyond_ascii, found = text[-_QUESTION_WITHIN_CHARS:], False, False
     for index in range(unsigned(tail.size)):
         beyond_ascii |= tail[index] >= 0x80
         found |= tail[index] == _ASK
-    if beyond_ascii:
-        tail = text[-4 * _QUESTION_WITHIN_CHARS :]
-        for index in range(unsigned(tail.size - 1)):
-            first, second = tail[index], tail[index + unsigned(1)]
-            found |= (first == _ASK) | (second == 0x9F) & ((first == 0xBC) | (first == 0xD8))
+    tail = text[-4 * _QUESTION_WITHIN_CHARS :] if beyond_ascii else tail
+    for index in range(unsigned(max(tail.size - 1, 0))):
+        byte, after = tail[index], tail[index + unsigned(1)]
+        found |= (byte == _ASK) | (byte == _B) & ((after == _CLOSE) | (after == _POINT))
+        found |= (after == 0x9F) & ((byte == 0xBC) | (byte == 0xD8))  # The other question marks.
     return found
+
+
+@helper
+def _first_choice(text: Bytes) -> int:
+    """Where choices such as `(A) ... (B) ...` or `A. ... B. ...` start near a text's end, or 0."""
+    wanted = signed(_B)
+    for at in range(text.size - 3, max(text.size - _QUESTION_WITHIN_CHARS, 0), -1):
+        if text[at] == wanted and text[at + 1] in (_CLOSE, _POINT) and text[at + 2] <= SPACE:
+            if text[at - 1] > SPACE and text[at - 1] != _OPEN:
+                continue
+            if wanted == _A:
+                return at
+            wanted = signed(_A)
+    return 0
 
 
 @stage
 def _last_question(text: Bytes, roles: NDArray[np.uint16]) -> tuple[int, int]:
-    """Where the last question near the end of a text starts, and where its mark is.
+    """Where a text's closing question starts and ends. Choices make one of the sentence before.
 
-    This reads backwards. `mark` is 0 unless it is in a question.
+    This reads backwards. `end` is 0 unless it is in a question.
     """
-    position, chars, mark, words, after = text.size, 0, 0, 0, signed(_LINE_END)
-    while position and (mark or chars < _QUESTION_WITHIN_CHARS):
+    choices, chars, words, after = _first_choice(text), 0, 0, signed(_LINE_END)
+    position, end = (choices, text.size) if choices else (text.size, 0)
+    while position and (end or chars < _QUESTION_WITHIN_CHARS):
         point, start = _step_back(text, position)
         role = signed(roles[unsigned(point)])
         is_stop = point in _WIDE_STOPS or (point in _STOPS and after > _UNSPACED)
-        if is_stop or mark - start > _MOST_QUESTION_BYTES:
-            if mark and words >= _LEAST_QUESTION_WORDS:
-                return position, mark
-            is_near_end = chars < _QUESTION_WITHIN_CHARS
-            asks = is_stop and is_near_end and point in (_ASK, _WIDE_ASK, _ARABIC_ASK)
-            mark, words = start if asks else 0, 0
+        is_long = words >= _MOST_QUESTION_WORDS and role >= _UNSPACED
+        if end and words >= _LEAST_QUESTION_WORDS and (is_stop or is_long):
+            return position, end
+        if is_stop and not choices:
+            asks = point in (_ASK, _WIDE_ASK, _ARABIC_ASK) and chars < _QUESTION_WITHIN_CHARS
+            end, words = start if asks else 0, 0
         words += (role == _UNSPACED) | (role < _UNSPACED) & (after >= _UNSPACED)
         position, chars, after = start, chars + 1, role
-    return 0, mark if words >= _LEAST_QUESTION_WORDS else 0
+    return 0, end if words >= _LEAST_QUESTION_WORDS else 0
 
 
 @kernel(SLICES, reads(uint16), writes(int64), writes(int64))

@@ -39,6 +39,10 @@ from firstseen.runtime.jit import helper, kernel, reads, stage, writes
 _LONG_SLOT = 8
 #: ...or this many, and most of the text's uncovered ones.
 _SHORT_SLOT = 2
+#: A shingle more than this many levels below a text's median has under half as many holders.
+_RARER_LEVELS = 1
+LEVEL_BITS = 4
+_LEVELS = 1 << LEVEL_BITS
 _SHINGLES_AT_ONCE = 4096
 _ZERO, _NINE, _SMALL_A, _SMALL_Z = b"09az"
 
@@ -50,6 +54,7 @@ class WordSpace(NamedTuple):
     edges: NDArray[np.uint32]  # where words start and end, in turn
     tokens: Words
     hashes: Words
+    levels: Bytes  # of each shingle in the template
     table: NDArray[np.uint32]  # for `drop_repeats`
 
 
@@ -59,7 +64,8 @@ def word_space(texts: Slices) -> WordSpace:
     words = size // 2 + LANES
     tokens, hashes = np.empty((2, words), np.uint64)
     table = np.empty(2 << words.bit_length(), np.uint32)
-    return WordSpace(np.empty(size, np.uint8), np.empty(size, np.uint32), tokens, hashes, table)
+    text, levels = np.empty((2, size), np.uint8)
+    return WordSpace(text, np.empty(size, np.uint32), tokens, hashes, levels, table)
 
 
 _WORD_SPACE = typeof(word_space(Slices(*np.empty((3, 0), np.int64))))  # type: ignore[arg-type]
@@ -68,16 +74,17 @@ _WORD_SPACE = typeof(word_space(Slices(*np.empty((3, 0), np.int64))))  # type: i
 @helper
 def _place_of(table: Words, value: Word) -> int:
     """Where a value is in a table, or else the free entry where it belongs."""
-    last = table.size - 1
+    last, value = table.size - 1, value >> unsigned(LEVEL_BITS)
     place = signed(value * GOLDEN >> unsigned(32)) & last
-    while table[unsigned(place)] and table[unsigned(place)] != value:
+    while table[unsigned(place)] and table[unsigned(place)] >> unsigned(LEVEL_BITS) != value:
         place = (place + 1) & last
     return place
 
 
 @helper
-def _has(table: Words, value: Word) -> bool:
-    return bool(table[unsigned(_place_of(table, value))])
+def _level(table: Words, value: Word) -> int:
+    """A value's level in a table, or 0 if it is not there."""
+    return signed(table[unsigned(_place_of(table, value))]) & (_LEVELS - 1)
 
 
 @kernel(reads(uint64), writes(uint64))
@@ -93,7 +100,7 @@ def mark_holders(keys: Words, bands: int, table: Words, holds: Bools) -> None:
     for row in range(len(keys)):
         found = False
         for band in range(bands):
-            found |= _has(table, keys[row, band])
+            found |= _level(table, keys[row, band]) > 0
         holds[row] = found
 
 
@@ -130,29 +137,18 @@ def _is_of_letters(word: int, space: WordSpace, date_words: Words) -> bool:
             return False
     first = space.text[start]
     is_letter = first >= 0x80 or _SMALL_A <= first | 0x20 <= _SMALL_Z
-    return is_letter and not _has(date_words, space.tokens[word])
+    return is_letter and not _level(date_words, space.tokens[word])
 
 
 @stage
-def _split(
-    words: int, shingles: int, tables: tuple[Words, Words], space: WordSpace
-) -> tuple[int, int, bool, Word]:
-    """Move a text's own shingles to the front of `hashes`.
-
-    Returns their number, how many words the template covers, whether the others leave a slot, and
-    the least template shingle.
-    """
-    template, date_words = tables
-    own = uncovered = covered_until = letters = letters_in_run = most_in_run = 0
-    family = NO_OFFER
+def _cover(
+    words: int, shingles: int, least_level: int, date_words: Words, space: WordSpace
+) -> tuple[int, bool]:
+    """How many words the shingles from some level up cover, and whether the rest leave a slot."""
+    uncovered = covered_until = letters = letters_in_run = most_in_run = 0
     for word in range(words):
-        if word < shingles:
-            shingle = space.hashes[unsigned(word)]
-            if _has(template, shingle):
-                covered_until, family = word + words - shingles + 1, min(family, shingle)
-            else:
-                space.hashes[unsigned(own)] = shingle
-                own += 1
+        if word < shingles and space.levels[unsigned(word)] >= least_level:
+            covered_until = word + words - shingles + 1
         if word < covered_until:
             letters_in_run = 0
             continue
@@ -161,7 +157,18 @@ def _split(
             letters, letters_in_run = letters + 1, letters_in_run + 1
             most_in_run = max(most_in_run, letters_in_run)
     is_main_run = most_in_run >= _SHORT_SLOT and 2 * most_in_run > letters
-    return own, words - uncovered, most_in_run >= _LONG_SLOT or is_main_run, family
+    return words - uncovered, most_in_run >= _LONG_SLOT or is_main_run
+
+
+@stage
+def _median_level(levels: Bytes) -> int:
+    for level in range(_LEVELS - 1, 0, -1):
+        reaching = 0
+        for index in range(unsigned(levels.size)):
+            reaching += levels[index] >= level
+        if 2 * reaching >= levels.size:
+            return level
+    return 0
 
 
 @kernel(
@@ -192,20 +199,31 @@ def sign_own(
     if the template covers less than half of its words.
     """
     (data, starts, ends), (space, signing, signature) = texts, buffers
-    salt = mix(seed + GOLDEN)
+    (template, date_words), salt = tables, mix(seed + GOLDEN)
     for row in range(starts.size):
         words, shingles = _shingle(data[starts[row] : ends[row]], size, space)
-        own, covered, has_slot, families[row] = _split(words, shingles, tables, space)
-        if not covered or 2 * covered < words:
-            shares[row] = np.nan
-        elif not has_slot:
-            shares[row] = 0
-        else:
-            shares[row], signature[:] = own / shingles, NO_OFFER
-            for first in range(0, own, _SHINGLES_AT_ONCE):
-                count = min(own - first, _SHINGLES_AT_ONCE)
-                for index in range(count):
-                    signing.hashes[index] = space.hashes[first + index]
-                add_shingles(count, salt, signing, signature)
-            hash_bands(signature, signed(1), keys[row])
-            pack_fingerprint(signature, fingerprints[row])
+        for index in range(shingles):
+            space.levels[index] = _level(template, space.hashes[index])
+        least_level = signed(1)
+        covered, has_slot = _cover(words, shingles, least_level, date_words, space)
+        shares[row] = 0 if 0 < words <= 2 * covered else np.nan
+        if shares[row] == 0 and not has_slot:
+            # A slot may be filled with a phrase that is itself common, but far less than the rest.
+            least_level = max(_median_level(space.levels[:shingles]) - _RARER_LEVELS, least_level)
+            has_slot = _cover(words, shingles, least_level, date_words, space)[1]
+        if shares[row] != 0 or not has_slot:
+            continue
+        own, families[row], signature[:] = 0, NO_OFFER, NO_OFFER
+        for index in range(shingles):
+            if space.levels[index] >= least_level:
+                families[row] = min(families[row], space.hashes[index])
+            else:
+                signing.hashes[own % _SHINGLES_AT_ONCE] = space.hashes[index]
+                own += 1
+                if own % _SHINGLES_AT_ONCE == 0:
+                    add_shingles(signed(_SHINGLES_AT_ONCE), salt, signing, signature)
+        if own % _SHINGLES_AT_ONCE:
+            add_shingles(own % _SHINGLES_AT_ONCE, salt, signing, signature)
+        shares[row] = own / shingles
+        hash_bands(signature, signed(1), keys[row])
+        pack_fingerprint(signature, fingerprints[row])

@@ -21,7 +21,7 @@ from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Array, Ints
 from firstseen.runtime.resources import Resources
 from firstseen.store.datasets.decisions import Cuts, Decisions, joined, rounded
-from firstseen.store.datasets.finding import Finder
+from firstseen.store.datasets.naming import Finder
 from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, UNIT_MASK
 from firstseen.store.rule import verifying

@@ -10,18 +10,15 @@ import pyarrow as pa
 
 from firstseen.commands.insight.queries import queries
 from firstseen.errors import SettingsError
-from firstseen.methods import method_of, sketch_texts
+from firstseen.methods import method_of
 from firstseen.methods.kinds import Units
 from firstseen.methods.settings import stored_bands
 from firstseen.methods.sketch import Sketch
-from firstseen.pipeline.indexing.indexed import for_index
+from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
 from firstseen.runtime.arrays import Array, Ints
 from firstseen.runtime.tasks import windows
-from firstseen.store.datasets.decisions import rounded
 from firstseen.store.datasets.naming import Names
-from firstseen.store.holders import Holders
-from firstseen.store.rule.table import row_in_memory
-from firstseen.store.rule.weighing import Weighing
+from firstseen.store.rule.weighing import matches_in
 from firstseen.store.snapshot import Snapshot
 
 _KEYS_PER_WINDOW = 1 << 19
@@ -52,24 +49,13 @@ def lookup(
 
 def find(snapshot: Snapshot, texts: pa.Array, groups: pa.Array | None = None) -> Found:
     """Match each text as if it alone were the next dataset."""
-    settings, datasets = snapshot.settings, snapshot.manifest.datasets
+    settings = snapshot.settings
     if method_of(settings).units is Units.KEYS:
         raise SettingsError(
             "this index holds bare keys, not text; look keys up with ingest_keys(dry_run=True)"
         )
-    sketch = for_index(sketch_texts(texts, settings), texts, groups, settings)
-    keyed = np.flatnonzero(sketch.keyed)
-    holders = Holders(snapshot, None, keyed.size)
-    found = []
-    # One text may have more lines than can be weighed at once.
-    for window in windows(max(keyed.size, 1)):
-        units = keyed[window]
-        fingerprints = sketch.fingerprints[units]
-        weighing = Weighing(snapshot, len(datasets), row_in_memory(fingerprints))
-        verdicts, _ = weighing.weigh([holders.candidates(sketch.keys[units])], range(units.size))
-        removals = weighing.removals(verdicts)
-        found.append((units[removals["unit"]], removals["match"], rounded(removals["similarity"])))
-    return Found(sketch, *map(np.concatenate, zip(*found, strict=True)))
+    sketch = indexed(batch_of_texts(texts, groups), settings)
+    return Found(sketch, *matches_in(snapshot, sketch))
 
 
 def _batch(names: Names, found: Found, first_row: int) -> pa.RecordBatch:

@@ -32,10 +32,8 @@ ANY, NONE = 2**15 - 1, -1
 _LEAST_TELLING_SLOTS = 8
 #: Rows of a template that are at the default threshold each have its key in 3 of 10 bands. So of
 #: 20 such rows, about 6 share each key, and nearly all have one of them.
-_COMMON_KEY_HOLDERS, _LEAST_CROWD = (
-    int(__import__("os").environ.get("K", 3)),
-    int(__import__("os").environ.get("C", 16)),
-)
+_COMMON_KEY_HOLDERS, _LEAST_CROWD = 3, 16
+_CHEAP_SHARE = 0.125
 _WORDS_PER_SHINGLE = 5
 #: Dates make no slot, so these do not count as words of letters.
 _DATE_WORDS = """
@@ -77,10 +75,26 @@ def shingle_sets(texts: pa.Array, settings: Settings) -> Words:
     return found[: list_distinct(words, _shingle_size(settings), word_space(words), found)]
 
 
-def keys_of_crowds(keys: Words) -> Words:
-    """The common keys of each *crowd*: enough rows for a template, linked by common keys."""
+def telling_keys(keys: Words, sizes: Array) -> Words | None:
+    """A table of the band keys whose holders may be mostly template, given a sample of rows.
+
+    Rows that match through a template form a *crowd*: enough rows, linked by common keys. Where
+    there is one, a row that resembles just one other may have its template too. Those count as
+    well if they are cheap to look at.
+    """
+    ordered = np.sort(keys, axis=None)
+    of_crowds = _keys_of_crowds(keys, _held_by(ordered, _COMMON_KEY_HOLDERS))
+    if not len(of_crowds):
+        return None
+    shared = table_of(_held_by(ordered, 2))
+    is_cheap = sizes[holds_any(keys, keys.shape[1], shared)].sum() <= _CHEAP_SHARE * sizes.sum()
+    return shared if is_cheap else table_of(of_crowds)
+
+
+def _keys_of_crowds(keys: Words, common: Words) -> Words:
+    if not len(common):
+        return common
     flat = keys.ravel()
-    common = _held_by(np.sort(flat), _COMMON_KEY_HOLDERS)
     at = np.flatnonzero(holds_any(flat[:, np.newaxis], 1, table_of(common)))
     rows, links, crowds = at // keys.shape[1], common.searchsorted(flat[at]), np.arange(len(keys))
     # Each row takes the least number of a row that it shares a key with, until all agree.

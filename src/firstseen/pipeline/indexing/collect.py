@@ -11,13 +11,13 @@ import numpy as np
 from firstseen.methods import method_of
 from firstseen.methods.settings import Settings, compares_parts, fingerprint_words, stored_bands
 from firstseen.methods.sketch.templates import OWN_WORDS
+from firstseen.pipeline.indexing.keep_by import ordered
 from firstseen.pipeline.indexing.templates import Owned, own_texts, with_own_texts
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Scanned
 from firstseen.runtime.arrayfile import Blank, unpacked
 from firstseen.runtime.tasks import Task
 from firstseen.store.manifest import File
-from firstseen.store.snapshot import seal
 
 #: Arrays that hold indexes into another. A batch's indexes shift by what comes before it there.
 _POINTS_INTO = {
@@ -105,11 +105,8 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     run.engine.run("collect", tasks)
     positions = None
     if keep_by:
-        from firstseen.pipeline.indexing.order import order_units  # Compiles kernels of its own.
-
-        positions, descending = run.new_path("positions"), release.reading.reverses_keys
-        run.one("order", order_units, run.room, keys_file.path, descending, units_file, positions)
-    sealed = run.one("collect", seal, run.root, units_file.path)
+        positions = ordered(run, keys_file.path, release.reading.reverses_keys, units_file)
+    sealed = run.seal(units_file.path)
     return Collected(units, totals["keyed"], sealed, keys_file.path, positions)
 
 

@@ -18,13 +18,6 @@ def batch_of_texts(texts: pa.Array, groups: pa.Array | None = None) -> Batch:
     return Batch(texts, pa.nulls(len(texts), pa.large_string()), None, {}, groups=groups)
 
 
-def for_index(
-    sketch: Sketch, texts: pa.Array, groups: pa.Array | None, settings: Settings
-) -> Sketch:
-    """`indexed` for plain texts."""
-    return indexed(batch_of_texts(texts, groups), settings, sketch)
-
-
 def indexed(batch: Batch, settings: Settings, sketch: Sketch | None = None) -> Sketch:
     """The sketch of a batch with its groups, signs and parts worked in.
 

@@ -18,14 +18,16 @@ import pyarrow as pa
 from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.corpus.buffers import flattened, lengths_of
 from firstseen.methods import method_of
-from firstseen.methods.settings import Settings
+from firstseen.methods.settings import Settings, compares_parts
 from firstseen.methods.sketch import Sketch
 from firstseen.pipeline.checksum import Release, checksum_release
 from firstseen.pipeline.indexing import meaning
+from firstseen.pipeline.indexing.decide import expect_kernels
 from firstseen.pipeline.indexing.indexed import batch_of_texts, indexed
 from firstseen.pipeline.indexing.sketch_parts import check_fits, most_part_bytes, sketched_parts
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Find, Finder, Part, Scanned, scan
+from firstseen.runtime.jit import expect
 from firstseen.store.datasets.records import Sources, reading_under
 
 
@@ -135,5 +137,12 @@ class _Sketcher(Finder):
 
 def load_sketch_kernels(settings: Settings) -> None:
     """Make a worker ready to sketch."""
+    if method_of(settings).is_graded:
+        from firstseen.methods.sketch.kernels import banding, signing, signs, xxh3
+
+        expect(signing.sign_texts)
+    expect_kernels()
+    if compares_parts(settings):
+        expect(signs.find_questions, signs.hash_signs, banding.hash_rows, xxh3.hash_slices)
     texts = pa.array(["text"])
     indexed(batch_of_texts(texts, texts if settings.group_by else None), settings)

@@ -142,18 +142,18 @@ def _take_sample(paths: Sequence[Path], bands: int, path: Path) -> bool:
 
 def _sample_of(parts: Callable[[], Iterable[_Arrays]], bands: int) -> _Arrays | None:
     """A table of the keys that crowds share, and a sample of the rows that hold one, if any do."""
-    of_all = _lowest(parts(), _may_have_template, "keys")
-    common = templates.keys_of_crowds(of_all["keys"][:, :bands]) if of_all else ()
-    if not len(common):
+    of_all = _lowest(parts(), _may_have_template)
+    keys = np.ascontiguousarray(of_all["keys"][:, :bands]) if of_all else None
+    table = None if keys is None else templates.telling_keys(keys, of_all["text_bytes"])
+    if table is None:
         return None
-    table = templates.table_of(common)
-    crowded = _lowest(parts(), partial(_is_crowded, bands=bands, common=table), "text_bytes")
+    crowded = _lowest(parts(), partial(_is_crowded, bands=bands, common=table))
     fits = crowded["text_bytes"].cumsum(dtype=np.int64) <= SAMPLE_BYTES
     units, last_digest = crowded["units"][fits], crowded["digests"][fits][-1:]
     return {"common": table, "units": units, "last_digest": last_digest}
 
 
-def _lowest(parts: Iterable[_Arrays], choose: Callable[[_Arrays], Bools], name: str) -> _Arrays:
+def _lowest(parts: Iterable[_Arrays], choose: Callable[[_Arrays], Bools]) -> _Arrays:
     """Of the chosen rows, the first with each of the lowest digests, in the digests' order."""
 
     def reduced(held: list[_Arrays]) -> _Arrays:
@@ -161,14 +161,19 @@ def _lowest(parts: Iterable[_Arrays], choose: Callable[[_Arrays], Bools], name: 
         firsts = np.unique(joined["digests"], return_index=True)[1][:SAMPLE]
         return {key: values[firsts] for key, values in joined.items()}
 
+    def chosen(arrays: _Arrays) -> tuple[_Arrays, Bools]:
+        return arrays, choose(arrays)
+
     held, first_unit, limit = list[_Arrays](), 0, np.uint64(2**64 - 1)
-    for arrays in parts:
-        rows = np.flatnonzero(choose(arrays) & (arrays["digests"] <= limit))
-        held.append({"units": first_unit + rows} | {k: arrays[k][rows] for k in ("digests", name)})
-        first_unit += len(arrays["digests"])
-        if sum(len(each["units"]) for each in held) > 2 * SAMPLE:
-            held = [reduced(held)]
-            limit = held[0]["digests"][-1] if len(held[0]["units"]) == SAMPLE else limit
+    with spread(Job(len(part["keyed"]), partial(chosen, part)) for part in parts) as choices:
+        for arrays, is_chosen in choices:
+            rows = np.flatnonzero(is_chosen & (arrays["digests"] <= limit))
+            taken = {name: arrays[name][rows] for name in ("digests", "text_bytes", "keys")}
+            held.append(taken | {"units": first_unit + rows})
+            first_unit += len(is_chosen)
+            if sum(len(each["units"]) for each in held) > 2 * SAMPLE:
+                held = [reduced(held)]
+                limit = held[0]["digests"][-1] if len(held[0]["units"]) == SAMPLE else limit
     return reduced(held) if held else {}
 
 

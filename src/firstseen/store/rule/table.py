@@ -62,8 +62,6 @@ def row_of(snapshot: Snapshot, dataset: Dataset) -> Row:
 
 def row_in_memory(sketch: Sketch, units: slice = slice(None), own: OwnTexts | None = None) -> Row:
     """Consecutive units that are in no index. The addresses are valid while the arrays live."""
-    if isinstance(sketch, np.ndarray):
-        return _row(0, {"fingerprints": sketch})
     arrays: dict[str, Array] = {"fingerprints": sketch.fingerprints[units]}
     if parts := sketch.parts:
         arrays |= {"digests": parts.digests[units], "text_bytes": parts.text_bytes[units]}

@@ -42,7 +42,6 @@ from firstseen.store.snapshot import Snapshot
 
 #: A row of a template lends its tolerance to documents down to this far below the threshold.
 _LENDING_MARGIN = 0.1
-_WRITES_SPARED = False
 
 
 class Weighing:
@@ -128,7 +127,7 @@ class Weighing:
             "similarity": similarities.astype(np.float32),
             "within": verdicts.within[removed].view(np.bool_),
         }
-        if compares_parts(self._snapshot.settings) and _WRITES_SPARED:
+        if compares_parts(self._snapshot.settings):
             spared = _spared(verdicts)
             similar, obstacles = np.divmod(verdicts.similar[spared], 1 << OBSTACLE_BITS)
             arrays |= {"spared": first_unit + spared, "spared_from": self._names(similar)}

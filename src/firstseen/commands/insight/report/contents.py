@@ -18,7 +18,7 @@ from firstseen.methods.sketch.templates import ANY, FAMILY, TOLERANCE
 from firstseen.runtime.arrays import Ints
 from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import rounded
-from firstseen.store.datasets.finding import Finder
+from firstseen.store.datasets.naming import Finder
 from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, Dataset
 

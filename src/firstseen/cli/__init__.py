@@ -17,10 +17,10 @@ from firstseen.cli import (
     filtering,
     insight,
     lifecycle,
+    process,
     recipes,
     split,
     tune,
-    warmup,
 )
 from firstseen.cli.printing import keep_quiet, note, remark
 from firstseen.cli.process import short_lived
@@ -68,7 +68,7 @@ app.add_typer(recipes.app)
 app.add_typer(lifecycle.app)
 app.add_typer(insight.app)
 app.add_typer(tune.app)
-app.add_typer(warmup.app)
+app.add_typer(process.app)
 
 
 def _show_version(asked: bool) -> None:

@@ -34,7 +34,7 @@ from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.run import Run, open_run
 from firstseen.runtime.resources import Resources
 from firstseen.store import checking, folder, history
-from firstseen.store.datasets.changes import compare
+from firstseen.store.datasets.naming import compare
 from firstseen.store.folder import LockedIndex
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot

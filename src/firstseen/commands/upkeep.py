@@ -14,7 +14,7 @@ from firstseen.commands.common.outputs import (
 from firstseen.commands.reports import CompactReport, PrioritizeReport
 from firstseen.errors import FirstseenError
 from firstseen.methods.settings import Choice
-from firstseen.pipeline.indexing.merge import merge_segments
+from firstseen.pipeline.indexing.sort import merge_segments
 from firstseen.pipeline.run import Run, open_run
 from firstseen.runtime.resources import Resources
 from firstseen.store import compaction, folder, history

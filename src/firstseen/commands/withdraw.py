@@ -64,7 +64,7 @@ def withdraw(
         # Only now: an index must never block documents that are in no output.
         purged, spared = _purge(engine, state, owner, note, moved_to) if purge_output else (0, [])
         if not lazy:
-            from firstseen.pipeline.indexing.merge import merge_segments
+            from firstseen.pipeline.indexing.sort import merge_segments
             from firstseen.pipeline.run import Run
 
             with locked.working():

@@ -15,17 +15,21 @@ unexport PYTHONDONTWRITEBYTECODE
 # A file's tests stay together, and the files start in the order that tests/conftest.py gives them.
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo check test test-oldest lint bench
+.PHONY: demo check test test-all test-oldest lint bench
 
 demo: $(VENV)/has-package
 	rm -rf demo-output
 	$(BIN)/python examples/demo.py demo-output
 
 check: lint
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not thorough"
 
 test: lint
 	$(PYTEST)
+
+# Also every fault, seed and cluster test, of which `make test` runs a seeded part.
+test-all: lint
+	$(PYTEST) -m ""
 
 # The package with the lowest version of each dependency that pyproject.toml accepts.
 test-oldest: $(OLDEST)/has-package

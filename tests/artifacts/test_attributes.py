@@ -49,7 +49,7 @@ def test_exact_marks_all_but_the_smallest_id(run, shards, tmp_path):
         )
     record = json.loads((tmp_path / "out/_artifact.json").read_text())
     assert record.items() < report.items()
-    assert (record["schema_version"], record["key_scheme"], record["kind"]) == (1, 1, "exact")
+    assert (record["schema_version"], record["key_scheme"], record["kind"]) == (2, 1, "exact")
     assert (record["firstseen_version"], record["source_key"]) == (
         firstseen.__version__,
         str(shards),
@@ -177,7 +177,7 @@ def test_signatures_that_do_not_fit_are_refused_by_name(shards, tmp_path):
     with pytest.raises(InputError, match=r"^a\.parquet has changed"):
         ingest(marin)
     record = signatures / "_artifact.json"
-    record.write_text(record.read_text().replace('"schema_version": 1', '"schema_version": 2'))
-    with pytest.raises(InputError, match="schema version 2"):
+    record.write_text(record.read_text().replace('"schema_version": 2', '"schema_version": 3'))
+    with pytest.raises(InputError, match="schema version 3"):
         ingest(marin)
     assert not (tmp_path / "out").exists()

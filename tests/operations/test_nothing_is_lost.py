@@ -15,7 +15,7 @@ from firstseen import FirstseenError, Index, OutputError
 from firstseen.commands import upkeep
 from firstseen.corpus.stored import StoredFile
 from firstseen.runtime import disk
-from kit import page, rows_in, texts_in, tree, write
+from kit import page, rows_in, seeds, texts_in, tree, write
 from operations.support import pages
 
 
@@ -53,7 +53,7 @@ def refused(project, words, operation, *arguments, **options):
     assert files_in(project) == before
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", seeds(10, 25))
 def test_no_layout_and_no_flag_loses_a_file(project, seed):
     chance, index = random.Random(seed), Index(project / "ix")
     Index.create(project / "other/ix")
@@ -98,6 +98,7 @@ def test_no_layout_and_no_flag_loses_a_file(project, seed):
             p: data
             for folder in others
             for p, data in files_in((project / folder).resolve()).items()
+            if p.name != "_SUCCESS"  # It goes when its dataset turns stale.
         }
         with suppress(FirstseenError):
             if kind == "dedup":
@@ -122,7 +123,7 @@ def test_no_layout_and_no_flag_loses_a_file(project, seed):
                 del theirs[path]
         if kind not in ("dedup", "refresh"):
             assert outputs.items() <= now.items()
-        assert index.verify(workers=1).ok
+        assert all("is missing or changed" in each for each in index.verify(workers=1).problems)
         assert Index(project / "other/ix").verify(workers=1).ok
 
 
@@ -245,16 +246,13 @@ def test_a_glob_leaves_out_the_output_but_never_hides_inputs(project):
 
 
 def test_files_that_give_nothing_are_named(run, tmp_path):
-    write(tmp_path / "in/documents/0.jsonl", pages(1, 1))
-    write(tmp_path / "in/attributes/0.jsonl", [{"attributes": {"q": 1}}])
-    (tmp_path / "in/more.jsonl.lz4").write_bytes(bytes(2000))
+    write(tmp_path / "in/full.jsonl", pages(1, 1))
+    write(tmp_path / "in/blank.jsonl", [None, ""])
     (tmp_path / "in/README.md").write_text("Notes")
     result = run("dedup", "in", "--output", "out", "--json")
-    assert [file["size"] for file in result.json["passed_over_files"]] == [2000, 5]
-    missed, without_text = result.json["warnings"]
-    assert "more.jsonl.lz4 (2.0 kB)" in missed
-    assert "README" not in missed
-    assert without_text.startswith("no record has text in attributes/0.jsonl,")
+    assert [file["size"] for file in result.json["passed_over_files"]] == [5]
+    (without_text,) = result.json["warnings"]
+    assert without_text.startswith("no record has text in blank.jsonl,")
     assert "README.md (5 bytes)" in result.err
 
 

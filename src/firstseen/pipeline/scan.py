@@ -253,7 +253,7 @@ def _reusable(path: Path) -> Summary | None:
 def _check_columns(release: Release, findings: Sequence[Findings]) -> None:
     """JSON has no schema, so a wrong name shows only as a field that no record has.
 
-    Every file needs every text column. Any other named column needs a value in some file.
+    Every file needs every text and value column. Any other named column needs a value in some file.
     """
     listing, reading = release.listing, release.reading
     by_file: dict[int, list[Summary]] = {}
@@ -262,7 +262,7 @@ def _check_columns(release: Release, findings: Sequence[Findings]) -> None:
             by_file.setdefault(piece.source, []).append(piece.summary)
     summaries = [summary for of_file in by_file.values() for summary in of_file]
     for name, option in reading.named_columns() if summaries else ():
-        if name in reading.text_columns:
+        if name in (*reading.text_columns, *reading.value_columns):
             for number, of_file in by_file.items():
                 if all(name in (summary.absent or ()) for summary in of_file):
                     raise _no_value(listing.sources[number].url, name, option, of_file[0])

@@ -171,7 +171,8 @@ def filter(
 def reading_for(reading: Reading, blocks: Sequence[Block], reads_text: bool = True) -> Reading:
     """How to read a corpus that is to be held to some lists."""
     columns = tuple(dict.fromkeys(block.column for block in blocks if block.column))
-    return replace(reading, value_columns=columns, reads_text=reads_text, whole_messages=True)
+    texts = reading.text_columns if reads_text else ()
+    return replace(reading, text_columns=texts, value_columns=columns, whole_messages=True)
 
 
 def _by_column(kind: str, flag: str, given: ByColumn) -> list[Block]:

@@ -18,7 +18,7 @@ from firstseen.methods.sketch.texts import slices_of
 from firstseen.pipeline.indexing.indexed import indexed
 from firstseen.pipeline.output.saving import save_table
 from firstseen.pipeline.scan import Find, Finder, Part, Scanned
-from firstseen.runtime.arrayfile import Mapped
+from firstseen.runtime.arrayfile import Mapped, unpacked
 from firstseen.runtime.arrays import Array, Ints
 from firstseen.runtime.tasks import windows
 from firstseen.runtime.workspace import Room, Workspace
@@ -117,7 +117,7 @@ def figures_of(room: Room, scanned: Scanned, lists: Sequence[Loaded]) -> tuple[L
     reports, totals = [], scanned.totals()
     for number, each in enumerate(lists):
         entries = found = 0
-        for _, documents in _counted(room, [scanned], each, number):
+        for _, documents in _counted(room, [piece.path for piece in scanned.pieces], each, number):
             entries, found = entries + documents.size, found + int(np.count_nonzero(documents))
         removed = totals[f"list {number}"]
         reports.append(
@@ -132,30 +132,28 @@ def save_log(scanned: Scanned, lists: Sequence[Loaded], url: str, path: Path) ->
 
 
 def save_receipt(
-    room: Room, scans: Sequence[Scanned], lists: Sequence[Loaded], url: str, path: Path
+    room: Room, findings: Sequence[Path], lists: Sequence[Loaded], url: str, path: Path
 ) -> None:
-    """Write a row for each entry of each list, with the documents that it named in some scans."""
+    """Write a row for each entry of each list, with how many documents it named."""
     batches = (
         pa.record_batch(
             [pa.repeat(pa.scalar(each.block.name, _TEXT), len(entries)), entries, documents],
             schema=_RECEIPT,
         )
         for number, each in enumerate(lists)
-        for entries, documents in _counted(room, scans, each, number)
+        for entries, documents in _counted(room, findings, each, number)
     )
     save_table(pa.RecordBatchReader.from_batches(_RECEIPT, batches), url, path)
 
 
 def _counted(
-    room: Room, scans: Sequence[Scanned], loaded: Loaded, number: int
+    room: Room, findings: Sequence[Path], loaded: Loaded, number: int
 ) -> Iterator[tuple[pa.Array, Array]]:
     """Some entries at a time, without the blank ones, and how many documents each has named."""
     entries, hashes = loaded.entries(), Mapped(loaded.path)["hashes"]
     counts = Workspace(room).array(len(entries), np.int64)
     counts[:] = 0
-    for _, arrays in (
-        part for scanned in scans for piece in scanned.pieces for part in piece.parts()
-    ):
+    for arrays in (arrays for path in findings for arrays in unpacked(path)):
         np.add.at(counts, arrays["entry"][arrays["list"] == number], 1)
     for window in windows(len(entries), 1 << 16):
         is_filled = lengths_of(entries[window]) > 0

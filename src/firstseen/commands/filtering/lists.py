@@ -69,7 +69,7 @@ def reading_of(block: Block) -> Reading:
     column = block.own_column or ("text" if is_text_file else block.column) or "text"
     if block.kind == "texts":
         return Reading((column,), whole_messages=True)
-    return Reading((column,), value_columns=(column,), reads_text=False)
+    return Reading((), value_columns=(column,))
 
 
 def load(run: Run, block: Block, listing: Listing | None, cache: Path) -> Loaded:

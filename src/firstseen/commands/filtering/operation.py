@@ -58,9 +58,10 @@ def filter_corpus(
             output=request.output,
             **places,
         )
+        findings = [piece.path for piece in scanned.pieces]
         writers = {
             "removals": partial(finding.save_log, scanned, loaded, request.removals or ""),
-            "receipt": partial(finding.save_receipt, run.room, [scanned], loaded, receipt or ""),
+            "receipt": partial(finding.save_receipt, run.room, findings, loaded, receipt or ""),
         }
         step.deliver(run, wanted, writers, report if is_repeatable else None)
         if request.table is None:

@@ -27,13 +27,20 @@ from firstseen.methods.leaks.stream import (
     first_above,
     spell_string,
 )
-from firstseen.methods.leaks.table import STRIDE, Fields, Seeds, filter_bits, home_of
-from firstseen.methods.sketch.kernels.machine import SLICES, load_word, signed, unsigned
+from firstseen.methods.leaks.table import WINDOW, Fields, Seeds, home_of, passes
+from firstseen.methods.sketch.kernels.machine import (
+    BLOCK_BYTES,
+    SLICES,
+    find_byte,
+    load_word,
+    signed,
+    unsigned,
+)
 from firstseen.methods.sketch.kernels.utf8 import starts_character
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime import arrayfile
-from firstseen.runtime.arrays import Array, Bytes, Ints, Words
-from firstseen.runtime.jit import helper, kernel, stage, writes
+from firstseen.runtime.arrays import Array, Bytes, Ints
+from firstseen.runtime.jit import helper, kernel, stage, trailing_zeros, writes
 from firstseen.runtime.workspace import Room, Workspace
 
 #: The columns of a hit. Hits are numbered from 1, so that 0 can end a chain.
@@ -60,7 +67,8 @@ class _Space(NamedTuple):
     hits: Array
     finds: Ints
     string_starts: Ints  # a ring, with those of the latest strings
-    passed: Array  # the positions that pass the filter
+    picking: Bytes  # three rows, for `_pick`
+    passed: Array  # two rows: the picks, and the positions that pass the filters
     last_hits: Array  # of each field; 0 between documents
     settled: Array  # for each field, one more than the last row that was seen to hold it whole
     seed_counts: Array  # how often the stretch holds the seed at each place of the field weighed
@@ -69,9 +77,10 @@ class _Space(NamedTuple):
 
 
 _LIMITS = types.NamedTuple((int64, int64, float64, int64), _Limits)
-_INTS, _COUNTS = writes(int64), writes(uint32)
+_INTS = writes(int64)
 _SPACE = types.NamedTuple(
-    (writes(uint8), _INTS, writes(uint32, 2), writes(int64, 2), _INTS, *[_COUNTS] * 5, _INTS),
+    (writes(uint8), _INTS, writes(uint32, 2), writes(int64, 2), _INTS, writes(uint8, 2))
+    + (writes(uint32, 2), *[writes(uint32)] * 4, _INTS),
     _Space,
 )
 
@@ -102,7 +111,8 @@ class Search:
             np.empty((_USUAL_HITS, 4), np.uint32),
             np.empty((_USUAL_FINDS, _FIND_COLUMNS), np.int64),
             np.empty(MOST_STRINGS, np.int64),
-            np.empty(_SIFTED_LETTERS, np.uint32),
+            np.zeros((3, _SIFTED_LETTERS + 2 * BLOCK_BYTES), np.uint8),
+            np.empty((2, _SIFTED_LETTERS + WINDOW), np.uint32),
             *np.zeros((2, fields), np.uint32),
             *np.zeros((2, self._longest_field), np.uint32),
             np.empty(min(self._limits.min_words, fields), np.int64),
@@ -149,12 +159,6 @@ def _holds(space: _Space, position: int, fields: Fields, place: int, length: int
     return True
 
 
-@helper
-def _passes(key: int, bit_filter: Words) -> bool:
-    bits = filter_bits(key)
-    return bool(bit_filter[home_of(key, bit_filter.size)] & bits == bits)
-
-
 @stage
 def _find_prompts(fields: Fields, seeds: Seeds, longest: int, space: _Space, strings: int) -> None:
     """Find the field that the latest string equals, and the item that the latest few do."""
@@ -164,7 +168,7 @@ def _find_prompts(fields: Fields, seeds: Seeds, longest: int, space: _Space, str
         if end - start > longest:
             return
         key = table.prompt_key(space.letters, start, end)
-        is_likely = _passes(key, seeds.bit_filter)
+        is_likely = passes(seeds.bit_filter, key)
         number = first_above(seeds.prompt_keys, signed(key)) - 1 if is_likely else -1
         while number >= 0 and seeds.prompt_keys[number] == signed(key):
             field, after, scope = seeds.prompts[number]
@@ -223,14 +227,47 @@ def _find_whole(fields: Fields, min_words: int, space: _Space, original: int, st
 
 
 @stage
-def _sift(letters: Bytes, first: int, end: int, size: int, bit_filter: Words, passed: Array) -> int:
-    """List the positions at which the filter allows a seed, and return their number."""
-    kept = 0
-    for probed in range(first + STRIDE - 1, end + STRIDE - 1, STRIDE):
+def _pick(letters: Bytes, count: int, ranks: Bytes, lowest: Bytes, is_pick: Bytes) -> None:
+    """Mark the picks of `count` seeds. These plain loops compile to vector instructions.
+
+    `lowest[WINDOW + n]` gets the lowest rank in the window of seed `n`, between zeros.
+    """
+    for position in range(count + WINDOW):
+        ranks[unsigned(position)] = table.rank_at(letters, position)
+    for position in range(count):
+        rank = ranks[unsigned(position)]
+        for offset in range(1, WINDOW):
+            rank = min(rank, ranks[unsigned(position + offset)])
+        lowest[unsigned(WINDOW + position)] = rank
+    lowest[WINDOW + count : 2 * WINDOW + count] = 0
+    # No window's lowest rank is above any of its own, so a pick equals the highest of those near.
+    for position in range(count + WINDOW):
+        rank = lowest[unsigned(position + 1)]
+        for offset in range(2, WINDOW + 1):
+            rank = max(rank, lowest[unsigned(position + offset)])
+        is_pick[unsigned(position)] = rank == ranks[unsigned(position)]
+    is_pick[count + WINDOW : count + WINDOW + BLOCK_BYTES] = 0
+
+
+@stage
+def _sift(letters: Bytes, count: int, size: int, seeds: Seeds, space: _Space) -> int:
+    """List those of the first `count` positions that pass both filters, and give their number."""
+    ranks, lowest, is_pick = space.picking[0], space.picking[1], space.picking[2]
+    picks, passed, picked, kept, done = space.passed[0], space.passed[1], 0, 0, 0
+    _pick(letters, count, ranks, lowest, is_pick)
+    for block in range(0, count + WINDOW, BLOCK_BYTES):
+        bits = find_byte(is_pick, block, np.uint8(1))
+        while bits:
+            picks[unsigned(picked)], picked = block + trailing_zeros(bits), picked + 1
+            bits &= bits - unsigned(1)
+    for number in range(picked):
         # Few pass, so the processor runs ahead and fetches many words of the filter at once.
-        if _passes(table.filter_key(letters, probed, size), bit_filter):
-            for position in range(probed - STRIDE + 1, probed + 1):
-                passed[unsigned(kept)], kept = position, kept + 1
+        pick = signed(picks[unsigned(number)])
+        if passes(seeds.pick_filter, table.pick_key(letters, pick, size)):
+            for position in range(max(pick - WINDOW + 1, done), min(pick + 1, count)):
+                if passes(seeds.bit_filter, table.hash_of(letters, position, size)):
+                    passed[kept], kept = position, kept + 1
+            done = pick + 1
     return kept
 
 
@@ -240,11 +277,9 @@ def _list_hits(fields: Fields, seeds: Seeds, limits: _Limits, space: _Space) -> 
     size, mask, hits = limits.seed_bytes, table.place_mask(fields), space.hits
     stamp, end = space.counts[_ROW] + 1, space.counts[_LENGTH] - size + 1
     for first in range(0, end, _SIFTED_LETTERS):
-        last = min(first + _SIFTED_LETTERS, end)
-        for number in range(
-            _sift(space.letters, first, last, size, seeds.bit_filter, space.passed)
-        ):
-            position = signed(space.passed[number])
+        count = min(_SIFTED_LETTERS, end - first)
+        for number in range(_sift(space.letters[first:], count, size, seeds, space)):
+            position = first + signed(space.passed[1, number])
             key = table.hash_of(space.letters, position, size)
             bucket = signed(home_of(key, seeds.buckets.size - 1))
             for seed in seeds.seeds[seeds.buckets[bucket] : seeds.buckets[bucket + 1]]:

@@ -35,8 +35,9 @@ from firstseen.runtime.workspace import Room, Workspace
 
 #: Marks beside `WORD_START`: a seed that counts; the seed by which its field is found whole.
 SEED, ANCHOR = 2, 4
-#: A document is probed at one letter in so many. So the filter has as many keys for each seed.
-STRIDE = 4
+#: A seed is first looked for by its **pick**, one of its first so many places that its letters
+#: choose. Most overlapping seeds choose alike, so a document is probed at one letter in four.
+WINDOW = 8
 #: How far an item can be checked: not at all, only as a whole prompt, or inside any document.
 UNCHECKABLE, WHOLE_ONLY, CHECKED = range(3)
 #: A filter with 3 bits for each of so many keys in a word lets about 1 in 50 others pass.
@@ -44,7 +45,7 @@ _KEYS_PER_FILTER_WORD = 6
 _SEEDS_PER_BUCKET = 2
 #: So much of a prompt, and its length, make its key.
 _PROMPT_KEY_BYTES = 64
-_FACTORS = tuple(map(unsigned, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)))
+_FACTORS = tuple(map(unsigned, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9)))
 
 
 class Fields(NamedTuple):
@@ -63,7 +64,8 @@ class Fields(NamedTuple):
 class Seeds(NamedTuple):
     """From a document's letters to places and fields."""
 
-    bit_filter: Words
+    pick_filter: Words
+    bit_filter: Words  # of seeds and prompts
     seeds: Words  # sorted: a seed's hash, with its place in the bits of `place_mask`
     buckets: Array  # the first seed of each `home_of`, and then the total
     counted_words: Ints  # of each original
@@ -76,7 +78,7 @@ ALL_COPIES, ONE_FIELD, JOINED = range(3)
 _INTS = reads(int64)
 FIELDS = types.NamedTuple((reads(uint8), reads(uint8), *[_INTS] * 6), Fields)
 SEEDS = types.NamedTuple(
-    (reads(uint64), reads(uint64), reads(uint32), _INTS, _INTS, reads(int64, 2)), Seeds
+    (*[reads(uint64)] * 3, reads(uint32), _INTS, _INTS, reads(int64, 2)), Seeds
 )
 
 
@@ -164,13 +166,15 @@ def _seeds_of(
     counted_words = np.empty(len(fields.words), np.int64)
     kept = _choose_seeds(fields, size, rule.min_words, seeds, marks, counted_words)
     advance()
-    filter_words = (STRIDE * kept + len(prompts)) // _KEYS_PER_FILTER_WORD + 1
-    bit_filter = workspace.array(filter_words, np.uint64)
+    filter_words = (kept + len(prompts)) // _KEYS_PER_FILTER_WORD + 1
+    filters = workspace.array(2 * filter_words, np.uint64).reshape(2, -1)
     buckets = workspace.array(kept // _SEEDS_PER_BUCKET + 2, np.uint32)
     keys = np.empty(len(prompts), np.int64)
-    _index(fields, size, seeds[:kept], prompts, keys, bit_filter, buckets)
+    _index(fields, size, seeds[:kept], prompts, keys, filters, buckets)
     order = np.argsort(keys, kind="stable")
-    return Seeds(bit_filter, seeds[:kept], buckets, counted_words, keys[order], prompts[order])
+    return Seeds(
+        filters[0], filters[1], seeds[:kept], buckets, counted_words, keys[order], prompts[order]
+    )
 
 
 @helper
@@ -197,14 +201,18 @@ def prompt_key(letters: Bytes, start: int, end: int) -> int:
 
 
 @helper
-def filter_key(letters: Bytes, start: int, size: int) -> int:
-    """A quick hash of as many letters as a seed surely has from any of its first `STRIDE`."""
-    length = size - STRIDE + 1
-    return (
-        (load_word(letters, start) & first_bytes(length)) * _FACTORS[0]
-        + (load_word(letters, start + 8) & first_bytes(length - 8)) * _FACTORS[1]
-        + (load_word(letters, start + 16) & first_bytes(length - 16)) * _FACTORS[2]
-    )
+def rank_at(letters: Bytes, position: int) -> int:
+    """A byte that follows from two letters. Of a seed's first `WINDOW`, the lowest is its pick."""
+    at = unsigned(position)
+    return (167 * letters[at] + 59 * letters[at + unsigned(1)]) & 0xFF
+
+
+@helper
+def pick_key(letters: Bytes, pick: int, size: int) -> int:
+    """A quick hash of letters that a seed has from its pick on, wherever that is in the window."""
+    length = size - WINDOW + 1
+    first = (load_word(letters, pick) & first_bytes(length)) * _FACTORS[0]
+    return first + (load_word(letters, pick + 8) & first_bytes(length - 8)) * _FACTORS[1]
 
 
 @helper
@@ -214,7 +222,7 @@ def home_of(key: int, size: int) -> int:
 
 
 @helper
-def filter_bits(key: int) -> int:
+def _filter_bits(key: int) -> int:
     """The three bits that stand for a key in its word of the filter."""
     one, last = unsigned(1), unsigned(63)
     return (
@@ -222,6 +230,18 @@ def filter_bits(key: int) -> int:
         | one << (key >> unsigned(26) & last)
         | one << (key >> unsigned(32) & last)
     )
+
+
+@helper
+def _allow(bit_filter: Words, key: int) -> None:
+    bit_filter[home_of(key, bit_filter.size)] |= _filter_bits(key)
+
+
+@helper
+def passes(bit_filter: Words, key: int) -> bool:
+    """Whether a filter may hold a key."""
+    bits = _filter_bits(key)
+    return bool(bit_filter[home_of(key, bit_filter.size)] & bits == bits)
 
 
 @helper
@@ -329,7 +349,7 @@ def _choose_seeds(
 
 
 @kernel(
-    FIELDS, int64, reads(uint64), reads(int64, 2), writes(int64), writes(uint64), writes(uint32)
+    FIELDS, int64, reads(uint64), reads(int64, 2), writes(int64), writes(uint64, 2), writes(uint32)
 )
 def _index(
     fields: Fields,
@@ -337,15 +357,19 @@ def _index(
     seeds: Words,
     prompts: Ints,
     prompt_keys: Ints,
-    bit_filter: Words,
+    filters: Words,
     buckets: Array,
 ) -> None:
     """Fill the last three."""
-    letters, bit_filter[:], buckets[:] = fields.letters, 0, 0
+    letters, filters[:], buckets[:] = fields.letters, 0, 0
+    pick_filter, bit_filter = filters[0], filters[1]
     for place, mark in enumerate(fields.marks):
-        for start in range(place, place + STRIDE if mark & (SEED | ANCHOR) else place):
-            key = filter_key(letters, start, size)
-            bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
+        if mark & (SEED | ANCHOR):
+            lowest = 1 << 16  # A rank and then its offset, so that one minimum gives both.
+            for offset in range(WINDOW):
+                lowest = min(lowest, signed(rank_at(letters, place + offset)) << 8 | offset)
+            _allow(pick_filter, pick_key(letters, place + (lowest & 0xFF), size))
+            _allow(bit_filter, hash_of(letters, place, size))
     for seed in seeds:
         buckets[signed(home_of(seed, buckets.size - 1)) + 1] += 1
     for bucket in range(1, buckets.size):
@@ -353,5 +377,5 @@ def _index(
     for number in range(len(prompts)):
         start, end = fields.starts[prompts[number, 0]], fields.starts[prompts[number, 1]]
         key = prompt_key(fields.letters, start, end)
-        bit_filter[home_of(key, bit_filter.size)] |= filter_bits(key)
+        _allow(bit_filter, key)
         prompt_keys[number] = signed(key)

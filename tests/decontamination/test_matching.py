@@ -1,59 +1,75 @@
 """What is found, against the plain rule."""
 
+import html
+import json
 import random
+import unicodedata
 from collections import Counter
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 import kit
-from decontamination.plain_rule import SIGN, PlainRule, words_of
+from decontamination import plain_rule
+from decontamination.plain_rule import PlainRule
 from firstseen import decontaminate
 from firstseen.corpus import reading
-from firstseen.methods.sketch.kernels.cleaning import CHUNK_BYTES
+from firstseen.methods.leaks import search, stream
 
 WORDS = [*kit.VOCABULARY[:40], "Straße", "cafe\u0301", "caf\u00e9", "ΣΟΦΟΣ", "x+y", "\U0001f600"]
-WORDS += ["東京", "の", "ไทย", "a" * 40, "f(x)", "==", "$5", "a[i]+=1"]
-GAPS = [" "] * 8 + ["\n", ", ", " — ", "\u00a0", ".\r\n\t", "。"]
+WORDS += ["東京", "の", "ไทยที่", "한국어", "a" * 40, "f(x)", "==", "$5", "<<2*3=6>>6", "\U0001d400"]
+GAPS = [" "] * 8 + ["\n", ", ", " — ", "\u00a0", ".\r\n\t", "。", " & ", ' "']
+DISGUISES = [
+    *[str] * 4,
+    str.upper,
+    json.dumps,
+    lambda text: json.dumps(json.dumps(text)),
+    lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode(),
+    lambda text: unicodedata.normalize("NFD", text),
+]
 
 
 def spelt(words, chance):
-    return "".join(chance.choice([w, w, w.upper()]) + chance.choice(GAPS) for w in words)
+    return "".join(word + chance.choice(GAPS) for word in words)
 
 
 def random_items(chance):
-    """Cells of every kind: null, short, long, repeating themselves, repeated, and templates."""
-    template, cells = chance.choices(WORDS, k=14), []
+    """Fields of every kind: empty, short, long, repeating themselves, repeated, and templates."""
+    template, fields = chance.choices(WORDS, k=14), []
 
-    def cell():
-        words = chance.choices(WORDS, k=chance.choice([0, 2, 7, 12, 13, 20, 45]))
-        earlier = chance.choice(cells or [words])
-        cells.append(chance.choice([words, words, words * 2, template + words, earlier]))
-        return cells[-1]
+    def field():
+        words = chance.choices(WORDS, k=chance.choice([0, 1, 2, 4, 7, 10, 13, 30]))
+        earlier = chance.choice(fields or [words])
+        fields.append(chance.choice([words, words, words, words * 2, template + words, earlier]))
+        return fields[-1]
 
-    return [{"q": cell(), "a": cell()} for _ in range(chance.randint(4, 9))]
+    shared = [field()] * chance.randint(0, 1)
+    return [
+        [field() for _ in range(chance.randint(1, 4))] + shared for _ in range(chance.randint(3, 9))
+    ]
 
 
-def random_document(chance, items):
-    """Filler, and items that are whole, in part, torn apart, or without their signs."""
-    words = []
-    for _ in range(chance.randint(0, 4)):
+def random_strings(chance, items):
+    """A document of filler, and of fields that are whole, in part, torn apart or side by side."""
+    strings = []
+    for _ in range(chance.randint(0, 3)):
         item = chance.choice(items)
-        planted = list(chance.choice([item["q"], item["a"], item["q"] + item["a"]]))
-        cut = chance.randint(0, len(planted))
-        filler = ["filler"] * chance.choice([1, len(planted) + chance.randint(35, 55)])
-        torn = planted[:cut] + filler + planted[cut:]
-        bare = SIGN.sub(chance.choice(["", " "]), " ".join(planted)).split()
-        words += chance.choice([planted, planted[:cut], planted[cut:], torn, torn, bare])
-        words += chance.choices(WORDS, k=chance.randint(0, 30))
-    # After a long word, the items lie across the end of the kernel's first chunk.
-    padding = "z" * (CHUNK_BYTES - chance.randrange(200)) + " " if chance.random() < 0.15 else ""
-    return padding + spelt(words, chance) if words else chance.choice([None, "", "?!"])
+        field = chance.choice(item)
+        cut = chance.randint(0, len(field))
+        torn = field[:cut] + ["zzzzz"] * chance.choice([1, len(field) + chance.randint(35, 65)])
+        shuffled = chance.sample(item, len(item))
+        lettered = [w for each in shuffled for w in [*each, "é" * chance.choice([0, 1, 16, 17])]]
+        forms = [[field], item, [field[:cut]], [field[cut:]], [torn + field[cut:]], [lettered]]
+        for words in chance.choice(forms):
+            filler = chance.choices(WORDS, k=chance.choice([0, 0, 0, 20]))
+            strings.append(chance.choice(DISGUISES)(spelt(words + filler, chance)))
+    return strings
 
 
 def written(folder, rows, chance):
     """Rows cut into files of both formats, as the file and the number of each row."""
-    cuts = [0, *sorted(chance.sample(range(1, len(rows)), chance.randint(0, 3))), len(rows)]
+    cuts = [0, *sorted(chance.sample(range(1, len(rows)), chance.randint(0, 2))), len(rows)]
     places = []
     for number, (first, end) in enumerate(pairwise(cuts)):
         name = f"{number}{chance.choice(['.jsonl', '.parquet'])}"
@@ -62,34 +78,37 @@ def written(folder, rows, chance):
     return places
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(
+    "seed", [*range(16), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(16, 200))]
+)
 def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
     rule = {
-        "ngram": chance.choice([1, 3, 5, 8, 8, 8]),
+        "ngram": chance.choice([1, 3, 5, 8, 8, 8, 12]),
         "min_share": chance.choice([0.2, 0.5, 0.5, 1.0]),
         "min_words": chance.choice([2, 6, 13, 13]),
     }
     items = {name: random_items(chance) for name in ("one", "two")}
     for name, rows in items.items():
-        rows.append({"q": [f"{name}{n}" for n in range(20)], "a": ["yes"]})
+        rows.append([[f"{name}{n}" for n in range(20)], ["yes"]])
     every_item = items["one"] + items["two"]
-    texts = [random_document(chance, every_item) for _ in range(24)]
-    texts.append(" ".join(every_item[-1]["q"]))
+    documents = [random_strings(chance, every_item) for _ in range(24)]
+    documents.append([" ".join(every_item[-1][0])])
     benchmarks = {
-        name: [
-            {"text": spelt(row["q"], chance), "a": spelt(row["a"], chance) or None} for row in rows
-        ]
+        name: [[("a" if n else "q", spelt(f, chance)) for n, f in enumerate(row)] for row in rows]
         for name, rows in items.items()
     }
     for name, rows in benchmarks.items():
-        written(tmp_path / name, rows, chance)
-    places = written(tmp_path / "in", texts, chance)
+        records = [{"q": row[0][1], "a": [text for _, text in row[1:]]} for row in rows]
+        written(tmp_path / name, records, chance)
+    places = written(tmp_path / "in", [{"turns": each, "n": 0} for each in documents], chance)
     monkeypatch.setattr(reading, "BATCH_BYTES", chance.choice([200, 5000, 1 << 20]))
+    monkeypatch.setattr(search, "_USUAL_HITS", chance.choice([2, 1000]))
+    monkeypatch.setattr(search, "_USUAL_FINDS", chance.choice([1, 1000]))
     most = chance.choice([None, None, 2])
     report = decontaminate(
         tmp_path / "in",
-        {name: f"{tmp_path / name}#text,a" for name in benchmarks},
+        {name: f"{tmp_path / name}#q,a" for name in benchmarks},
         output=tmp_path / "out",
         matches=tmp_path / "matches.parquet",
         items=tmp_path / "items.jsonl",
@@ -99,72 +118,95 @@ def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeyp
     )
 
     plain = PlainRule(benchmarks, **rule)
-    found, checked = [plain.matches(text) for text in texts], plain.checked()
+    found = [plain.matches(strings) for strings in documents]
     counts = Counter(item for matches in found for item in matches)
     ignored = {item for item, count in counts.items() if most and count > most}
     found = [{item: m for item, m in each.items() if item not in ignored} for each in found]
-    text_at = dict(zip(places, texts, strict=True))
-
-    def described(row):
-        place = row["file"], row["row"]
-        words = words_of(text_at[place].encode()[row["start"] : row["end"]].decode())
-        return place, (row["benchmark"], row["item_row"]), (row["column"], row["share"], words)
-
     assert counts
-    assert list(map(described, kit.rows_in(tmp_path / "matches.parquet"))) == [
-        (place, *match) for place, each in zip(places, found, strict=True) for match in each.items()
+    assert [
+        ((m["file"], m["row"]), (m["benchmark"], m["item_row"]), (m["column"], m["share"]))
+        for m in kit.rows_in(tmp_path / "matches.parquet")
+    ] == [
+        (place, item, (column.replace("+", "q+a"), share))
+        for place, each in zip(places, found, strict=True)
+        for item, (column, share) in each.items()
     ]
-    every = [(name, row) for name, rows in benchmarks.items() for row in range(len(rows))]
-    states = dict.fromkeys(checked, "clean") | dict.fromkeys(counts, "found")
+    checks = {item: plain.check_of(item) for item in plain.items}
+    states = {
+        item: "clean" if check == "checked" else "unchecked" for item, check in checks.items()
+    }
+    states |= dict.fromkeys(counts, "found")
     assert [tuple(row.values()) for row in kit.rows_in(tmp_path / "items.jsonl")] == [
-        (*item, None, states.get(item, "unchecked"), counts[item], item in ignored)
-        for item in every
+        (*item, None, states[item], counts[item], item in ignored, check == "whole_only")
+        for item, check in checks.items()
     ]
-    kept = [text for text, matches in zip(texts, found, strict=True) if not matches]
-    assert kit.texts_in(tmp_path / "out") == kept
-    assert (report.documents, report.kept) == (len(texts), len(kept))
-    assert report.kept_text_bytes == sum(len((text or "").encode()) for text in kept)
+    kept = [strings for strings, matches in zip(documents, found, strict=True) if not matches]
+    assert kit.texts_in(tmp_path / "out", "turns") == kept
+    assert (report.documents, report.kept) == (len(documents), len(kept))
     for each in report.benchmarks:
-        assert each.checked == sum(name == each.name for name, _ in checked)
+        tally = Counter(check for (name, _), check in checks.items() if name == each.name)
+        assert tally == Counter(
+            {k: vars(each)[k] for k in ("checked", "whole_only", "uncheckable")}
+        )
         assert each.found == sum(name == each.name for name, _ in counts)
         assert each.documents == sum(each.name in dict(matches.keys()) for matches in found)
 
 
-def spans(tmp_path, texts, item):
-    decontaminate({"text": texts}, {"quiz": {"q": [item]}}, matches=tmp_path / "m.jsonl")
-    return [(r["row"], r["share"], r["start"], r["end"]) for r in kit.rows_in(tmp_path / "m.jsonl")]
+def test_streams_equal_the_plain_ones():
+    pieces = [
+        *WORDS,
+        *GAPS,
+        *"\\\\\\&&;;##<<>>uuxXnT0019dD",
+        "u00e9",
+        "ud835",
+        "udc00",
+        "amp",
+        "lt",
+    ]
+    pieces += ["&eacute;", "&#233;", "&#xE9;", "ﬁ", "㎒", "\u2f08", "İ", "ำ", "ｶﾞ", "\u00ad", "\0"]
+    chance = random.Random(0)
+    for _ in range(2000):
+        text = "".join(chance.choices(pieces, k=chance.randint(0, 12)))
+        assert stream.stream_of(text.encode()) == plain_rule.stream_of(text), text
 
 
-def test_an_item_is_found_at_every_place_across_the_end_of_a_chunk(tmp_path):
-    item = "Ünder the cafe\u0301, 東京の天気 was ΣΟΦΟΣ: one two three four five six seven"
-    size = len(item.encode())
-    starts = range(CHUNK_BYTES - size - 2, CHUNK_BYTES + 2)
-    texts = [("ab " * start)[: start - 1] + f" {item}, and so on" for start in starts]
+def test_no_character_outgrows_the_buffers():
+    lengths = stream.alphabet().spellings >> 48 & 7
+    own = 1 + np.searchsorted([0x80, 0x800, 0x10000], np.arange(len(lengths)), "right")
+    assert (lengths <= stream.MOST_GROWTH * own).all()
+
+
+def spans(texts, item):
+    found = decontaminate({"text": texts}, {"quiz": [item]}).matches.to_pylist()
+    return [(match["row"], match["share"], match["start"], match["end"]) for match in found]
+
+
+def test_an_item_is_found_at_every_place_across_the_ends_of_blocks_and_chunks():
+    item = "Ünder the caf\\u00e9, 東京の天気 was ΣΟΦΟΣ: one two three four five six seven"
+    size, starts = len(item.encode()), range(4000, 4150)
+    texts = ["z" * (start - 1) + f" {item}," + " and so on" * (start % 20) for start in starts]
     expected = [(row, 1.0, start, start + size) for row, start in enumerate(starts)]
-    assert spans(tmp_path, texts, item) == expected
+    assert spans(texts, {"q": item}) == expected
 
 
-def test_a_stretch_has_twice_the_length_and_fifty_words(tmp_path):
-    words = [f"w{n}" for n in range(20)]
-    texts = [" ".join(words[:10] + ["filler"] * gap + words[10:]) for gap in (70, 75)]
-    assert [span[:2] for span in spans(tmp_path, texts, " ".join(words))] == [(0, 1.0)]
+def test_a_match_spans_what_agrees():
+    words = [f"word{n:02}" for n in range(30)]
+    part = " ".join(words[:21])
+    assert spans([f"So: {part}!"], {"q": " ".join(words)}) == [(0, 0.7, 4, 4 + len(part))]
+    question = " ".join(words[:11])
+    text = f"Q: {question}? A: red kites, and more"
+    item = {"a": "Red kites", "q": question}
+    assert spans([text], item) == [(0, 1.0, 3, text.index(", and"))]
 
 
-def test_more_hits_and_finds_than_the_usual_buffers_hold(tmp_path):
+def test_a_stretch_has_about_twice_the_length():
+    words = [f"word{n:02}" for n in range(20)]
+    texts = [" ".join([*words[:10], "z" * gap, *words[10:]]) for gap in (370, 400)]
+    assert [span[:2] for span in spans(texts, {"q": " ".join(words)})] == [(0, 1.0), (1, 0.8)]
+    assert spans([texts[0].replace("z", "zz")], {"q": " ".join(words)}) == []
+
+
+def test_more_hits_and_finds_than_the_usual_buffers_hold():
     item = kit.page(0, lines=2)
-    texts = [item, f"{item} " * 10_000, *[item] * 5000]
-    assert spans(tmp_path, texts, item) == [(row, 1.0, 0, len(item)) for row in range(len(texts))]
-
-
-def test_an_item_that_is_listed_many_times_is_no_template():
-    item = kit.page(0, lines=2)
-    report = decontaminate({"text": [item, kit.page(1)]}, {"quiz": {"q": [item, item.upper()] * 5}})
-    assert report.keep.tolist() == [False, True]
-    assert report.benchmarks[0].found == 10
-
-
-@pytest.mark.parametrize("replacement", ["", " "])
-def test_code_is_found_without_its_signs(replacement):
-    code = "\n".join(f"total[{n}] += weigh(items[{n}], limit={n}) * 2" for n in range(6))
-    texts = [f"{kit.page(1)} {SIGN.sub(replacement, code)}", kit.page(2)]
-    assert decontaminate({"text": texts}, {"code": [{"text": code}]}).keep.tolist() == [False, True]
+    texts = [item, f"{item[:-1]}, " * 10_000, *[item] * 40_000]
+    assert [span[0] for span in spans(texts, {"q": item})] == list(range(len(texts)))

@@ -63,24 +63,23 @@ class _Space(NamedTuple):
     """The buffers of one batch. Hits and finds beyond theirs are only counted."""
 
     letters: Bytes
-    counts: Ints
-    hits: Array
-    finds: Ints
-    string_starts: Ints  # a ring, with those of the latest strings
     picking: Bytes  # three rows, for `_pick`
+    finds: Ints
+    hits: Array
     passed: Array  # two rows: the picks, and the positions that pass the filters
+    counts: Ints
+    string_starts: Ints  # a ring, with those of the latest strings
+    adjoined: Ints  # the fields that adjoin so far
     last_hits: Array  # of each field; 0 between documents
     settled: Array  # for each field, one more than the last row that was seen to hold it whole
     seed_counts: Array  # how often the stretch holds the seed at each place of the field weighed
     cover_counts: Array  # how many of those seeds cover each place
-    adjoined: Ints  # the fields that adjoin so far
 
 
 _LIMITS = types.NamedTuple((int64, int64, float64, int64), _Limits)
-_INTS = writes(int64)
+_LISTS, _TABLES = [writes(int64)] * 3, [writes(uint32, 2)] * 2
 _SPACE = types.NamedTuple(
-    (writes(uint8), _INTS, writes(uint32, 2), writes(int64, 2), _INTS, writes(uint8, 2))
-    + (writes(uint32, 2), *[writes(uint32)] * 4, _INTS),
+    (writes(uint8), writes(uint8, 2), writes(int64, 2), *_TABLES, *_LISTS, *[writes(uint32)] * 4),
     _Space,
 )
 
@@ -107,15 +106,15 @@ class Search:
         longest = int(lengths_of(texts).max(initial=0))
         space = _Space(
             workspace.array(MOST_GROWTH * longest + PADDING, np.uint8),
-            np.zeros(4, np.int64),
-            np.empty((_USUAL_HITS, 4), np.uint32),
-            np.empty((_USUAL_FINDS, _FIND_COLUMNS), np.int64),
-            np.empty(MOST_STRINGS, np.int64),
             np.zeros((3, _SIFTED_LETTERS + 2 * BLOCK_BYTES), np.uint8),
+            np.empty((_USUAL_FINDS, _FIND_COLUMNS), np.int64),
+            np.empty((_USUAL_HITS, 4), np.uint32),
             np.empty((2, _SIFTED_LETTERS + WINDOW), np.uint32),
+            np.zeros(4, np.int64),
+            np.empty(MOST_STRINGS, np.int64),
+            np.empty(min(self._limits.min_words, fields), np.int64),
             *np.zeros((2, fields), np.uint32),
             *np.zeros((2, self._longest_field), np.uint32),
-            np.empty(min(self._limits.min_words, fields), np.int64),
         )
         while len(texts):
             sides = self._alphabet, self._fields, self._seeds

@@ -95,20 +95,22 @@ def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeyp
     documents = [random_strings(chance, every_item) for _ in range(24)]
     documents.append([" ".join(every_item[-1][0])])
     benchmarks = {
-        name: [[("a" if n else "q", spelt(f, chance)) for n, f in enumerate(row)] for row in rows]
+        name: [
+            [("a" if n else "text", spelt(f, chance)) for n, f in enumerate(row)] for row in rows
+        ]
         for name, rows in items.items()
     }
     for name, rows in benchmarks.items():
-        records = [{"q": row[0][1], "a": [text for _, text in row[1:]]} for row in rows]
+        records = [{"text": row[0][1], "a": [text for _, text in row[1:]]} for row in rows]
         written(tmp_path / name, records, chance)
-    places = written(tmp_path / "in", [{"turns": each, "n": 0} for each in documents], chance)
+    places = written(tmp_path / "in", [{"text": "", "turns": each} for each in documents], chance)
     monkeypatch.setattr(reading, "BATCH_BYTES", chance.choice([200, 5000, 1 << 20]))
     monkeypatch.setattr(search, "_USUAL_HITS", chance.choice([2, 1000]))
     monkeypatch.setattr(search, "_USUAL_FINDS", chance.choice([1, 1000]))
     most = chance.choice([None, None, 2])
     report = decontaminate(
         tmp_path / "in",
-        {name: f"{tmp_path / name}#q,a" for name in benchmarks},
+        {name: f"{tmp_path / name}#text,a" for name in benchmarks},
         output=tmp_path / "out",
         matches=tmp_path / "matches.parquet",
         items=tmp_path / "items.jsonl",
@@ -127,7 +129,7 @@ def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeyp
         ((m["file"], m["row"]), (m["benchmark"], m["item_row"]), (m["column"], m["share"]))
         for m in kit.rows_in(tmp_path / "matches.parquet")
     ] == [
-        (place, item, (column.replace("+", "q+a"), share))
+        (place, item, (column.replace("+", "text+a"), share))
         for place, each in zip(places, found, strict=True)
         for item, (column, share) in each.items()
     ]
@@ -141,7 +143,7 @@ def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeyp
         for item, check in checks.items()
     ]
     kept = [strings for strings, matches in zip(documents, found, strict=True) if not matches]
-    assert kit.texts_in(tmp_path / "out", "turns") == kept
+    assert [row["turns"] for row in kit.rows_in(tmp_path / "out")] == kept
     assert (report.documents, report.kept) == (len(documents), len(kept))
     for each in report.benchmarks:
         tally = Counter(check for (name, _), check in checks.items() if name == each.name)

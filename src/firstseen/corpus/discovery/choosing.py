@@ -60,7 +60,7 @@ def chosen(candidates: Sequence[str], stored_at: Mapping[str, str], reading: Rea
             by_module["txt"] |= set() if is_companion(name) else {url}
         elif format:
             by_module["json" if name.lower().endswith(".json") else format.name].add(url)
-        elif is_foreign_data(name):
+        elif is_foreign_data(name) and locate(stored_at[url], "").size:
             raise InputError(
                 f"{url} looks like data, but its name tells no format; convert or unpack it, or "
                 f"leave it out with a glob; the formats are {FORMATS}"

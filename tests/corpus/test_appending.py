@@ -24,11 +24,11 @@ def with_columns(path, drop=(), cuts=()):
     return sink.getvalue()
 
 
-def test_members_go_before_the_closing_brace(tmp_path):
+def test_members_go_after_the_last(tmp_path):
     lines = b'\xef\xbb\xbf{"text": "a}b", "m": {"n": {}} } \r\n\n{ }\n{"text":"gone"}\n{"text":"{"}'
     assert with_columns(save(tmp_path / "a.jsonl", lines), drop=[2], cuts=[(0, 0, 1)]) == (
-        b'\xef\xbb\xbf{"text": "}b", "m": {"n": {}} ,"odd":false,"n":-1} \r\n'
-        b'{ "odd":true,"n":0}\n{"text":"{","odd":true,"n":2}'
+        b'\xef\xbb\xbf{"text": "}b", "m": {"n": {}},"odd":false,"n":-1 } \r\n'
+        b'{"odd":true,"n":0 }\n{"text":"{","odd":true,"n":2}'
     )
 
 

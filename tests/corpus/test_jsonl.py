@@ -221,6 +221,12 @@ def test_a_damaged_stream_is_refused_even_when_skipping(tmp_path, suffix, damage
             action(path, skip_bad=True)
 
 
+def test_cuts_find_the_text_in_any_letter_case(tmp_path):
+    path = save(tmp_path / "a.jsonl", b'{"Text": "ab"}\n{"TEXT": "x", "text": "cd"}\n')
+    expected = b'{"Text": "b"}\n{"TEXT": "x", "text": "d"}\n'
+    assert rewritten(path, cuts=[(0, 0, 1), (1, 0, 1)]) == expected
+
+
 def test_cuts_change_only_the_text_value(tmp_path):
     def line(text):
         return (

@@ -25,7 +25,7 @@ from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.sources import Source
 from firstseen.corpus.stored import StoredFile
 from firstseen.corpus.table_files import Scan, TableEditor, changes_anyway, decoding, with_shares
-from firstseen.corpus.tables.batches import batch_of, check_schema, steps_of
+from firstseen.corpus.tables.batches import batch_of, check_schema, paths_to_read, steps_of
 from firstseen.corpus.texts.arrow_types import (
     python_values,
     string_dictionaries,
@@ -87,7 +87,8 @@ def read(piece: Piece, reading: Reading, batch_bytes: int, shelf: Shelf | None) 
     schema = outline_of(source).schema
     with decoding(source.url, "Arrow"):
         check_schema(working_schema(schema), reading, source.url)
-        tables = _scan(source, rows, batch_bytes, reading.columns_among(schema.names))
+        names = [steps[0] for steps in paths_to_read(schema, reading)]
+        tables = _scan(source, rows, batch_bytes, names)
         for table, share in with_shares(tables, len(rows), piece.size):
             yield batch_of(table, schema, reading, first_row)._replace(stored_bytes=share)
             first_row += len(table)

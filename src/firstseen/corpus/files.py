@@ -25,7 +25,8 @@ from firstseen.runtime.crew import Job, spread
 class Handler(Protocol):
     """The functions of a format's module. Their arguments are those of the functions below.
 
-    Two more are optional:
+    These are optional:
+        KERNELS: Those that every read calls.
         pieces_at(source, rows): The smallest pieces that hold some ascending rows, each with
             those that it holds. Without it, the file is read from its start.
         must_rewrite(source): Whether a file changes even though it loses nothing.
@@ -94,9 +95,11 @@ class Rewriting:
 
 
 def load_kernels(sources: Iterable[Source], reading: Reading | None = None) -> None:
-    """Import all that reading and rewriting these files takes, which declares its kernels."""
+    """Have the kernels that these files need compiled along with the first that is called."""
+    from firstseen.runtime.jit import expect  # Slow to import.
+
     for source in sources:
-        _handler(source, reading or Reading())
+        expect(*getattr(_handler(source, reading or Reading()), "KERNELS", ()))
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int = 8 << 20) -> list[Piece]:

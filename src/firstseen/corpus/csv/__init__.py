@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from firstseen.corpus.buffers import lengths_of
 from firstseen.corpus.contents import head_of
-from firstseen.corpus.csv.kernels import FIELDS, MISQUOTED, START, STOP
+from firstseen.corpus.csv.kernels import FIELDS, MISQUOTED, START, STOP, find_rows, unquote
 from firstseen.corpus.csv.rows import TAB, Block, Header, blocks, header_of, texts_of
 from firstseen.corpus.csv.writing import rewrite as rewrite
 from firstseen.corpus.formats import codec_of
@@ -35,6 +35,8 @@ from firstseen.corpus.tables.labels import combined_keys, number_key, sort_keys_
 from firstseen.errors import InputError
 from firstseen.runtime.arrays import Bools
 from firstseen.runtime.phrases import counted
+
+KERNELS = find_rows, unquote
 
 _PLANNING_BYTES = 1 << 20
 _MISQUOTED = "a quoted field is not closed, or has a quote inside that is not doubled"
@@ -180,7 +182,7 @@ def _batch_of(block: Block, header: Header, names: list[str], reading: Reading) 
     columns = {}
     for name, fields in zip(names, block.fields, strict=True):
         texts = texts_of(block.data, fields)
-        if not reading.text_columns:  # Bytes that are not UTF-8 would pass for no text at all.
+        if reading.takes_every_column:  # Bytes that are not UTF-8 would pass for no text at all.
             texts = texts.view(pa.large_string())
         # An empty field is a missing value, as CSV has no other way to write one.
         columns[name] = _without(texts, lengths_of(texts) == 0)
@@ -202,8 +204,10 @@ def _batch_of(block: Block, header: Header, names: list[str], reading: Reading) 
         return batch
     rows = sorted(causes)
     lines = block.lines_of(header)[rows]
+    is_bad = np.isin(np.arange(len(block.rows)), rows)
     return batch._replace(
-        texts=_without(batch.texts, np.isin(np.arange(len(block.rows)), rows)),
+        texts=_without(batch.texts, is_bad),
+        fields=batch.fields and tuple(_without(field, is_bad) for field in batch.fields),
         problems={row: f"line {n}: {causes[row]}" for row, n in zip(rows, lines, strict=True)},
     )
 

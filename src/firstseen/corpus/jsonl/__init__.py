@@ -6,7 +6,7 @@ What stays is copied byte for byte, even the escapes in a text that is cut.
 from __future__ import annotations
 
 import json
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,25 +16,20 @@ from firstseen.corpus.buffers import concatenated, gather, offsets_of
 from firstseen.corpus.contents import records_inside, sole_value
 from firstseen.corpus.files import Rewriting
 from firstseen.corpus.formats import TABLE, format_of
-from firstseen.corpus.jsonl.kernels import (
-    BODY,
-    END,
-    LINE,
-    START,
-    append_members,
-    copy_without_cuts,
-    enter_members,
-)
+from firstseen.corpus.jsonl.kernels import BODY, END, LINE, START, copy_edited, find_records
 from firstseen.corpus.jsonl.lines import Block, blocks
 from firstseen.corpus.jsonl.reading import read as read
+from firstseen.corpus.jsonl.values import field_at
 from firstseen.corpus.model import Edit, Piece, name_taken
-from firstseen.corpus.reading import BATCH_BYTES, Reading, path_among
+from firstseen.corpus.reading import BATCH_BYTES, Reading
 from firstseen.corpus.sources import Source
 from firstseen.corpus.text_files import encoding_like, spelt
+from firstseen.corpus.texts import kernels as nodes
+from firstseen.corpus.texts.values import Values
 from firstseen.errors import InputError
-from firstseen.runtime.arrays import Ints
+from firstseen.runtime.arrays import Bools
 
-_QUOTE = ord('"')
+KERNELS = nodes.scan, nodes.decode, find_records
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
@@ -61,11 +56,8 @@ def rewrite(rewriting: Rewriting) -> None:
     """Write the edited records. Blank lines go."""
     url, reading = rewriting.source.url, rewriting.reading
 
-    def apply(block: Block, change: Edit, first_row: int) -> pa.Buffer:
-        lines = kept_bytes(url, block, change, reading)
-        if change.appended is None or not len(lines):
-            return lines
-        return _with_members(lines, change.appended.filter(pa.array(change.keep)))
+    def apply(block: Block, change: Edit, first_row: int) -> pa.Buffer | bytes:
+        return kept_bytes(url, block, change, reading) if change.keep.any() else b""
 
     with encoding_like(url, rewriting.sink) as write:
         rewriting.run(blocks(url, reading.batch_bytes, reading.skip_bad), apply, write)
@@ -89,71 +81,32 @@ def _whole(source: Source, reading: Reading) -> Any:
 
 
 def kept_bytes(url: str, block: Block, change: Edit, reading: Reading) -> pa.Buffer:
-    """The bytes of a block that stay, as yet without appended columns."""
-    if not change.keep.any():
-        return pa.allocate_buffer(0)
+    """The bytes that a block's records become, if any is kept."""
+    records = block.records[change.keep]
+    cuts = np.empty((0, 3), np.int64) if change.cuts is None else change.cuts
+    if not len(cuts) and change.appended is None:
+        return gather(block.data, records[:, [START, END]].ravel())
+
+    def refuse(is_wrong: Bools, problem: str) -> None:
+        if is_wrong.any():
+            raise InputError(f"{url}: line {records[is_wrong.argmax(), LINE]}: {problem}")
+
+    # From here on, a cut's row counts the kept records alone.
+    cuts = np.ascontiguousarray(cuts[change.keep[cuts[:, 0]]], np.int64)
+    cuts[:, 0] = np.cumsum(change.keep)[cuts[:, 0]] - 1
+    values, quotes = Values.of_json(block.data, records[:, [BODY, END]]), np.full(len(records), -1)
+    if len(cuts):
+        texts = field_at(values, name := reading.text_columns[0])
+        is_cut = np.bincount(cuts[:, 0], minlength=len(records)) > 0
+        refuse(is_cut & ~texts.are(nodes.STRING), f"no string {name!r} to cut; the file changed")
+        quotes[is_cut] = texts.nodes[is_cut, nodes.START]
+    parts: list[pa.Array | bytes] = [pa.repeat(pa.scalar(b"", pa.large_binary()), len(records))]
     if change.appended is not None:
-        _refuse_taken_names(url, block, change.appended.schema.names)
-    if change.cuts is None or not len(change.cuts):
-        return gather(block.data, block.records[change.keep][:, [START, END]].ravel())
-    is_cut = np.zeros(len(block.records), np.bool_)
-    is_cut[change.cuts[:, 0]] = True
-    is_cut &= change.keep
-    by_row = np.zeros(len(block.records), np.int64)
-    by_row[is_cut] = _texts_in(url, block, block.records[is_cut], reading.text_columns[0])
-    kept = pa.allocate_buffer(block.records[-1, END] - block.records[0, START])
-    keep, cuts = np.ascontiguousarray(change.keep), np.ascontiguousarray(change.cuts, np.int64)
-    space = np.frombuffer(kept, np.uint8)
-    return kept[: copy_without_cuts(block.array, block.records, keep, by_row, cuts, space)]
-
-
-def _texts_in(url: str, block: Block, records: Ints, name: str) -> Ints:
-    """The opening quote of each record's text."""
-    quotes = _strings_at(block, records, [name])
-    if "." in name:
-        quotes = np.where(quotes < 0, _strings_at(block, records, name.split(".")), quotes)
-    while (is_missing := quotes < 0).any():
-        # The name is in another letter case. One record shows how, most likely for all.
-        first = is_missing.argmax()
-        (record,) = values_in([block._replace(records=records[first : first + 1])])
-        keys = [k for k, v in record.items() if v is not None] if isinstance(record, dict) else []
-        quotes[is_missing] = _strings_at(block, records[is_missing], path_among(name, keys))
-        if quotes[first] < 0:
-            raise InputError(
-                f"{url}: line {records[first, LINE]}: no string {name!r} to cut; "
-                "the file changed after it was read, so run again"
-            )
-    return quotes
-
-
-def _strings_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:
-    """The opening quote of each record's string at a path, or -1."""
-    positions = _values_at(block, records, steps)
-    return np.where(block.array[positions] == _QUOTE, positions, -1)
-
-
-def _values_at(block: Block, records: Ints, steps: Sequence[str]) -> Ints:
-    """Where each record's value at a path starts, or -1."""
-    positions, ends = records[:, BODY].copy(), records[:, END].copy()
-    for step in steps:
-        enter_members(block.array, positions, ends, np.array(list(map(ord, step)), np.int64))
-    return positions
-
-
-def _refuse_taken_names(url: str, block: Block, names: Sequence[str]) -> None:
-    for name in names:
-        if (is_taken := _values_at(block, block.records, [name]) >= 0).any():
-            line = block.records[is_taken.argmax(), LINE]
-            raise InputError(f"{url}: line {line}: {name_taken(name)}")
-
-
-def _with_members(lines: pa.Buffer, columns: pa.RecordBatch) -> pa.Buffer:
-    """Records, each with its row of `columns` before its closing brace."""
-    parts: list[pa.Array | bytes] = []
-    for name, values in zip(columns.schema.names, columns.columns, strict=True):
-        parts += [f",{json.dumps(name)}:".encode(), spelt(values, null="null")]
+        for name, column in zip(change.appended.schema.names, change.appended.columns, strict=True):
+            refuse(values.member(name).are_present, name_taken(name))
+            parts += [f",{json.dumps(name)}:".encode(), spelt(column.filter(change.keep), "null")]
     members = concatenated(*parts)
-    offsets, added = offsets_of(members), np.frombuffer(members.buffers()[2], np.uint8)
-    longer = pa.allocate_buffer(len(lines) + offsets[-1])
-    space = np.frombuffer(longer, np.uint8)
-    return longer[: append_members(np.frombuffer(lines, np.uint8), added, offsets, space)]
+    added, offsets = np.frombuffer(members.buffers()[2], np.uint8), offsets_of(members)
+    kept = pa.allocate_buffer(records[-1, END] - records[0, START] + offsets[-1])
+    space = np.frombuffer(kept, np.uint8)
+    return kept[: copy_edited(block.array, records, quotes, cuts, added, offsets, space)]

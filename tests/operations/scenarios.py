@@ -6,6 +6,7 @@ from msgspec import structs
 
 from firstseen.commands.common.outputs import output_of
 from firstseen.errors import DatasetError
+from firstseen.pipeline.output.record import user_cache
 from firstseen.store import folder
 from firstseen.store.snapshot import Snapshot
 from kit import page, texts_in, tree, write
@@ -109,6 +110,7 @@ class Trial:
     """A scenario, with the states before and after an undisturbed run and that run's steps."""
 
     def __init__(self, path, scenario):
+        (user_cache() / "digests").mkdir(parents=True, exist_ok=True)  # Or one run has more steps.
         self.site = site = Site(path)
         for name, files in RELEASES.items():
             site.release(name, *files)
@@ -160,7 +162,8 @@ class Trial:
         self.check_done()
 
     def check_done(self):
-        assert _files(image_of(self.site.results)) == _files(self.after)
+        found, wanted = _files(image_of(self.site.results)), _files(self.after)
+        assert found == wanted, sorted({path for path, _ in found.items() ^ wanted.items()})
 
     def check_durable(self, disk):
         """A power loss now takes nothing, and brings back nothing but what the next run sweeps."""

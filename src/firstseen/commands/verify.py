@@ -89,11 +89,9 @@ def _lacking(snapshot: Snapshot, dataset: Dataset) -> str | None:
     """The index blocks a dataset's text, so its output must hold it. The files are not read."""
     try:
         output = output_of(snapshot, dataset)
-        paths = output.lacking() if output.record.files or output.record.pending else None
+        paths = output.lacking(file.path for file in load_sources(snapshot, dataset).files)
     except (FirstseenError, OSError) as error:
         return f"the output of dataset {dataset.tag!r} cannot be checked: {error}"
-    if paths is None:
-        return f"the record of {output.url} is missing; repeat the ingest of {dataset.tag!r}"
     if not paths:
         return None
     more = f", and so are {len(paths) - 1:,} more" if paths[1:] else ""

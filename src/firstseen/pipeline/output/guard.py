@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, permutations
+from itertools import permutations
 from pathlib import Path
 
 from firstseen import corpus
@@ -176,26 +176,31 @@ class _Places:
     """Compares places. Thousands of them share a few folders, so each is looked at only once."""
 
     def __init__(self) -> None:
-        self._is_link = cache(os.path.islink)
+        self._links_to, self._place_of = cache(self._find_links), cache(self._find_place)
 
     def lies_in(self, url: str, folder: str) -> bool:
-        pairs = (url, folder), (self._place_of(url), self._place_of(folder))
-        return any(f"{inner}/".startswith(f"{outer.rstrip('/')}/") for inner, outer in pairs)
+        return _is_below(url, folder) or _is_below(self._place_of(url), self._place_of(folder))
 
     def check_outside(self, url: str, name: str, what: str, place: str) -> None:
         """Refuse a destination that holds a place, or a link without which it would be cut off."""
-        holders = (os.path.dirname(link) for link in self._links_to(place))
-        if any(self.lies_in(step, url) for step in (place, *holders)):
-            raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
+        for step in (place, *map(os.path.dirname, self._links_to(place))):
+            if self.lies_in(step, url):
+                raise OutputError(f"{name} {url} would overwrite {what} ({place}); choose another")
 
-    def _place_of(self, url: str) -> str:
-        is_tidy = os.path.isabs(url) and not url.startswith("//") and url == os.path.normpath(url)
+    def _find_place(self, url: str) -> str:
+        is_tidy = url.startswith("/") and not url.startswith("//") and url == os.path.normpath(url)
         return url if is_tidy and not self._links_to(url) else corpus.place_of(url)
 
-    def _links_to(self, place: str) -> list[str]:
+    def _find_links(self, place: str) -> tuple[str, ...]:
         """The links among a local place and the folders above it."""
-        steps = accumulate(place.split("/"), "{}/{}".format) if corpus.is_local(place) else ()
-        return list(filter(self._is_link, steps))
+        if not place or not corpus.is_local(place):
+            return ()
+        above = self._links_to(place.rpartition("/")[0])
+        return (*above, place) if os.path.islink(place) else above
+
+
+def _is_below(url: str, folder: str) -> bool:
+    return f"{url}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _indexes_around(url: str) -> Iterator[tuple[str, str]]:

@@ -78,10 +78,12 @@ class Output:
         own = {file.path for file in self.own_files()}
         return not own & self.files().keys() and not self.is_marked()
 
-    def lacking(self) -> list[str]:
-        """The recorded files that are not here at their size."""
+    def lacking(self, paths: Iterable[str] | None = None) -> list[str]:
+        """Those of some paths, by default the recorded ones, with no file of a recorded size."""
         here = {(path, file.size) for path, file in self.files().items()}
-        return [file.path for file in self.record.files if (file.path, file.size) not in here]
+        present = {file.path for file in self.own_files() if (file.path, file.size) in here}
+        wanted = (file.path for file in self.record.files) if paths is None else paths
+        return [path for path in wanted if path not in present]
 
     def foreign_files(self) -> list[str]:
         """The files here that the owner did not write at that size."""

@@ -2,106 +2,323 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
 
-from firstseen.commands.recipes import checks, decontaminating, indexing, tidying
-from firstseen.commands.recipes.context import Context
-from firstseen.commands.recipes.funnel import between_steps_bytes, funnels, save_page
-from firstseen.commands.recipes.inputs import Listings, list_raw, list_written
-from firstseen.commands.recipes.recipe import DecontaminationStep, Folder, IndexStep, Recipe, Step
-from firstseen.commands.recipes.results import Action, RunReport
+from msgspec.structs import replace
+
+from firstseen import corpus
+from firstseen.commands.common.reporting import about_listing
+from firstseen.commands.recipes import accounts, card, census, indexing, tokens
+from firstseen.commands.recipes.accounts import Account, Indexed
+from firstseen.commands.recipes.context import (
+    ARRAYS,
+    Cache,
+    Cached,
+    Context,
+    Files,
+    Trail,
+    Visit,
+    during,
+    last_trails,
+    name_of,
+    save_trails,
+)
+from firstseen.commands.recipes.indexing import StepIndex
+from firstseen.commands.recipes.outputs import Decided, Dropped, Outputs, WithSizes, check_places
+from firstseen.commands.recipes.recipe import Entry, IndexStep, Recipe
+from firstseen.commands.recipes.results import Action, Change, RunReport
+from firstseen.commands.recipes.screening import Screener, screener_of
 from firstseen.corpus import Listing
+from firstseen.corpus.remote.secrets import public
+from firstseen.corpus.sources import FileRecord
+from firstseen.pipeline.checksum import caching
+from firstseen.pipeline.edits import cleanings, cleanings_of
+from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
 from firstseen.runtime.resources import Resources, open_engine
-from firstseen.store.folder import lock_folder
-from firstseen.store.snapshot import Snapshot
+from firstseen.store.folder import SCRATCH, lock_folder
+
+T = TypeVar("T")
+#: A dry run and the report list these first, and then the others step by step.
+_CHORES = ("rebuild", "withdraw", "follow", "delete")
 
 
-def run(recipe: Recipe, dry_run: bool, prune: bool, resources: Resources) -> RunReport:
-    """Plan, and unless there is nothing to do, carry the plan out a step at a time."""
-    raw = list_raw(recipe)
-    checks.check_places(recipe, raw)
-    local = resources | {"ray": None, "workers": None} if resources.get("ray") else resources
-    with open_engine(local | {"progress": False}) as engine:
-        context = Context(recipe, engine, resources)
-        actions = _plan_all(context, raw, prune, is_dry=dry_run)
-        if dry_run:
-            return RunReport(dry_run=True, actions=tuple(actions), output=recipe.output)
-        if actions:
-            disk.make_durable_folder(recipe.work)
-            with lock_folder(recipe.work, "run"), _on_one_cluster(context):
-                _carry_out_all(context, raw, prune)
-    funnel, size = funnels(recipe), between_steps_bytes(recipe)
-    return RunReport(
-        dry_run=False,
-        actions=tuple(context.done),
-        output=recipe.output,
-        funnel=funnel,
-        between_steps_bytes=size,
-        page=save_page(recipe, funnel, size),
-        warnings=tuple(dict.fromkeys(context.warnings)),
-    )
+@dataclass
+class _Passage:
+    """One dataset whose steps have all decided.
+
+    Attributes:
+        last: What its last step has decided, which is the output.
+        files: By stage, where there are any.
+    """
+
+    findings: card.Findings
+    last: Decided
+    files: dict[int, Files] = field(default_factory=dict)
 
 
-def _plan_all(context: Context, raw: dict[str, Listing], prune: bool, is_dry: bool) -> list[Action]:
-    """All that can be known now. Files that an earlier step may change are taken as unknown."""
-    chores, states = tidying.plan(context.recipe, _checked_states(context.recipe), prune)
-    actions = [chore.action for chore in chores]
-    listings: Listings = raw
-    for step in context.recipe.steps:
-        planned = _plan(context, step, states[step.folder], listings)
-        actions += planned
-        if planned and isinstance(step, DecontaminationStep):
-            decontaminating.check_benchmarks(step)
-        busy = {action.dataset for action in planned}
-        if not is_dry and isinstance(step, IndexStep) and not chores:
-            # So that files which were only touched are not read a second time.
-            settled = {tag: each for tag, each in listings.items() if each and tag not in busy}
-            indexing.save_stamps(step, settled)
-        if step is not context.recipe.steps[-1]:
-            listings = {
-                tag: list_written(step, tag, listing) if listing and tag not in busy else None
-                for tag, listing in listings.items()
-            }
-    return actions
-
-
-def _carry_out_all(context: Context, raw: dict[str, Listing], prune: bool) -> None:
-    """Each step is planned again, from the files that the one before it has really written."""
-    recipe, listings = context.recipe, raw
-    tidying.carry_out(context, tidying.plan(recipe, _checked_states(recipe), prune)[0])
-    for step in recipe.steps:
-        actions = _plan(context, step, indexing.state_of(step.folder), listings)
-        if isinstance(step, IndexStep):
-            indexing.carry_out(context, step, actions, listings)
-        elif isinstance(step, DecontaminationStep):
-            decontaminating.carry_out(context, step, actions, listings)
-        if step is not recipe.steps[-1]:
-            listings = {tag: list_written(step, tag, each) for tag, each in listings.items()}
-    tidying.remove_empty_folders(recipe)
-
-
-def _plan(context: Context, step: Step, state: Snapshot, listings: Listings) -> list[Action]:
-    if isinstance(step, IndexStep):
-        return indexing.plan(context, step, state, listings)
-    assert isinstance(step, DecontaminationStep)
-    return decontaminating.plan(context, step, listings)
-
-
-def _checked_states(recipe: Recipe) -> dict[Folder, Snapshot]:
-    states = {folder: indexing.state_of(folder) for folder in recipe.folders()}
-    for folder, state in states.items():
-        checks.check_index(recipe, folder, state)
-    return states
+def run(
+    recipe: Recipe, resources: Resources, *, dry_run: bool, prune: bool, rebuild: bool
+) -> RunReport:
+    """Refuse all that can be refused early, and then take one dataset after another."""
+    context = Context(recipe, dry_run, bool(resources.get("progress")), Cache(recipe.work))
+    raw = {}
+    for entry in recipe.entries:
+        with during(f"dataset {entry.tag!r}"):
+            raw[entry.tag] = census.list_raw(recipe, entry)
+    screeners = [screener_of(context, s) for s in recipe.steps if not isinstance(s, IndexStep)]
+    listings = [*raw.values(), *(listing for each in screeners for listing in each.listings)]
+    check_places(recipe, [source for listing in listings for source in listing.sources])
+    tokenizer = tokens.Tokenizer(recipe.tokenizer) if recipe.tokenizer else None
+    if dry_run and resources.get("ray"):  # No cluster sees the scratch folder of a dry run.
+        resources = resources | {"ray": None, "workers": None}
+    with _scratch(context) as scratch, open_engine(resources) as engine:
+        shared = Run(engine, recipe.work, scratch, resources.get("memory") is not None)
+        shared.prepare()
+        stored = indexing.stored_indexes(recipe)
+        matched = indexing.match(recipe, stored, rebuild)
+        outputs = Outputs(context, stored.values())
+        outputs.check(shared, raw, prune)
+        for screener in screeners:
+            screener.begin(shared, is_new=not all(map(outputs.has, screener.step.tags)))
+        outputs.begin()
+        with indexing.open_indexes(context, stored, matched) as indexes:
+            return _Runner(context, shared, outputs, screeners, indexes, tokenizer).run(raw)
 
 
 @contextmanager
-def _on_one_cluster(context: Context) -> Iterator[None]:
-    """With Ray, connect once. Each operation would otherwise start a local cluster of its own."""
-    if not context.resources.get("ray"):
-        yield
+def _scratch(context: Context) -> Iterator[Path]:
+    """Take the recipe's lock, and give an empty folder. A dry run leaves the work folder alone."""
+    work = context.recipe.work
+    if context.is_dry:
+        with tempfile.TemporaryDirectory(prefix="firstseen-") as temporary:
+            yield Path(temporary)
         return
-    with open_engine(context.resources | {"progress": False}):
-        context.resources = context.resources | {"ray": "auto"}
-        yield
+
+    def clear() -> None:
+        for path in list(work.glob(f"{SCRATCH}/attempt-*")):
+            with suppress(OSError):  # A dead driver's task may still be writing in there.
+                disk.remove(path)
+        with suppress(OSError):
+            (work / SCRATCH).rmdir()
+
+    with disk.leaving_no_empty(work):
+        disk.make_durable_folder(work)
+        with lock_folder(work, "run"):
+            clear()
+            try:
+                disk.make_folder(scratch := work / SCRATCH / f"attempt-{uuid.uuid4().hex}")
+                yield scratch
+            finally:
+                clear()
+                if {path.name for path in work.iterdir()} <= {"LOCK", "HOLDER"}:
+                    disk.remove(work / "LOCK")  # A refused first run leaves nothing behind.
+
+
+@dataclass
+class _Runner:
+    context: Context
+    shared: Run
+    outputs: Outputs
+    screeners: list[Screener]
+    indexes: list[StepIndex]
+    tokenizer: tokens.Tokenizer | None
+
+    def run(self, raw: dict[str, Listing]) -> RunReport:
+        context, recipe = self.context, self.context.recipe
+        before = last_trails(recipe.work)
+        for index in self.indexes:
+            index.arrange(self.shared)
+        passages: dict[str, _Passage] = {}
+        for entry in recipe.entries:
+            with self._run_for(entry.tag) as (run, findings):
+                files = self._identify(run, entry, raw[entry.tag], before.get(entry.tag), findings)
+                if passage := self._decide(run, entry, files, findings):
+                    passages[entry.tag] = passage
+                    if not recipe.annotate:
+                        self._deliver(run, passage)
+        if recipe.annotate:  # A cluster's size is known only once all datasets are decided.
+            self._deliver_with_sizes(list(passages.values()))
+        self.outputs.purge(self.shared, unknown=raw.keys() - passages.keys())
+        if context.is_dry:
+            return RunReport(dry_run=True, actions=self._actions(), output=public(recipe.output))
+
+        for screener in self.screeners:
+            screener.finish()
+        findings_of_all = [passage.findings for passage in passages.values()]
+        trails = [each.trail for each in findings_of_all]
+        changes = tuple(filter(None, self._changes(before, findings_of_all)))
+        saved = card.save(
+            context, findings_of_all, self.indexes, changes, self.outputs.between_steps_bytes
+        )
+        save_trails(recipe.work, trails)
+        context.cache.sweep()
+        return RunReport(
+            dry_run=False,
+            actions=self._actions(),
+            output=public(recipe.output),
+            funnel=saved.datasets,
+            changes=changes,
+            files_written=self.outputs.files_written,
+            between_steps_bytes=self.outputs.between_steps_bytes,
+            page=str(recipe.work / card.PAGE),
+            card=str(recipe.work / card.MARKDOWN),
+            warnings=tuple(dict.fromkeys(context.warnings)),
+        )
+
+    @contextmanager
+    def _run_for(self, tag: str) -> Iterator[tuple[Run, Path]]:
+        """A run with scratch files of its own, and a folder for findings that outlasts a crash."""
+        shared, scratch = self.shared, self.shared.new_path("dataset")
+        disk.make_folder(scratch)
+        with caching(scratch if self.context.is_dry else shared.root, tag) as findings:
+            yield Run(shared.engine, shared.root, scratch, shared.limit_bytes is not None), findings
+        disk.remove(scratch)
+
+    def _identify(
+        self, run: Run, entry: Entry, listing: Listing, before: Trail | None, findings: Path
+    ) -> Files:
+        if self.context.is_dry and not self.outputs.has(entry.tag):
+            # Nothing can be known of it, so there is no need to read it.
+            return Files(listing, tuple(FileRecord(s.path, s.size, "") for s in listing.sources))
+        is_new = not before and not self.context.is_dry
+        reading = census.reading_of(self.context.recipe, entry)
+        with during(f"dataset {entry.tag!r}"):
+            return census.identify(run, listing, reading, findings if is_new else None)
+
+    def _decide(self, run: Run, entry: Entry, raw: Files, findings: Path) -> _Passage | None:
+        """Take a dataset through its steps. A dry run gives None, unless there is nothing to do."""
+        context, tag = self.context, entry.tag
+        reading = census.reading_of(context.recipe, entry)
+        context.warnings += about_listing(raw.listing)
+        with during(f"dataset {tag!r}"):
+            counted = census.take(context, run, tag, raw, reading, findings)
+        screeners = [each for each in self.screeners if tag in each.step.tags]
+        indexes = [each for each in self.indexes if tag in each.step.tags]
+
+        # These steps only drop rows, so all decide on the raw files, and share one set of files.
+        results = [each.decide(run, entry, raw, findings) for each in screeners]
+        screenings = [result for result in results if result]
+        visits = [
+            Visit(each.step.number, each.step.name, False, result.folder.name)
+            for each, result in zip(screeners, screenings, strict=False)
+        ]
+        deciders: list[Path | Indexed] = [result.folder for result in screenings]
+        decided = None
+        if counted and len(screenings) == len(screeners) and (screeners or not indexes):
+            edits = Dropped((counted.folder, *(result.folder for result in screenings)))
+            step = screeners[-1].step if screeners else context.recipe.steps[-1]
+            decided = Decided(
+                step.number, raw, cleanings(raw.records, counted.result.rows, reading, edits)
+            )
+
+        # Each of these reads the files that the step before it has written.
+        files = {0: raw}
+        for stage, index in enumerate(indexes, len(screeners)):
+            if decided and (written := self.outputs.write(run, tag, decided, raw, is_last=False)):
+                files[stage] = written
+            decided = None
+            if indexed := index.decide(run, entry, files.get(stage), findings):
+                decided = Decided(index.step.number, files[stage], cleanings_of(*indexed))
+                reads_text = set(index.step.reading_of(entry).text_columns) <= set(
+                    reading.text_columns
+                )
+                digest = indexing.digest_of(*indexed)
+                visits.append(Visit(index.step.number, index.step.name, True, digest, reads_text))
+                deciders.append(indexed)
+        if not (decided and counted):
+            return None
+
+        root, rows = public(raw.listing.root), counted.result.rows
+        trail = Trail(tag, root, reading, raw.records, rows, counted.folder.name, tuple(visits))
+        trail = replace(trail, account=name_of("account", trail.census, trail.visits))
+        with during(f"dataset {tag!r}"):
+            account = self._cached(
+                trail.account,
+                Account,
+                lambda folder: run.one(
+                    "account", accounts.draw_up, folder, trail, counted, deciders
+                ),
+            )
+        return _Passage(card.Findings(trail, counted.result, account, screenings), decided, files)
+
+    def _deliver(self, run: Run, passage: _Passage) -> None:
+        """Write a dataset's output, and count its tokens."""
+        found, files = passage.findings, passage.files
+        with during(f"dataset {found.trail.tag!r}"):
+            written = self.outputs.write(run, found.trail.tag, passage.last, files[0], is_last=True)
+        if written and (tokenizer := self.tokenizer) and not self.context.is_dry:
+            files = {len(found.trail.visits): written} | files
+            digest = corpus.digest(str(found.account.folder / ARRAYS))
+            records = {stage: each.records for stage, each in sorted(files.items())}
+            name = name_of("tokens", tokenizer.digest, found.trail.census, digest, records)
+            found.tokens = self._cached(
+                name,
+                list[list[int]],
+                lambda _: tokens.estimate(run, tokenizer, found.trail, found.account, files),
+            ).result
+
+    def _deliver_with_sizes(self, passages: Sequence[_Passage]) -> None:
+        if len(passages) < len(self.context.recipe.entries):
+            for passage in passages:
+                self.context.note(
+                    Action(passage.last.step, "rewrite", passage.findings.trail.tag, False)
+                )
+            return
+        trails = [passage.findings.trail for passage in passages]
+        folders = [passage.findings.account.folder for passage in passages]
+        indexes = {index.step.number: index.snapshot for index in self.indexes}
+        room = self.shared.room
+        sizes = self._cached(
+            name_of("clusters", [trail.account for trail in trails]),
+            type(None),
+            lambda to: self.shared.one(
+                "clusters", accounts.sum_clusters, to, room, trails, folders, indexes
+            ),
+        )
+        for number, (passage, trail, folder) in enumerate(
+            zip(passages, trails, folders, strict=True)
+        ):
+            is_indexed = trail.visits and trail.visits[-1].has_index
+            raw_rows = (folder, f"rows-{len(trail.visits)}") if is_indexed else None
+            edits = WithSizes(passage.last.wanted[0].edits, (sizes.folder, str(number)), raw_rows)
+            wanted = [cleaning._replace(edits=edits) for cleaning in passage.last.wanted]
+            passage.last = passage.last._replace(wanted=wanted)
+            with self._run_for(trail.tag) as (run, _):
+                self._deliver(run, passage)
+
+    def _cached(self, name: str, kind: type[T], make: Callable[[Path], T]) -> Cached[T]:
+        """A result from the cache. A dry run makes a missing one in its scratch folder."""
+        cache = Cache(self.shared.scratch) if self.context.is_dry else self.context.cache
+        return self.context.cache.get(name, kind) or cache.put(name, make)
+
+    def _changes(self, before: dict[str, Trail], now: Sequence[card.Findings]) -> Iterator[Change]:
+        cache, tags = Cache(self.shared.root), {found.trail.tag for found in now}
+        for found in now:
+            new, old = found.trail, before.get(found.trail.tag)
+            if old and old.account == new.account:
+                continue
+            if old and (account := cache.get(old.account, Account)):
+                arguments = old, account.folder, new, found.account.folder
+                yield self.shared.one("compare", accounts.compare, *arguments)
+            else:
+                yield Change(new.tag, added=sum(found.account.result.documents[-1]))
+        for old in before.values():
+            if old.tag not in tags and (account := cache.get(old.account, Account)):
+                yield Change(old.tag, dropped=sum(account.result.documents[-1]))
+
+    def _actions(self) -> tuple[Action, ...]:
+        places = {step.number: place for place, step in enumerate(self.context.recipe.steps)}
+
+        def rank(action: Action) -> int:
+            if action.action in _CHORES:
+                return _CHORES.index(action.action) - len(_CHORES)
+            return places[action.step]
+
+        return tuple(sorted(dict.fromkeys(self.context.actions), key=rank))

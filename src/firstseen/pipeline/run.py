@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.corpus import Copies, Shelf
+from firstseen.corpus.remote.secrets import Keyring, keyring
 from firstseen.runtime.arrayfile import Mapped, checksum_from
 from firstseen.runtime.budget import LEAST_TASK_BYTES
 from firstseen.runtime.jit.kernels import wait_for_pools
@@ -31,7 +32,8 @@ _MOST_WORTHWHILE = 1 << 21
 _HISTORY_PER_TASK = 1 << 24
 
 
-def _load(load_kernels: Callable[[], None]) -> None:
+def _get_ready(secrets: Keyring, load_kernels: Callable[[], None]) -> None:
+    secrets.install()
     load_kernels()
     wait_for_pools()
 
@@ -57,8 +59,8 @@ class Run:
         self._numbers = count()
 
     def prepare(self, load_kernels: Callable[[], None] = lambda: None) -> None:
-        """Have every worker see the scratch folder, and load the kernels that it will need."""
-        self.engine.prepare(self.scratch, partial(_load, load_kernels))
+        """Have every worker see the scratch folder, know the URLs' secrets, and load kernels."""
+        self.engine.prepare(self.scratch, partial(_get_ready, keyring, load_kernels))
 
     def new_path(self, kind: str) -> Path:
         """An unused name in the scratch folder."""

@@ -9,8 +9,11 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,9 +39,56 @@ DATA = "data"
 SCRATCH = "scratch"
 _MANIFEST_DRAFT = "MANIFEST.new"
 _MANIFEST_START = b'{"format":'
+_IN_DATA = f"{DATA}/"
 _LOCK = "LOCK"
 _HOLDER = "HOLDER"
 _ATTEMPT = "attempt-"
+
+_remembered: ContextVar[dict[Path, Known] | None] = ContextVar("remembered", default=None)
+
+
+@dataclass
+class Known:
+    """What has been learnt of an index's files. They never change, so it stays true."""
+
+    #: The manifest that was last read or written, by its bytes.
+    manifest: dict[bytes, Manifest] = field(default_factory=dict)
+    #: The names of the files that have passed the cheap checks.
+    present: set[str] = field(default_factory=set)
+    #: Files' mappings, by name.
+    mapped: dict[str, Any] = field(default_factory=dict)
+    #: The files and blocks that have passed their checksums.
+    passed: set[object] = field(default_factory=set)
+    #: The names of the files that have passed with all their blocks.
+    whole: set[str] = field(default_factory=set)
+    #: What has been worked out from mapped files under some settings. It may hold their addresses.
+    derived: dict[Settings, dict[object, Any]] = field(default_factory=dict)
+
+    def about(self, names: set[str]) -> Known:
+        """A copy without the files that are not named, as a mapping holds its file's space."""
+        mapped, derived = self.mapped.copy(), {k: v.copy() for k, v in self.derived.items()}
+        for name in self.mapped.keys() - names:
+            del mapped[name]
+            if name.startswith((f"{DATA}/units", f"{DATA}/removals")):
+                derived.clear()
+        present, passed, whole = self.present & names, self.passed & names, self.whole & names
+        return Known(self.manifest, present, mapped, passed, whole, derived)
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Have the operations in this block open and check each file of an index only once."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
+def known_of(root: Path) -> Known:
+    """What earlier operations have learnt, which is nothing outside `remembering`."""
+    remembered = _remembered.get()
+    return Known() if remembered is None else remembered.setdefault(root, Known())
 
 
 def local_path(location: str | os.PathLike[str], what: str = "the index") -> Path:
@@ -102,7 +152,9 @@ def bytes_on_disk(root: Path) -> int:
 
 def read_manifest(root: Path) -> Manifest:
     """The current manifest, without a look at the files that it names."""
-    manifest = manifest_file.decode(manifest_bytes(root), str(root / MANIFEST))
+    known, data = known_of(root), manifest_bytes(root)
+    manifest = known.manifest.get(data) or manifest_file.decode(data, str(root / MANIFEST))
+    known.manifest = {data: manifest}
     old_root = history.last_place(root)
     return moved(manifest, old_root, root) if old_root and old_root != root else manifest
 
@@ -121,11 +173,14 @@ def manifest_bytes(root: Path) -> bytes:
 
 def open_manifest(root: Path) -> Manifest:
     """The current manifest, once every file that it names has passed the cheap checks."""
+    present = known_of(root).present
     while True:
         manifest = read_manifest(root)
         try:
             for file in manifest.files():
-                check_cheaply(root / file.name, file.size)
+                if file.name not in present:
+                    check_cheaply(root / file.name, file.size)
+                    present.add(file.name)
         except IndexDamagedError:
             if read_manifest(root) == manifest:
                 raise  # Otherwise a writer has just committed, and swept up the file.
@@ -148,7 +203,7 @@ class LockedIndex:
         if manifest == self.manifest and not self._has_moved:
             return
         # A crash among these steps leaves files that no manifest names. The next writer sweeps.
-        new = {file for file in manifest.files() if not file.name.startswith(f"{DATA}/")}
+        new = {file for file in manifest.files() if not file.name.startswith(_IN_DATA)}
         if new:
             disk.make_folder(self.root / DATA, durable=True)
             for file in sorted(new, key=lambda each: each.name):
@@ -157,22 +212,29 @@ class LockedIndex:
             disk.sync(self.root / DATA)
             manifest = replace(
                 manifest,
-                datasets=tuple(map(_adopted_dataset, manifest.datasets)),
+                datasets=tuple(
+                    _adopted_dataset(d) if new.intersection(d.files()) else d
+                    for d in manifest.datasets
+                ),
                 segments=tuple(map(_adopted_segment, manifest.segments)),
             )
         # The commit is the rename in here. Once the folder is synced, it survives a power loss.
         data = manifest_file.encode(manifest)
         disk.replace_file(self.root / MANIFEST, data, self.root / _MANIFEST_DRAFT)
         self.manifest, self._has_moved = manifest, False
+        known_of(self.root).manifest = {data: manifest}
 
     def sweep(self) -> None:
         """Delete the files in `data` that the manifest does not name."""
         # From the disk: after a failed commit, only the disk knows whether the rename happened.
-        named = {self.root / file.name for file in read_manifest(self.root).files()}
-        if unnamed := set(self.root.glob(f"{DATA}/*.fs")) - named:
+        named = {file.name for file in read_manifest(self.root).files()}
+        if (remembered := _remembered.get()) is not None:
+            remembered[self.root] = known_of(self.root).about(named)
+        there = os.listdir(self.root / DATA) if (self.root / DATA).is_dir() else ()
+        if unnamed := {_IN_DATA + name for name in there if name.endswith(".fs")} - named:
             disk.sync(self.root)  # No power loss may bring back a manifest that names them.
-            for path in sorted(unnamed):
-                disk.remove(path)
+            for name in sorted(unnamed):
+                disk.remove(self.root / name)
 
     def clear_attempts(self) -> None:
         """Delete the scratch files of this and earlier runs, except sketches for a retry."""
@@ -252,7 +314,7 @@ def lock_folder(root: Path, operation: str) -> Iterator[None]:
 
 def _adopted(file: File) -> File:
     """A file under its lasting name, which depends only on its kind and its bytes."""
-    if file.name.startswith(f"{DATA}/"):
+    if file.name.startswith(_IN_DATA):
         return file
     kind = Path(file.name).name.partition("-")[0]
     return replace(file, name=f"{DATA}/{kind}-{file.checksum}.fs")

@@ -14,17 +14,14 @@ from firstseen.store.manifest import Dataset, File, Manifest
 class Snapshot:
     """A manifest and its files. Tasks take one; it crosses processes without its mappings."""
 
-    def __init__(self, root: Path, manifest: Manifest) -> None:
+    def __init__(self, root: Path, manifest: Manifest, known: folder.Known | None = None) -> None:
         self.root = root
         self.manifest = manifest
         self.settings = manifest.settings
-        self._mapped: dict[str, Mapped] = {}
-        #: The files and blocks that have passed their checksums.
-        self.passed: set[object] = set()
-        #: The names of the files that have passed with all their blocks.
-        self.whole: set[str] = set()
-        #: What has been worked out from mapped files, for callers that would do so again and again.
-        self.derived: dict[object, Any] = {}
+        self._known = known = known or folder.known_of(root)
+        self._mapped: dict[str, Mapped] = known.mapped
+        self.passed, self.whole = known.passed, known.whole
+        self.derived = known.derived.setdefault(self.settings, {})
 
     @classmethod
     def pinned(cls, root: Path) -> Snapshot:
@@ -61,10 +58,7 @@ class Snapshot:
 
     def at(self, manifest: Manifest) -> Snapshot:
         """Another state of the same index. Files never change, so what is known of them holds."""
-        other = Snapshot(self.root, manifest)
-        other._mapped, other.derived = self._mapped, self.derived
-        other.passed, other.whole = self.passed, self.whole
-        return other
+        return Snapshot(self.root, manifest, self._known)
 
     def updated(self, dataset: Dataset) -> Snapshot:
         """The state with a changed record of one dataset."""

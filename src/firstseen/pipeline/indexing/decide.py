@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstseen.errors import damaged
+from firstseen.pipeline.indexing.keep_by import inverted
 from firstseen.pipeline.indexing.screen import read_candidates, screen
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile, disk
@@ -23,6 +24,7 @@ from firstseen.runtime.crew import side_by_side
 from firstseen.runtime.jit import expect
 from firstseen.runtime.tasks import Task, windows
 from firstseen.runtime.workspace import Room, Workspace
+from firstseen.store.checking import check_whole
 from firstseen.store.datasets.tally import tally
 from firstseen.store.kernels import blocks
 from firstseen.store.kernels.screen import distinct, list_candidates, mix_bands
@@ -158,13 +160,14 @@ def _removals(
 
 def _positions(run: Run, snapshot: Snapshot, dataset: Dataset) -> Path | None:
     """A scratch file with each unit's position, if the dataset has an order of its own."""
-    if not dataset.units_file or "order" not in (units := snapshot.map(dataset.units_file)):
+    if not (file := dataset.units_file) or "order" not in snapshot.map(file):
         return None
-    from firstseen.pipeline.indexing.keep_by import inverted
+    run.one("decide", check_whole, snapshot, [file])
+    return inverted(run, partial(_order_of, snapshot, file), dataset.units)
 
-    if run.seal(units.path).checksum != dataset.units_file.checksum:
-        raise damaged(units.path, "its checksum does not match")
-    return inverted(run, units.path)
+
+def _order_of(snapshot: Snapshot, units_file: File) -> Ints:
+    return snapshot.map(units_file)["order"]
 
 
 def _by_unit(path: Path, positions: Path | None, chunk: range) -> Iterator[tuple[int, Verdicts]]:

@@ -10,6 +10,8 @@ bytes, so that most comparisons never fetch a key.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +57,11 @@ def ordered(run: Run, keys_path: Path, descending: bool, units: Blank) -> Path:
     ]
     run.engine.run("order", tasks)
     disk.remove(bins.path)
-    return inverted(run, units.path)
+    return inverted(run, partial(_order_in, units.path), int(unit_counts.sum()))
+
+
+def _order_in(path: Path) -> Ints:
+    return Mapped(path)["order"]
 
 
 def _splitters(room: Room, keys: _Keys, bins: int) -> Ints:
@@ -115,21 +121,20 @@ def _sorted_entries(keys: tuple[Ints, Bytes, bool], rows: Ints, workspace: Works
     return entries
 
 
-def inverted(run: Run, units_path: Path) -> Path:
-    """A scratch file with `positions`, the inverse of a units file's `order`."""
-    count = Mapped(units_path)["order"].size
+def inverted(run: Run, order: Callable[[], Ints], count: int) -> Path:
+    """A scratch file with `positions`, the inverse of the order of `count` units."""
     chunks = run.chunks(count)
     bins = Shuffle(run.new_path("bins"), chunks, len(chunks), units=np.int64, positions=np.int64)
     inverse = Blank(run.new_path("positions"), {"positions": (np.int64, (count,))})
     step = max(len(chunks[0]), 1)
-    run.each("order", chunks, _deal_positions, units_path, bins, step)
+    run.each("order", chunks, _deal_positions, order, bins, step)
     run.each("order", chunks, _place_positions, inverse, bins, step)
     disk.remove(bins.path)
     return inverse.path
 
 
-def _deal_positions(units_path: Path, bins: Shuffle, step: int, chunk: range) -> None:
-    units = Mapped(units_path)["order"][chunk.start : chunk.stop]
+def _deal_positions(order: Callable[[], Ints], bins: Shuffle, step: int, chunk: range) -> None:
+    units = order()[chunk.start : chunk.stop]
     bins.deal(chunk, units // step, units=units, positions=np.arange(chunk.start, chunk.stop))
 
 

@@ -1,6 +1,7 @@
 """What a large dataset needs on many cores: few mappings, and no task that does all the work."""
 
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import xxhash
 from firstseen import Index, Settings
 from firstseen.runtime import arrayfile
 from firstseen.runtime.threads import ThreadEngine
+from firstseen.store.folder import known_of, remembering
+from kit import page, tree
 
 UNITS = 300_000
 
@@ -57,3 +60,22 @@ def test_a_large_file_is_checked_in_pieces(tmp_path, monkeypatch):
     assert arrayfile.Mapped(path).checksum() == xxhash.xxh3_128_hexdigest(b"".join(digests))
     path.write_bytes(of_version_1 := data[:8] + b"\x01" + data[9:])
     assert arrayfile.Mapped(path).checksum() == xxhash.xxh3_128_hexdigest(of_version_1)
+
+
+def test_a_series_of_ingests_opens_each_file_once(tmp_path, monkeypatch):
+    def series(index):
+        for number in range(12):
+            yield index.ingest({"text": [page(number), page(number // 2), page(99)]}, str(number))
+            if number == 6:
+                index.withdraw("1")
+
+    expected = [report.keep.tolist() for report in series(Index(tmp_path / "plain"))]
+    opened, map_file = Counter(), arrayfile._map
+    monkeypatch.setattr(arrayfile, "_map", lambda path: opened.update([path]) or map_file(path))
+    with remembering():
+        assert [report.keep.tolist() for report in series(Index(tmp_path / "ix"))] == expected
+        held = known_of(tmp_path / "ix").mapped
+    assert len(held) > 20
+    assert all((tmp_path / "ix" / name).exists() for name in held)
+    assert {count for path, count in opened.items() if path.parent.name == "data"} == {1}
+    assert tree(tmp_path / "ix/data") == tree(tmp_path / "plain/data")

@@ -32,7 +32,7 @@ from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Findings, Scanned
 from firstseen.runtime import arrayfile, disk
 from firstseen.runtime.arrayfile import Mapped, unpacked
-from firstseen.runtime.arrays import Array, Bools, Ints
+from firstseen.runtime.arrays import Array, Bools, Ints, Words
 from firstseen.runtime.crew import Job, spread
 from firstseen.runtime.tasks import Task, advance
 from firstseen.runtime.workspace import Room, Workspace
@@ -47,6 +47,8 @@ LONGEST_BYTES = 2 << 20
 _BYTES_PER_TEXT_BYTE = 6
 
 _Arrays = dict[str, Array]
+#: Goes through the findings of a dataset, once for each call.
+_Parts = Callable[[], Iterable[_Arrays]]
 
 
 class Owned(NamedTuple):
@@ -140,41 +142,54 @@ def _take_sample(paths: Sequence[Path], bands: int, path: Path) -> bool:
     return bool(sample)
 
 
-def _sample_of(parts: Callable[[], Iterable[_Arrays]], bands: int) -> _Arrays | None:
+def _sample_of(parts: _Parts, bands: int) -> _Arrays | None:
     """A table of the keys that crowds share, and a sample of the rows that hold one, if any do."""
-    of_all = _lowest(parts(), _may_have_template)
-    keys = np.ascontiguousarray(of_all["keys"][:, :bands]) if of_all else None
-    table = None if keys is None else templates.telling_keys(keys, of_all["text_bytes"])
+    units = np.sort(_lowest(parts, _may_have_template)[1])
+    if len(units) < templates.LEAST_HOLDERS:
+        return None
+    keys, sizes = _gathered(parts, units, "keys")[:, :bands], _gathered(parts, units, "text_bytes")
+    table = templates.telling_keys(np.ascontiguousarray(keys), sizes)
     if table is None:
         return None
-    crowded = _lowest(parts(), partial(_is_crowded, bands=bands, common=table))
-    fits = crowded["text_bytes"].cumsum(dtype=np.int64) <= SAMPLE_BYTES
-    units, last_digest = crowded["units"][fits], crowded["digests"][fits][-1:]
-    return {"common": table, "units": units, "last_digest": last_digest}
+    digests, units = _lowest(parts, partial(_is_crowded, bands=bands, common=table))
+    ascending = np.sort(units)
+    sizes = _gathered(parts, ascending, "text_bytes")[ascending.searchsorted(units)]
+    fits = sizes.cumsum(dtype=np.int64) <= SAMPLE_BYTES
+    return {"common": table, "units": units[fits], "last_digest": digests[fits][-1:]}
 
 
-def _lowest(parts: Iterable[_Arrays], choose: Callable[[_Arrays], Bools]) -> _Arrays:
-    """Of the chosen rows, the first with each of the lowest digests, in the digests' order."""
+def _lowest(parts: _Parts, choose: Callable[[_Arrays], Bools]) -> tuple[Words, Ints]:
+    """The lowest digests of the chosen rows, ascending, and the first unit with each."""
+    digests, units = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+    first_unit, limit = 0, np.uint64(2**64 - 1)
 
-    def reduced(held: list[_Arrays]) -> _Arrays:
-        joined = {key: np.concatenate([each[key] for each in held]) for key in held[0]}
-        firsts = np.unique(joined["digests"], return_index=True)[1][:SAMPLE]
-        return {key: values[firsts] for key, values in joined.items()}
+    def chosen(arrays: _Arrays) -> tuple[Words, Bools]:
+        return arrays["digests"], choose(arrays)
 
-    def chosen(arrays: _Arrays) -> tuple[_Arrays, Bools]:
-        return arrays, choose(arrays)
+    def lowest() -> tuple[Words, Ints]:
+        distinct, firsts = np.unique(np.concatenate(digests), return_index=True)
+        return distinct[:SAMPLE], np.concatenate(units)[firsts[:SAMPLE]]
 
-    held, first_unit, limit = list[_Arrays](), 0, np.uint64(2**64 - 1)
-    with spread(Job(len(part["keyed"]), partial(chosen, part)) for part in parts) as choices:
-        for arrays, is_chosen in choices:
-            rows = np.flatnonzero(is_chosen & (arrays["digests"] <= limit))
-            taken = {name: arrays[name][rows] for name in ("digests", "text_bytes", "keys")}
-            held.append(taken | {"units": first_unit + rows})
-            first_unit += len(is_chosen)
-            if sum(len(each["units"]) for each in held) > 2 * SAMPLE:
-                held = [reduced(held)]
-                limit = held[0]["digests"][-1] if len(held[0]["units"]) == SAMPLE else limit
-    return reduced(held) if held else {}
+    with spread(Job(len(part["keyed"]), partial(chosen, part)) for part in parts()) as choices:
+        for of_part, is_chosen in choices:
+            rows = np.flatnonzero(is_chosen & (of_part <= limit))
+            digests.append(of_part[rows])
+            units.append(first_unit + rows)
+            first_unit += len(of_part)
+            if sum(map(len, units)) > 2 * SAMPLE:
+                digests[:], units[:] = zip(lowest())
+                limit = digests[0][-1] if len(units[0]) == SAMPLE else limit
+    return lowest()
+
+
+def _gathered(parts: _Parts, units: Ints, name: str) -> Array:
+    """The rows of one array for some ascending units."""
+    found, first_unit = [], 0
+    for arrays in parts():
+        start, end = units.searchsorted([first_unit, first_unit + len(arrays[name])])
+        found.append(arrays[name].take(units[start:end] - first_unit, axis=0))
+        first_unit += len(arrays[name])
+    return np.concatenate(found)
 
 
 def _may_have_template(arrays: _Arrays) -> Bools:

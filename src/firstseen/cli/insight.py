@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from itertools import chain, islice
 from typing import Annotated, cast
@@ -9,7 +10,7 @@ from typing import Annotated, cast
 from typer import BadParameter, Option, Typer
 
 from firstseen.cli import insight_printing as printing
-from firstseen.cli import options
+from firstseen.cli import options, recipes
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json
 from firstseen.errors import InputError
@@ -21,6 +22,12 @@ app = Typer()
 _ROWS_SHOWN = 20
 
 _Replace = Annotated[bool, Option("--overwrite", help="Replace a file that is at --output.")]
+_IndexUnlessRecipe = Annotated[
+    str | None,
+    Option(
+        "--index", metavar="DIR", help=f"The index's folder (default: ${options.INDEX_VARIABLE})."
+    ),
+]
 _Top = Annotated[int, Option(metavar="N", min=0, help="Show this many of the largest clusters.")]
 
 
@@ -28,7 +35,8 @@ _Top = Annotated[int, Option(metavar="N", min=0, help="Show this many of the lar
 @with_groups
 def explain(
     *,
-    index: options.IndexDir,
+    index: _IndexUnlessRecipe = None,
+    recipe: recipes.RecipeFile = None,
     dataset: Annotated[str | None, Option(metavar="TAG", help="The document's dataset.")] = None,
     label: Annotated[str | None, Option("--id", metavar="ID", help="The document's id.")] = None,
     file: Annotated[
@@ -56,7 +64,8 @@ def explain(
 
     Example: firstseen explain --index corpus.index --dataset may --id page-17
     """
-    if (dataset, label, file, row) == (None, None, None, None):
+    index = _index_unless(recipe, index)
+    if index and (dataset, label, file, row) == (None, None, None, None):
         from firstseen.commands.insight.explain import explain_text
 
         if text is None and sys.stdin.isatty():
@@ -68,13 +77,19 @@ def explain(
         raise BadParameter("--text is looked up in all datasets; omit the options that name one")
     if dataset is None or (label is None) == (row is None) or None not in (label, file):
         raise BadParameter("name a document with --dataset, and either --id or --file and --row")
+    if not index:
+        local = _local(resources)
+        return recipes.explain(
+            str(recipe), dataset, label, file, row, full=full, as_json=as_json, resources=local
+        )
     result = Index(index).explain(dataset, id=label, file=file, row=row, **resources)
     return say_json(result) if as_json else printing.say_explanation(result, full)
 
 
 @app.command()
 def removals(
-    index: options.IndexDir,
+    index: _IndexUnlessRecipe = None,
+    recipe: recipes.RecipeFile = None,
     dataset: Annotated[
         str | None, Option(metavar="TAG", help="Only this dataset's removals.")
     ] = None,
@@ -96,6 +111,11 @@ def removals(
 
     if output is not None and limit is not None:
         raise BadParameter("--output gets every row; omit --limit")
+    if not (index := _index_unless(recipe, index)):
+        most = _ROWS_SHOWN if limit is None and not as_json else limit
+        return recipes.removals(
+            str(recipe), dataset, output, most, overwrite=overwrite, as_json=as_json
+        )
     snapshot = Snapshot.pinned(Index(index).path)
     rows, count = log.removals(snapshot, dataset), log.count_removals(snapshot, dataset)
     stale = [each.tag for each in log.chosen(snapshot.manifest, dataset) if each.stale]
@@ -222,6 +242,15 @@ def report(
     if as_json:
         return say_json(written)
     say(f"{written.output}: {counted(written.datasets, 'dataset')}, {size(written.bytes)}")
+
+
+def _index_unless(recipe: str | None, index: str | None) -> str | None:
+    """The index that is named, or None for a recipe, which takes the place of the default one."""
+    if recipe is None:
+        index = index or os.environ.get(options.INDEX_VARIABLE)
+    if (recipe is None) != bool(index):
+        raise BadParameter("give either --index or --recipe")
+    return index
 
 
 def _local(resources: options.RunningLocally) -> Resources:

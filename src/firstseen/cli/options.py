@@ -10,13 +10,15 @@ from firstseen.cli import printing
 from firstseen.methods.kinds import TEXT_METHODS
 from firstseen.methods.settings import PRESETS
 
+INDEX_VARIABLE = "FIRSTSEEN_INDEX"
+
 Inputs = Annotated[
     list[str],
     Argument(metavar="INPUT", help="Files, folders, globs or URLs: Parquet, JSON, CSV, Arrow."),
 ]
 Tag = Annotated[str, Argument(metavar="TAG", help="The dataset's tag.")]
 IndexDir = Annotated[
-    str, Option("--index", metavar="DIR", envvar="FIRSTSEEN_INDEX", help="The index's folder.")
+    str, Option("--index", metavar="DIR", envvar=INDEX_VARIABLE, help="The index's folder.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value instead of text.")]
 Overwrite = Annotated[

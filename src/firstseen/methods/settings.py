@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypedDict, Unpack
 
 from firstseen.errors import SettingsError, check_whole
@@ -31,6 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "web": {},
     "code": {},
+    "url": {"method": "exact", **KINDS["exact"].defaults},
 }
 #: These do what another tool does, by its rule too.
 _PEER_PRESETS = ("puffer", "marin")
@@ -116,8 +117,8 @@ class Settings:
     group_by: str | None = None
     signs: bool = True
     whole_messages: bool = True
-    every_field: bool = True
-    ignores_spacing: bool = True
+    every_field: bool = field(default=True, compare=False)
+    ignores_spacing: bool = field(default=True, compare=False)
     cut: str = "all"
     max_seen: float | None = None
     min_left: int = 0
@@ -127,6 +128,8 @@ class Settings:
     def __post_init__(self) -> None:
         _check_choice("method", self.method, tuple(KINDS))
         _check_choice("preset", self.cleaning, tuple(PRESETS))
+        if self.cleaning == "url" and self.method != "exact":
+            raise SettingsError(f"preset url is for the exact method, not {self.method}; omit it")
         if not re.fullmatch(r"(word|char):[1-9][0-9]{0,8}", str(self.shingle)):
             raise SettingsError(f"shingle must look like word:5 or char:20, not {self.shingle!r}")
         check_whole("the shingle size", self.shingle_size, 1, MAX_SHINGLE_SIZE)
@@ -166,7 +169,7 @@ class Settings:
 
     @classmethod
     def preset(cls, name: str = "default", **overrides: Unpack[Overrides]) -> Settings:
-        """The preset `default`, `web`, `code`, `puffer` or `marin`, with any changes.
+        """The preset `default`, `web`, `code`, `url`, `puffer` or `marin`, with any changes.
 
         With verification, `threshold` or `num_perms` without `bands` also picks the banding.
         A `text_cap_chars` of 0 lifts the preset's cap.
@@ -332,7 +335,8 @@ def _changed(base: Settings, given: dict[str, Any]) -> Settings:
         _check_choice("method", given["method"], TEXT_METHODS)
         if base.cleaning != "default":
             raise SettingsError(
-                f"preset {base.cleaning} is for the fuzzy method, not {given['method']}; omit it"
+                f"preset {base.cleaning} is for the {base.method} method, "
+                f"not {given['method']}; omit it"
             )
         base = Settings(method=given["method"], **KINDS[given["method"]].defaults)
     _check_applicable(base.method, given)

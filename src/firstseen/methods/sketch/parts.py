@@ -89,7 +89,8 @@ def fields_of(texts: Slices, fields: Sequence[pa.Array] | None, settings: Settin
     """Sign each field that a reader gives. Its seed is its own, so it resembles no other field."""
     count, arrays = len(texts.starts), [slices_of(field) for field in fields or ()]
     columns, counts = np.zeros(count, np.uint64), np.zeros(count, np.int64)
-    keys, digests = np.zeros((count, PART_BANDS), np.uint64), np.zeros(count, np.uint64)
+    keys = np.zeros((count if arrays else 0, PART_BANDS), np.uint64)
+    digests = np.zeros(count, np.uint64)
     found = Fields(columns, counts, [], keys, digests)
     if not arrays:
         return found
@@ -119,11 +120,13 @@ def question_hashes(texts: Slices, settings: Settings) -> Words:
     starts, ends = np.empty((2, len(texts.starts)), np.int64)
     find_questions(texts.read_only(), roles(), starts, ends)
     rows = np.flatnonzero(ends > starts)
+    hashes = np.zeros(len(starts), np.uint64)
+    if not len(rows):
+        return hashes
     # A text that is shorter than a shingle is one shingle, so its one key is a hash of its words.
     as_one = Shingling(CLEANINGS[settings.cleaning], True, LONGEST_SHINGLE, NO_CAP)
     keys = sign(Slices(texts.data, starts[rows], ends[rows]), as_one, 1, settings.seed, 1).keys
     is_evident = (ends - starts)[rows] >= _EVIDENT_SHARE * (texts.ends - texts.starts)[rows]
-    hashes = np.zeros(len(starts), np.uint64)
     hashes[rows] = keys[:, 0] << 1 | is_evident
     return hashes
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,19 +11,19 @@ from firstseen.errors import InputError
 _VECTORS = pa.large_list(pa.float64())
 
 
-def vectors_of(values: pa.Array | list[Any], name: str) -> pa.Array:
-    """The column `name` as lists of floats. CSV has them as strings, such as `[0.1, 0.2]`."""
+def vectors_of(column: pa.Array, name: str) -> pa.Array:
+    """The column `name` as lists of floats. Text formats give strings, such as `[0.1, 0.2]`."""
     try:
-        column = pa.array(values) if isinstance(values, list) else values
         if is_string(column.type):
             numbers = pc.utf8_trim(column.cast(pa.large_string()), "[] \r\n")
-            column = pc.split_pattern_regex(numbers, r"[,\s]+")
+            numbers = pc.if_else(pc.equal(numbers, ""), None, numbers)
+            column = pc.split_pattern_regex(pc.replace_substring(numbers, "null", "nan"), r"[,\s]+")
         if pa.types.is_null(column.type):
             return pa.nulls(len(column), _VECTORS)
         if is_list(column.type):
             return column.cast(_VECTORS)
         cause = f"it holds {column.type}"
-    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+    except pa.ArrowException as error:
         cause = str(error)
     raise InputError(
         f"{name!r} must hold a list of numbers in each row ({cause:.200}); "

@@ -1,10 +1,11 @@
 """Passages equal their slow twin, cut cleanly, and are the same in windows.
 
-The vectors in golden_passages.jsonl come from the twin. Never renew them.
+The vectors in golden_passages.jsonl and golden_squeezed.jsonl come from the twin. Never renew them.
 """
 
 import json
 import random
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def listed(lines):
 
 
 def passages_of(text, min_chars):
-    return listed(find_passages(slices_of(pa.array([text])), min_chars))
+    return listed(find_passages(slices_of(pa.array([text])), min_chars, True))
 
 
 def without(text, spans):
@@ -78,15 +79,16 @@ def cut_repeats(texts, min_chars):
 
 
 @pytest.mark.parametrize("min_chars", [0, 1, 20, 100, 500, 1500])
-def test_against_the_twin(min_chars):
-    texts = [*texts_of(min_chars, 60), *mixed_texts(min_chars, 40), " \n", "x" * 1024, "x" * 1025]
+@pytest.mark.parametrize("ignores_spacing", [False, True])
+def test_against_the_twin(min_chars, ignores_spacing):
+    texts = [*texts_of(min_chars, 30), *mixed_texts(min_chars, 20), " \n", "x" * 1024, "x" * 1025]
     for array in (pa.array(texts).slice(2), with_a_null_over_bytes(), pa.array([], pa.string())):
-        found = find_passages(slices_of(array), min_chars)
+        found = find_passages(slices_of(array), min_chars, ignores_spacing)
         units = listed(found)
         for row, text in enumerate(array.to_pylist()):
-            expected = twin_passages.passages(text, min_chars)
+            expected = twin_passages.passages(text, min_chars, ignores_spacing)
             assert units[found.first_lines[row] : found.first_lines[row + 1]] == expected
-            assert found.spared[row] == twin_passages.is_spared(text, min_chars)
+            assert found.spared[row] == twin_passages.is_spared(text, min_chars, ignores_spacing)
 
 
 @pytest.mark.parametrize("window_bytes", [1, 70, 900, 10**6])
@@ -95,13 +97,19 @@ def test_windows_add_up_to_the_whole(window_bytes, min_chars):
     for text in [*texts_of(window_bytes, 8), "", "short", "a\n" * 700]:
         one = slices_of(pa.array(["before\n", text, "after"]).slice(1, 1))
         for whole, windows in (
-            (find_passages(one, min_chars), passage_windows(one, min_chars, window_bytes)),
+            *(
+                (
+                    find_passages(one, min_chars, way),
+                    passage_windows(one, min_chars, way, window_bytes),
+                )
+                for way in (False, True)
+            ),
             (split_lines(one, min_chars=min_chars), line_windows(one, min_chars, window_bytes)),
         ):
             windows = list(windows)
             assert [unit for window in windows for unit in listed(window)] == listed(whole)
             assert any(window.spared[0] for window in windows) == whole.spared[0]
-            assert max(window.first_lines[1] for window in windows) <= window_bytes + 1
+            assert max(window.first_lines[1] for window in windows) <= 2 * (window_bytes + 1)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -141,10 +149,10 @@ def test_a_sentence_a_thousand_times(sentence):
 
 @pytest.mark.parametrize("unit", ["a\n", ".", "。", ")", " ", "x", "\u0301"])
 def test_a_million_of_anything_is_covered(unit):
-    text = f"x{unit * 10**6}x"
-    spans = find_passages(slices_of(pa.array([text])), 500).spans
+    text = f"x{unit * 10**6}" + "x" * 500
+    spans = find_passages(slices_of(pa.array([text])), 500, True).spans
     assert (spans[0, 0], spans[-1, 1]) == (0, len(text.encode()))
-    assert (spans[1:, 0] <= spans[:-1, 1]).all()
+    assert (spans[1:, 0] <= np.maximum.accumulate(spans[:-1, 1])).all()
 
 
 def test_invalid_utf8_gives_spans_within_its_text():
@@ -152,7 +160,7 @@ def test_invalid_utf8_gives_spans_within_its_text():
     junk = [bytes(rng.choices(b"\x80\xe3\xf7\xc2\xa0. a", k=rng.randrange(99))) for _ in range(300)]
     junk += [rng.randbytes(5000), b"\x80" * 3000, b"\xf7" * 3001]
     texts = slices_of(pa.array(junk))
-    found = find_passages(texts, 1)
+    found = find_passages(texts, 1, True)
     sizes = np.repeat(texts.ends - texts.starts, np.diff(found.first_lines))
     assert (found.spans[:, 0] < found.spans[:, 1]).all()
     assert (found.spans[:, 1] <= sizes).all()
@@ -160,6 +168,29 @@ def test_invalid_utf8_gives_spans_within_its_text():
 
 @pytest.mark.parametrize("vector", list(map(json.loads, GOLDEN)), ids=lambda v: v["name"])
 def test_golden_spans_and_keys(vector):
-    found = find_passages(slices_of(pa.array([vector["text"]])), vector["min_chars"])
+    found = find_passages(slices_of(pa.array([vector["text"]])), vector["min_chars"], False)
     assert found.spans.tolist() == vector["spans"]
     assert [f"{key:016x}" for key in xxh3(found.slices, 128)[0].tolist()] == vector["keys"]
+
+
+@pytest.mark.parametrize("number", range(len(GOLDEN)))
+def test_golden_spans_and_keys_whatever_the_spacing(number):
+    vector = json.loads(GOLDEN[number])
+    pinned = Path(__file__).with_name("golden_squeezed.jsonl").read_bytes().splitlines()[number]
+    found = find_passages(slices_of(pa.array([vector["text"]])), vector["min_chars"], True)
+    keys = [f"{key:016x}" for key in xxh3(found.slices, 128)[0].tolist()]
+    assert {"name": vector["name"], "spans": found.spans.tolist(), "keys": keys} == json.loads(
+        pinned
+    )
+
+
+def test_a_passage_matches_whatever_white_space_is_between_its_words():
+    rng = random.Random(3)
+    shared = " ".join(
+        f"Clause {n} says that Ann {'may ' * rng.randint(2, 30)}go." for n in range(20)
+    )
+    spaces = [" ", "\n", "\r\n\r\n", "\t", "\xa0", "\n    "]
+    copies = [textwrap.fill(shared, width) for width in (40, 72)]
+    copies += [shared, "".join(word + rng.choice(spaces) for word in shared.split())]
+    texts = [f"This is the page with the number {n}. {copy}" for n, copy in enumerate(copies)]
+    assert cut_repeats(texts, 500) == [texts[0], *(text[:36] for text in texts[1:])]

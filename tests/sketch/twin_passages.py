@@ -12,6 +12,7 @@ CLOSERS = "[\"')\\]’”»」』）]{0,3}+"
 STRETCH_END = re.compile(
     f"(?=\n)|[.!?]{CLOSERS}(?=[{WHITE}])|[{FIRM_STOPS}]{CLOSERS}(?![.!?{FIRM_STOPS}])|\\Z"
 )
+SENTENCE_END = re.compile(STRETCH_END.pattern.removeprefix("(?=\n)|"))
 NOT_WHITE = re.compile(f"[^{WHITE}]")
 
 
@@ -49,13 +50,18 @@ def first_part(stretch):
     return stretch
 
 
-def pieces(text):
+def squeezed(text):
+    return re.sub(f"[{WHITE}]+", " ", text)
+
+
+def pieces(text, by_sentences=False):
     """The start and end of each piece, in characters."""
     found, end = [], 0
     while first := NOT_WHITE.search(text, end):
         start = first.start()
-        stretch = text[start : STRETCH_END.search(text, start).end()].rstrip(WHITE)
-        end, is_long = start + len(stretch), size(stretch) > 1024
+        stop = (SENTENCE_END if by_sentences else STRETCH_END).search(text, start)
+        stretch = text[start : stop.end()].rstrip(WHITE)
+        end, is_long = start + len(stretch), size(stretch) > 1024 and not by_sentences
         while stretch:
             piece, start = first_part(stretch) if is_long else stretch, end - len(stretch)
             found.append((start, start + len(piece)))
@@ -69,13 +75,25 @@ def is_chosen(piece, min_chars):
     return len(utf8) >= sure or twin.chain(1, words) % sure < len(utf8)
 
 
-def passages(text, min_chars):
+def passages(text, min_chars, ignores_spacing=False):
     """The passages of a text, in order. Deleting `text.encode()[start:end]` cuts one."""
     text = text or ""
-    bounds, runs = pieces(text), []
+    if not ignores_spacing:
+        return runs_of(text, pieces(text), min_chars, str)
+    both = (runs_of(text, pieces(text, way), min_chars, squeezed) for way in (False, True))
+    return sorted(set().union(*both), key=lambda passage: passage[1:])
+
+
+def runs_of(text, bounds, min_chars, spelt):
+    runs = []
     for first, (start, end) in enumerate(bounds):
-        if not runs or runs[-1][1] < first or is_chosen(text[start:end], min_chars):
-            lasts = (n for n in range(first, len(bounds)) if bounds[n][1] - start >= min_chars)
+        if not runs or runs[-1][1] < first or is_chosen(spelt(text[start:end]), min_chars):
+            ends = ((n, bounds[n][1]) for n in range(first, len(bounds)))
+            lasts = (
+                n
+                for n, at in ends
+                if min_chars <= at - start and min_chars <= len(spelt(text[start:at]))
+            )
             if (last := next(lasts, None)) is None:
                 break
             runs.append((first, last))
@@ -90,7 +108,7 @@ def passages(text, min_chars):
 
     return [
         Passage(
-            text[bounds[first][0] : bounds[last][1]].encode(),
+            spelt(text[bounds[first][0] : bounds[last][1]]).encode(),
             span_start(first),
             span_start(last + 1),
         )
@@ -98,6 +116,7 @@ def passages(text, min_chars):
     ]
 
 
-def is_spared(text, min_chars):
+def is_spared(text, min_chars, ignores_spacing):
     """Whether the text is not blank, but too short to have a passage."""
-    return 0 < len((text or "").strip(WHITE)) < min_chars
+    text = (text or "").strip(WHITE)
+    return 0 < len(squeezed(text) if ignores_spacing else text) < min_chars

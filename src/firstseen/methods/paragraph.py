@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     from firstseen.methods.settings import Settings
     from firstseen.methods.sketch.units import Sketch
 
+#: With `max_seen`, the text of dropped documents that had not come before, and may be nowhere else.
+NEW_TEXT_COUNTER = "dedup/exact/new_bytes_dropped"
+NEW_TEXT_LABEL = {NEW_TEXT_COUNTER: "bytes of new text went with the removed documents"}
+
+
+def describe_cuts(settings: Settings) -> list[str]:
+    """What is cut and dropped, as phrases for people, unless it is the usual."""
+    cut = [] if settings.cut == "all" else [f"cut {settings.cut}"]
+    return cut if settings.max_seen is None else [*cut, f"max-seen {settings.max_seen}"]
+
 
 class Paragraph(Method):
     name = attribute_kind = "paragraph"
@@ -20,6 +30,7 @@ class Paragraph(Method):
     labels: ClassVar[dict[str, str]] = {
         "dedup/exact/paragraph/documents_cut": "kept with lines cut",
         "dedup/exact/paragraph/dups": "repeated lines",
+        **NEW_TEXT_LABEL,
     }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
@@ -48,4 +59,4 @@ class Paragraph(Method):
         }
 
     def describe(self, settings: Settings) -> list[str]:
-        return [f"min-chars {settings.min_chars}"]
+        return [f"min-chars {settings.min_chars}", *describe_cuts(settings)]

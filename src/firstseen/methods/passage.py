@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
+from firstseen.methods.paragraph import NEW_TEXT_LABEL, describe_cuts
 from firstseen.methods.record import WINDOW_BYTES, Method, Tally
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Passage(Method):
     labels: ClassVar[dict[str, str]] = {
         "dedup/exact/passage/documents_cut": "kept with passages cut",
         "dedup/exact/passage/cuts": "cuts",
+        **NEW_TEXT_LABEL,
     }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
@@ -28,7 +30,7 @@ class Passage(Method):
         from firstseen.methods.sketch.units import of_hashed_spans
 
         slices = slices_of(texts)
-        passages = find_passages(slices, settings.min_chars)
+        passages = find_passages(slices, settings.min_chars, settings.ignores_spacing)
         char_spans = CharacterCounter(slices).spans(passages) if settings.min_left else None
         return of_hashed_spans(passages, char_spans)
 
@@ -39,7 +41,10 @@ class Passage(Method):
 
         slices = slices_of(text)
         counter = CharacterCounter(slices)
-        for passages in passage_windows(slices, settings.min_chars, WINDOW_BYTES):
+        windows = passage_windows(
+            slices, settings.min_chars, settings.ignores_spacing, WINDOW_BYTES
+        )
+        for passages in windows:
             yield of_hashed_spans(passages, counter.spans(passages) if settings.min_left else None)
 
     def decision_counters(self, tally: Tally) -> dict[str, int]:
@@ -53,4 +58,8 @@ class Passage(Method):
         }
 
     def describe(self, settings: Settings) -> list[str]:
-        return [f"min-chars {settings.min_chars}", f"min-left {settings.min_left}"]
+        return [
+            f"min-chars {settings.min_chars}",
+            f"min-left {settings.min_left}",
+            *describe_cuts(settings),
+        ]

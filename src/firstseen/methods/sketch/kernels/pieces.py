@@ -25,7 +25,7 @@ _LEAST_PART_BYTES, _FULL_PART_BYTES = 32, 512
 _LONGEST_WORD_BYTES = 64
 _MOST_CLOSERS = 3
 
-_LINE_FEED = 0x0A
+_LINE_FEED, _SPACE = 0x0A, 0x20
 _STOPS = ".!?"  # these end a sentence only before white space
 _FIRM_STOPS = "。｡！？؟۔।॥։።។။"
 _CLOSERS = "\"')]’”»」』）"
@@ -73,6 +73,26 @@ def skip_white(text: Bytes, position: int, kinds: Bytes) -> tuple[int, int]:
     return position, position
 
 
+@stage
+def squeeze(text: Bytes, start: int, end: int, kinds: Bytes, squeezed: Bytes, size: int) -> int:
+    """Add `text[start:end]` to `squeezed[:size]`, with one space for each run of white space."""
+    was_white = False
+    while start < end:
+        point, after = signed(text[unsigned(start)]), start + 1
+        if point >= 0x80:
+            point, after = decode(text, start)
+        is_white = kinds[unsigned(point)] == _WHITE
+        # A surplus space is written too, and then written over. That saves a branch.
+        squeezed[unsigned(size)] = _SPACE if is_white else text[unsigned(start)]
+        size += not (is_white & was_white)
+        if point >= 0x80 and not is_white:
+            for position in range(start + 1, min(after, end)):
+                squeezed[unsigned(size)] = text[unsigned(position)]
+                size += 1
+        start, was_white = after, is_white
+    return size
+
+
 @helper
 def _before_white(text: Bytes, start: int, end: int, kinds: Bytes) -> int:
     """Where `text[start:end]` ends without its final white space. It must not start with any."""
@@ -85,7 +105,7 @@ def _before_white(text: Bytes, start: int, end: int, kinds: Bytes) -> int:
 
 
 @stage
-def stretch_end(text: Bytes, start: int, kinds: Bytes) -> int:
+def stretch_end(text: Bytes, start: int, kinds: Bytes, ends_at_lines: bool) -> int:
     """Where the sentence or line that begins at `start` ends, without its white space."""
     position = start
     while position < text.size:
@@ -95,7 +115,7 @@ def stretch_end(text: Bytes, start: int, kinds: Bytes) -> int:
             position += trailing_zeros(found)
             if not found:
                 continue
-        if text[unsigned(position)] == _LINE_FEED:
+        if ends_at_lines and text[unsigned(position)] == _LINE_FEED:
             break
         if not starts_character(text[unsigned(position)]):
             position += 1

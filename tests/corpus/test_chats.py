@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import firstseen
 from firstseen.corpus import Reading
 from firstseen.errors import InputError
+from kit import page
 
 from .support import batches, jsonl, parquet, problems, save, texts
 from .twin import NotText, Twin, strings
@@ -217,3 +219,55 @@ def test_texts_and_fields_are_those_of_the_twin(tmp_path, suffix, mode, form):
             assert found == expected(value, options), value
     stored = pq.read_table(path)["text"].to_pylist() if suffix == "parquet" else values
     assert texts(path, mode="strings", text_columns=()) == list(map(strings, stored))
+
+
+def kept(tmp_path, lists, **options):
+    source = save(tmp_path / "in.jsonl", jsonl(chats(*lists)))
+    return firstseen.dedup(source, output=tmp_path / "out", overwrite=True, **options).kept
+
+
+def test_a_document_in_the_system_turn_counts(tmp_path):
+    rest = [say("user", "Is the message above spam?"), say("assistant", "Yes")]
+    assert kept(tmp_path, [[say("system", page(n % 4)), *rest] for n in range(6)]) == 4
+
+
+def test_short_answers_to_one_long_prompt_count(tmp_path):
+    lists = [
+        [say("user", page(0, lines=40)), say("assistant", page(n, 1, 20))] for n in range(1, 6)
+    ]
+    assert (kept(tmp_path, lists), kept(tmp_path, lists, roles="user")) == (5, 1)
+
+
+@pytest.mark.parametrize("method", ["fuzzy", "exact"])
+def test_attachments_and_replies_count_but_not_bookkeeping(tmp_path, method):
+    lists = [[say("user", "Sum this up.", context=page(n % 3), id=n, weight=n)] for n in range(6)]
+    assert kept(tmp_path, lists, method=method) == 3
+    replies = [[{"role": "assistant", "text": page(n % 2), "replies": []}] for n in range(4)]
+    trees = [{"role": "prompter", "text": page(9), "replies": each} for each in replies]
+    assert kept(tmp_path, trees, method=method) == 2
+
+
+def test_roles_must_select_what_the_user_says(tmp_path):
+    def asked_by(role):
+        return [[say(role, page(n)), say("assistant", "Yes.")] for n in range(5)]
+
+    assert kept(tmp_path, asked_by("prompter"), roles="user,assistant") == 5
+    assert kept(tmp_path, asked_by("customer"), roles="customer") == 5
+    for role, roles in ("customer", "user,assistant"), ("user", "usr"), ("user", "assistant"):
+        with pytest.raises(InputError, match=f"roles found are 'assistant', '{role}'"):
+            kept(tmp_path, asked_by(role), roles=roles)
+
+
+def test_chats_that_datasets_holds_as_json(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    ends = [call({"q": 1}) if n % 9 == 0 else say("assistant", "Yes") for n in range(20)]
+    lists = [
+        [say("system", page(0, 40)), say("user", page(n, 1)), end] for n, end in enumerate(ends)
+    ]
+    source = save(tmp_path / "in.jsonl", jsonl(chats(*lists, lists[0])))
+    data = datasets.Dataset.from_json(str(source), cache_dir=str(tmp_path / "cache"))
+    assert firstseen.find_duplicates(data).keep.sum() == 20
+    data.save_to_disk(tmp_path / "saved")
+    data.to_parquet(tmp_path / "a.parquet")
+    for name in "saved", "a.parquet":
+        assert firstseen.dedup(tmp_path / name, output=tmp_path / f"out-{name}").kept == 20

@@ -99,7 +99,6 @@ def test_tie_breakers_order_rows_as_repeated_sorting_does(write, directions):
 def test_tie_breakers_are_recorded_only_if_there_are_any():
     one, two = Reading.parse(keep_by=["a:desc"]), Reading.parse(keep_by=["a:desc", "b:c"])
     assert one == Reading.parse(keep_by="a:desc")
-    assert (one.reverses_keys, two.reverses_keys) == (True, False)
     assert one.identity() == [("text",), "id", "a", True]
     assert two.identity() == [*one.identity(), (("b:c", False),)]
     assert two.stored().keys() - one.stored().keys() == {"tie_breakers"}

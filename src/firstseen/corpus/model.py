@@ -48,9 +48,8 @@ class Batch(NamedTuple):
         texts: Valid `large_string`, or `large_binary` in modes `exact` and `strings`. Null where
             there is none; a single plain string is given as it is, even when empty.
         ids: `large_string`, null where there is none.
-        sort_keys: With `keep_by`, `large_binary` whose byte order is the values' order. The first
-            byte is 0 for a number, 1 for a string and 2 for null, absent or NaN. With tie
-            breakers, their keys follow, and the order already runs in each column's direction.
+        sort_keys: With `keep_by`, `large_binary` whose byte order is the order of preference.
+            In each column's direction, numbers come first, then strings, then nulls and NaN.
         problems: Bad records by row within the batch, as "line 12: cause". Their text is null.
         stored_bytes: Progress through the piece since the last batch.
         absent: Without a schema, the text and value columns that no record has, not even as a null.

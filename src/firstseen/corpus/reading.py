@@ -114,7 +114,7 @@ class Reading(msgspec.Struct, frozen=True):
     @property
     def reverses_keys(self) -> bool:
         """Whether `Batch.sort_keys` are to be sorted in descending order."""
-        return self.descending and not self.tie_breakers
+        return False
 
     @property
     def takes_every_column(self) -> bool:

@@ -68,17 +68,16 @@ def sort_keys_of(values: pa.Array, name: str) -> pa.Array:
 
 def combined_keys(keys: dict[str, pa.Array], reading: Reading) -> pa.Array | None:
     """`Batch.sort_keys`, from the sort keys of each of `Reading.sort_columns`."""
-    if not reading.tie_breakers:
-        return keys[reading.keep_by] if reading.keep_by else None
     parts = [_directed(keys[name], descending) for name, descending in reading.sort_columns()]
-    return concatenated(*parts)
+    return concatenated(*parts) if parts else None
 
 
 def _directed(keys: pa.Array, descending: bool) -> pa.Array:
     """Keys that ascend in the wanted order, whatever is put after them."""
     # Only strings vary in length. Each gets an end that sorts below any longer string.
-    ended = concatenated(pc.replace_substring(keys, b"\0", b"\0\xff"), b"\0\0")
-    keys = pc.if_else(pc.starts_with(keys, STRING), ended, keys)
+    if (is_string_key := pc.starts_with(keys, STRING)).true_count:
+        ended = concatenated(pc.replace_substring(keys, b"\0", b"\0\xff"), b"\0\0")
+        keys = pc.if_else(is_string_key, ended, keys)
     if not descending or not len(keys):
         return keys
     offsets = offsets_of(keys)

@@ -25,6 +25,7 @@ from firstseen.corpus.texts.form import (
 )
 from firstseen.corpus.texts.kernels import BYTES, KIND, LIST, OBJECT, STRING
 from firstseen.corpus.texts.values import NOUNS, Values, merged
+from firstseen.errors import InputError
 from firstseen.runtime.arrays import Bools, Ints
 
 _NO_ROLE = -1
@@ -88,6 +89,23 @@ def with_texts(
     )
 
 
+def check_roles(reading: Reading, found: Collection[str], where: str) -> None:
+    """Refuse `roles` that leave out what the user says, given a dataset's `Batch.roles`.
+
+    Chats that ask different things would then be taken for copies.
+    """
+    chosen = {form.role_named(role, reading.every_field) for role in reading.roles or ()}
+    if not chosen or not found or "user" in chosen.intersection(found):
+        return
+    # The user may go by another name. An index from before `every_field` may want answers alone.
+    is_meant = chosen <= set(found) and not ("user" in found and reading.every_field)
+    if not is_meant:
+        raise InputError(
+            f"{where}: --roles {','.join(reading.roles or ())} selects none of the user's turns; "
+            f"the roles found are {', '.join(map(repr, sorted(found)))}; name the user's among them"
+        )
+
+
 def _record_texts(columns: Sequence[pa.Array], reading: Reading) -> pa.Array:
     if len(columns) == 1:
         return columns[0]
@@ -141,7 +159,7 @@ class ColumnTexts:
         """`Batch.roles`."""
         if self._reading.roles is None:
             return set()
-        chosen = self._roles_seen.intersection(self._chosen_roles())
+        chosen = self._roles_seen.intersection(["user", *self._chosen_roles()])
         return chosen.union(sorted(self._roles_seen)[:_MAX_ROLES_SEEN])
 
     def at(self, values: Values, steps: Sequence[str]) -> Found:

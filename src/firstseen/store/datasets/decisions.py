@@ -107,6 +107,10 @@ class Decisions:
         """What some rows lose, as the log lists it: merged passages, or lines one by one."""
         return _NO_CUTS
 
+    def marked(self, first_row: int, count: int) -> Cuts:
+        """`cuts`, but a row that `max_seen` drops has just one, which takes all of its text."""
+        return self.cuts(first_row, count)
+
     def bytes_cut(self, first_row: int, count: int, *, all_repeats: bool = False) -> Ints:
         """What the cuts take from the texts of some rows, or would if `all_repeats` were cut."""
         return np.zeros(count, np.int64)
@@ -179,6 +183,15 @@ class _Spans(Decisions, ABC):
             sizes = self._units["text_bytes"][repeats.rows]
             dropped |= self._covered(repeats) / np.maximum(sizes, 1) > max_seen
         return dropped
+
+    def marked(self, first_row: int, count: int) -> Cuts:
+        cuts = self.cuts(first_row, count)
+        if self._settings.max_seen is None:
+            return cuts
+        is_whole = self.dropped(first_row, count)[cuts.rows]
+        cuts.starts[is_whole] = 0
+        cuts.ends[is_whole] = self._units["text_bytes"][first_row + cuts.rows[is_whole]]
+        return joined(cuts)
 
     def bytes_cut(self, first_row: int, count: int, *, all_repeats: bool = False) -> Ints:
         repeats = self._repeats(first_row, count)

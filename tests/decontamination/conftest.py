@@ -5,7 +5,7 @@ import kit
 
 @pytest.fixture
 def quiz():
-    """Five items, each with two parts of 24 words."""
+    """Five items, each with two fields of 24 words."""
     return [
         {"id": f"q{n}", "question": kit.page(f"q{n}", 2), "answer": kit.page(f"a{n}", 2)}
         for n in range(5)

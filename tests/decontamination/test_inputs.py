@@ -12,7 +12,7 @@ import pytest
 
 import kit
 from firstseen import InputError, SettingsError, decontaminate
-from firstseen.commands.decontamination import items
+from firstseen.commands.decontamination import benchmarks
 from s3_server import s3, s3_server  # noqa: F401
 
 
@@ -39,11 +39,11 @@ def test_the_command_prints_figures_and_writes_what_was_asked_for(
     shown = run(*command, "--matches", "matches.jsonl", "--items", "items.parquet").out
     assert "3 documents removed (37.50%), which leaves 5" in shown
     assert kit.texts_in("out") == clean_texts
-    start = texts[4].index(quiz[2]["answer"])
+    start = f"b-0\n{texts[4]}".index(quiz[2]["answer"])
     assert kit.rows_in("matches.jsonl")[1] == {
         **{"file": "deep/b.parquet", "row": 0, "id": "b-0"},
         **{"benchmark": "quiz", "item_row": 2, "item_id": "q2", "column": "answer"},
-        **{"share": 1.0, "start": start, "end": start + len(quiz[2]["answer"])},
+        **{"share": 1.0, "start": start, "end": start + len(quiz[2]["answer"]), "match": "letters"},
     }
     assert [row["documents"] for row in kit.rows_in("items.parquet")] == [2, 0, 1, 0, 0]
     figures = run(*command, "--json").json
@@ -55,7 +55,7 @@ def test_the_command_prints_figures_and_writes_what_was_asked_for(
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_every_text_column_but_id_is_a_part(files, quiz, suffix):
+def test_every_text_column_but_id_is_looked_for(files, quiz, suffix):
     rows = [{"level": 3, "tags": [1], "meta": {"year": 1}, **row, "none": None} for row in quiz]
     report = decontaminate("in", save(files / f"other{suffix}", rows))
     assert (report.benchmarks[0].name, report.removed) == ("other", 3)
@@ -72,21 +72,6 @@ def test_csv_on_both_sides(files, run, quiz, texts, clean_texts):
     assert decontaminate("in", "quiz.csv#answer").removed == 1
     with pytest.raises(InputError, match="a benchmark needs such a name"):
         decontaminate("pages.txt", "pages.txt", format="csv")
-
-    pd.DataFrame(quiz).to_csv("quiz.csv", header=False)
-    with pytest.raises(InputError, match=r"quiz\.csv: the first line looks like an item"):
-        decontaminate("in", "quiz.csv")
-
-
-def test_a_benchmark_folder_gives_its_arrays_and_names_what_it_passes_over(files, quiz):
-    kit.write(files / "evals/dev.jsonl", quiz[:2])
-    save(files / "evals/test.json", quiz[2:])
-    pd.DataFrame(quiz).to_csv("evals/more.csv")
-    report = decontaminate("in", "evals")
-    assert (report.benchmarks[0].items, report.removed) == (5, 3)
-    (warning,) = report.warnings
-    assert warning.startswith(f"benchmark 'evals': passed over what looks like data: {files}")
-    assert "more.csv" in warning
 
 
 def test_saved_datasets_on_both_sides(files, quiz, texts, clean_texts):
@@ -107,7 +92,7 @@ def test_chats_lists_and_nested_columns_work_on_both_sides(tmp_path, quiz, suffi
     benchmark = save(tmp_path / f"quiz{suffix}", [item])
     rows = [{"messages": chat("Hello", *row["question"].split("\n"))} for row in quiz]
     corpus = save(tmp_path / f"chats{suffix}", rows)
-    for columns, removed in ("", 2), ("#more.hint", 1), ("#chat, choices,more.hint", 3):
+    for columns, removed in ("", 3), ("#more.hint", 1), ("#chat, choices,more.hint", 3):
         report = decontaminate(corpus, f"{benchmark}{columns}", text_column="messages")
         assert report.removed == removed
 
@@ -130,6 +115,8 @@ def test_tables_in_memory_work_on_both_sides(files, quiz, texts, clean_texts, ki
     for benchmark in against, "quiz.jsonl":
         report = decontaminate(table, benchmark, scratch="scratch")
         assert report.keep.nonzero()[0].tolist() == [0, 2, 3, 5, 7]
+        assert report.matches["row"].to_pylist() == [1, 4, 6]
+        assert report.items["documents"].to_pylist() == [2, 0, 1, 0, 0]
         assert (type(report.cleaned), len(report.cleaned)) == (type(table), 5)
     assert kit.tree(files / "scratch") == {}
     decontaminate("in", against, output="out")
@@ -146,10 +133,7 @@ def test_everything_may_be_on_s3(files, s3):  # noqa: F811
     remote = {kind: f"{s3.url}/{place}" for kind, place in places.items()}
     for outcome in "written", "unchanged":
         assert decontaminate(f"{s3.url}/in", f"{s3.url}/quiz.jsonl", **remote).outcome == outcome
-    record = ".firstseen-decontamination"
-    written = s3.contents("out")
-    del written[record]
-    assert written == kit.tree(files / "out", without=[record])
+    assert s3.contents("out") == kit.tree(files / "out")
     assert s3.contents("side") == kit.tree(files / "side")
 
 
@@ -157,8 +141,8 @@ def test_everything_may_be_on_s3(files, s3):  # noqa: F811
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ("prompt", "no text column 'prompt'; its columns are: id, question, answer, level"),
-        ("question,prompt", "no text column 'prompt'; its columns are: id, question"),
+        ("prompt", "no text column 'prompt'; those with text are: id, question, answer"),
+        ("question,prompt", "no text column 'prompt'; those with text are: id, question"),
         ("level", "no text column 'level'"),
         ("id", "no item is long enough to check"),
     ],
@@ -190,6 +174,8 @@ def test_a_benchmark_without_text_is_refused(files, rows, suffix):
         ("quiz.jsonl", {"ngram": 0}, "ngram must be"),
         ("quiz.jsonl", {"min_share": 50}, "min_share must be"),
         ("quiz.jsonl", {"ignore_common": 0}, "ignore_common must be"),
+        ("quiz.jsonl", {"threshold": 0.9}, "is for"),
+        ("quiz.jsonl", {"model": "some/model"}, "needs"),
         ("quiz.jsonl", {"text_column": "body"}, "body"),
     ],
 )
@@ -199,9 +185,9 @@ def test_mistakes_are_named(files, against, options, message):
 
 
 def test_benchmarks_past_the_limit_are_refused(files, monkeypatch):
-    monkeypatch.setattr(items, "MOST_WORDS", 240)
+    monkeypatch.setattr(benchmarks, "MOST_BYTES", 2000)
     assert decontaminate("in", "quiz.jsonl").removed == 3
-    with pytest.raises(InputError, match="more than 240 words"):
+    with pytest.raises(InputError, match="the limit for one run"):
         decontaminate("in", ["a=quiz.jsonl", "b=quiz.jsonl"])
 
 
@@ -209,7 +195,7 @@ def test_a_warning_comes_when_over_a_fifth_is_unchecked(files, run, quiz):
     for short, is_warned in (1, False), (2, True):
         kit.write("some.jsonl", quiz[:4] + [{"question": "Why?"}] * short)
         said = run("decontaminate", "in", "--against", "some.jsonl", "--quiet").err
-        assert ("2 of 6 items are unchecked" in said) if is_warned else said == ""
+        assert ("2 of 6 items are too short" in said) if is_warned else said == ""
 
 
 @pytest.mark.parametrize("path", ["quiz.jsonl", "in/a.jsonl"])

@@ -17,8 +17,8 @@ def marked(page):
 
 
 def test_matching_words_are_marked_on_both_sides(tmp_path):
-    first, second = kit.page(0, 1), "東京の天気は晴れです"
-    item, text = f"{first} red {second} at last", f"Né {first.upper()}, blue: {second}!"
+    first, second = kit.page(0, 1), "東京の天気は晴れですね今日も"
+    item, text = f"{first} pink {second} at last", f"Né {first.upper()}, blue: {second}!"
     page = page_for(tmp_path, [text], {"q": [item]})
     assert marked(page) == [first, second, first.upper(), second]
     assert "--ngram 8 --min-share 0.5 --min-words 13" in page

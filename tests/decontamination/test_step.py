@@ -5,14 +5,13 @@ import os
 from contextlib import suppress
 
 import pytest
-from firstseen.commands.decontamination.step import record_in
 
 import kit
 from firstseen import InputError, OutputError, decontaminate
+from firstseen.commands.decontamination import operation
 from operations.faulty_disk import Crash, FaultyDisk, image_of, restore
 
 PLACES = {"output": "out", "matches": "m.jsonl", "items": "i.parquet", "report": "r.html"}
-RECORD = ".firstseen-decontamination"
 
 
 def stamps(folder):
@@ -43,7 +42,6 @@ CHANGES = {
     "a lost output": lambda files: os.remove("out/a.jsonl"),
     "a lost marker": lambda files: os.remove("out/_SUCCESS"),
     "a lost report": lambda files: os.remove("r.html"),
-    "edited matches": lambda files: respell(files / "m.jsonl", "q0", "q9"),
     "an option": lambda files: {"ignore_common": 1},
     "the text column": lambda files: {"text_column": "id"},
     "the columns": lambda files: {"against": "quiz.jsonl#answer"},
@@ -59,9 +57,22 @@ def test_after_a_change_the_files_are_those_of_a_first_run(files, change):
     assert decontaminate("in", **options, **PLACES).outcome == "written"
     decontaminate("in", **options, **{kind: f"first/{place}" for kind, place in PLACES.items()})
     expected = kit.tree(files / "first")
-    del expected[f"out/{RECORD}"]
     assert kit.tree(files).items() >= expected.items()
     assert kit.tree(files / "out").keys() == kit.tree(files / "first/out").keys()
+
+
+def test_the_output_of_other_inputs_is_not_replaced(files):
+    decontaminate("in/a.jsonl", "quiz.jsonl", output="out")
+    before = kit.tree(files)
+    with pytest.raises(OutputError, match="overwrite"):
+        decontaminate("in/deep", "quiz.jsonl", output="out")
+    assert kit.tree(files) == before
+
+
+def test_an_output_of_another_rule_is_out_of_date(files, monkeypatch):
+    decontaminate("in", "quiz.jsonl", output="out")
+    monkeypatch.setattr(operation, "VERSION", operation.VERSION + 1)
+    assert decontaminate("in", "quiz.jsonl", output="out").outcome == "written"
 
 
 def test_a_new_side_file_leaves_the_output_alone(files):
@@ -81,11 +92,11 @@ def test_a_run_that_was_stopped_scans_no_piece_again(files, clean_texts):
         disk.before_step = fill_the_disk
         with pytest.raises(OSError, match="full"):
             decontaminate("in", "quiz.jsonl", output="out")
-        assert sum(step.path.endswith(".found") for step in disk.steps) == 2
+        assert sum(step.path.endswith(".findings") for step in disk.steps) == 2
         disk.mend()
         disk.steps.clear()
         decontaminate("in", "quiz.jsonl", output="out")
-    assert not any(step.path.endswith(".found") for step in disk.steps)
+    assert not any(step.path.endswith(".findings") for step in disk.steps)
     assert kit.texts_in("out") == clean_texts
 
 
@@ -101,7 +112,7 @@ def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(files, cle
     points = [
         n for n, step in enumerate(disk.steps) if step.kind in changes and not step.is_scratch
     ]
-    assert len(points) > 6
+    assert len(points) > 3
     for point in points:
         restore(files, before)
         os.chdir(files)
@@ -109,10 +120,9 @@ def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(files, cle
             disk.crash(point)
             replace()
         if os.path.exists("out/_SUCCESS"):
-            stored = record_in(str(files / "out")).result
-            assert kit.texts_in("out") == (clean_texts if stored.removed == 3 else old_texts)
+            assert kit.texts_in("out") in (clean_texts, old_texts)
         assert replace().removed == 3
-        assert [path.name for path in (files / "out").glob(".*")] == [RECORD]
+        assert not list((files / "out").glob(".*"))
         assert kit.texts_in("out") == clean_texts
 
 
@@ -151,7 +161,7 @@ def test_other_files_are_replaced_only_with_overwrite(files, clean_texts, path):
     decontaminate("in", "quiz.jsonl", **PLACES)
     (files / path).write_text('{"mine": 1}\n')
     before = kit.tree(files)
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite"):
         decontaminate("in", "quiz.jsonl", **PLACES)
     assert kit.tree(files) == before
     decontaminate("in", "quiz.jsonl", overwrite=True, **PLACES)

@@ -100,7 +100,11 @@ def test_a_run_that_was_stopped_scans_no_piece_again(files, clean_texts):
     assert kit.texts_in("out") == clean_texts
 
 
-def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(files, clean_texts):
+def test_a_crash_while_replacing_an_output_is_mended_by_the_same_call(
+    files, clean_texts, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(files / "cache"))  # The records crash with the rest.
+
     def replace():
         return decontaminate("in", "quiz.jsonl", output="out", workers=1)
 

@@ -49,7 +49,9 @@ def commands(bench: Bench, paths: list[Path]) -> None:
     rows = []
     for name in corpora.NAMES:
         inputs = corpora.files_of(corpora.releases_of(bench, name))
-        timings = bench.race({k: partial(command, inputs, v) for k, v in releases.items()}, rounds=3)
+        timings = bench.race(
+            {k: partial(command, inputs, v) for k, v in releases.items()}, rounds=3
+        )
         rows.append({"Corpus": name} | {f"{k}, s": each.seconds for k, each in timings.items()})
     bench.report("commands", f"Whole commands, against {', '.join(_TIMED)}", rows)
 
@@ -74,7 +76,9 @@ def columns(bench: Bench, folder: Path) -> None:
         starts = range(0, len(texts), count)
         items = [{f"c{n}": texts[start + n] for n in range(count)} for start in starts]
         path, page = _saved(folder / f"{count}.jsonl", items), pa.table({"text": texts[-1:]})
-        (timing,) = bench.race({"": lambda _, p=path, t=page: decontaminate(t, p)}, rounds=3).values()
+        (timing,) = bench.race(
+            {"": lambda _, p=path, t=page: decontaminate(t, p)}, rounds=3
+        ).values()
         require(timing.result.removed == 1, "the last column is looked for")
         rows.append({"Columns": count, "Items": len(items), "CPU seconds": timing.cpu_seconds})
     bench.report("columns", f"Loading {len(texts):,} strings", rows)

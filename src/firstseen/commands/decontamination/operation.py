@@ -15,6 +15,7 @@ from firstseen.commands.decontamination.benchmarks import list_benchmarks, load
 from firstseen.commands.decontamination.findings import Found, find
 from firstseen.commands.decontamination.job import Job
 from firstseen.commands.decontamination.results import DecontaminationReport, TableReport
+from firstseen.corpus.locations import public
 from firstseen.methods.leaks.rule import VERSION
 from firstseen.pipeline.edits import cleanings
 from firstseen.pipeline.output import saving
@@ -80,7 +81,7 @@ def warnings_of(found: Found) -> list[str]:
 
 def _parameters(job: Job) -> object:
     """All that the results depend on, besides the files and the reading."""
-    benchmarks = [(each.name, each.columns) for each in job.benchmarks]
+    benchmarks = [(each.name, [*map(public, each.inputs)], each.columns) for each in job.benchmarks]
     if not job.meaning:
         return VERSION, job.rule, benchmarks
     from firstseen.methods.semantic.embedding import Embedder

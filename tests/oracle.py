@@ -1,13 +1,24 @@
 """The rule, stated with dictionaries and plain integers. The index is held to it."""
 
+import math
+import re
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from firstseen.methods import sketch_texts
-from firstseen.methods.sketch.parts import sign_hashes
-from firstseen.methods.sketch.texts import slices_of
+from sketch import twin, twin_parts, twin_signs
 from sketch.twin_passages import passages
+
+
+class Parts(NamedTuple):
+    text: str
+    signs: int
+    question: tuple  # Its cleaned words.
+    is_evident: bool  # The question is a tenth of the text.
+    fields: tuple  # With several columns: the signs and signature of each, or None if it is empty.
+    own: twin_parts.Own | None = None  # Only if it is mostly its dataset's template.
 
 
 class Unit(NamedTuple):
@@ -15,7 +26,10 @@ class Unit(NamedTuple):
     keys: tuple  # One for each band; none for a unit without text.
     fingerprint: tuple = ()
     group: Any = None
-    signs: int = 0  # A hash of them, for a short text that has any.
+    signs: int = 0  # A hash of them, for a short formula.
+    parts: Parts | None = None
+    dataset: int = -1
+    borrowed: int | None = None  # A tolerance.
 
 
 class Removal(NamedTuple):
@@ -23,22 +37,26 @@ class Removal(NamedTuple):
     within: bool
 
 
-def matches(units, passes, rule="seen"):
+def matches(units, passes, rule="seen", borrow=lambda unit, _lenders: unit):
     """Each removed unit's name, with that of its match."""
     holders, found = {}, {}
     for number, unit in enumerate(units):
         keys = [(unit.group, band, key) for band, key in enumerate(unit.keys)]
         candidates = {holders.setdefault(key, number) for key in keys} - {number}
+        lenders = {other for other in candidates if units[other].dataset != unit.dataset}
         if rule == "kept":
-            candidates = {found.get(other, other) for other in candidates}
+            candidates, lenders = (
+                {found.get(o, o) for o in each} for each in (candidates, lenders)
+            )
+        unit = borrow(unit, [units[other] for other in lenders])
         if passing := [other for other in candidates if passes(unit, units[other])]:
             found[number] = min(passing)
     return {units[number].name: units[match].name for number, match in found.items()}
 
 
-def removals(datasets, passes=lambda _unit, _other: True, rule="seen"):
+def removals(datasets, passes=lambda _unit, _other: True, rule="seen", **more):
     """The removals of datasets, each a list of units in order. No two units share a name."""
-    found = matches([unit for dataset in datasets for unit in dataset], passes, rule)
+    found = matches([unit for dataset in datasets for unit in dataset], passes, rule, **more)
     alone = {name for dataset in datasets for name in matches(dataset, passes, rule)}
     return {name: Removal(match, name in alone) for name, match in found.items()}
 
@@ -49,8 +67,8 @@ def in_order(tags, priorities):
 
 
 def similarity(unit, other):
-    agreement = sum(a == b for a, b in zip(unit.fingerprint, other.fingerprint, strict=True))
-    return (4 * agreement - len(unit.fingerprint)) / (3 * len(unit.fingerprint))
+    agreed = agreement(unit.fingerprint, other.fingerprint)
+    return (4 * agreed - len(unit.fingerprint)) / (3 * len(unit.fingerprint))
 
 
 def units_of(name, text, settings):
@@ -62,16 +80,119 @@ def units_of(name, text, settings):
         return [Unit((*name, start, end), (hashed,)) for hashed, start, end in found]
     if settings.method == "exact":
         return [Unit(name, (text,) if text else ())]
+    columns, text = (text, "\n".join(text)) if isinstance(text, tuple) else ((), text)
     texts = pa.array([text], pa.string())
     sketch = sketch_texts(texts, settings)
     keys = tuple(sketch.keys[0].tolist()) if sketch.keyed[0] else ()
     words = sketch.fingerprints[0].tolist()
     slots = tuple(words[slot // 32] >> 2 * (slot % 32) & 3 for slot in range(settings.num_perms))
-    has_signs = settings.signs and settings.verify and settings.cleaning in ("default", "web")
-    signs = int(sign_hashes(slices_of(texts), settings)[0]) if has_signs else 0
-    if keys and settings.verify:
-        keys = (*keys, (keys, signs))
-    return [Unit(name, keys, slots, signs=signs)]
+    signs = twin_signs.sign_hash(text, settings) if settings.signs and settings.verify else 0
+    if not keys or not settings.verify:
+        return [Unit(name, keys, slots, signs=signs)]
+    unit = Unit(name, (*keys, (keys, signs)), slots, signs=signs)
+    if settings.whole or settings.cleaning in ("puffer", "marin"):
+        return [unit]
+    parts = parts_of(text, columns, settings)
+    bands = list(unit.keys)
+    for number, band in enumerate(part_bands(settings)):
+        if len(list(filter(None, parts.fields))) > 1:
+            bands[band] = tuple(f and (f[0], f[1].keys[number]) for f in parts.fields)
+        if parts.question or parts.signs:
+            bands[band] = bands[band], parts.question, parts.signs
+    return [unit._replace(keys=(*bands, columns or text), parts=parts)]
+
+
+def part_bands(settings):
+    return range(1, min(settings.bands, 32), 2)
+
+
+@cache
+def parts_of(text, columns, settings):
+    def field(number, column):
+        hashes, seed = twin.shingle_hashes(column, settings), settings.seed + 3 * number + 3
+        signs = twin_signs.sign_hash(column, settings, brackets=True)
+        return (signs, twin_parts.signed(hashes, seed)) if hashes else None
+
+    capped = text[: settings.text_cap_chars]
+    question = twin_parts.closing_question(capped) if re.search(r"[?？؟]|B[.)]", capped) else ""
+    return Parts(
+        text,
+        twin_signs.sign_hash(text, settings, brackets=True),
+        tuple(twin_parts.words_of(question, settings)),
+        len(question.encode()) >= 0.1 * len(capped.encode()),
+        tuple(field(number, column) for number, column in enumerate(columns)),
+    )
+
+
+def with_own_texts(units, settings):
+    """A dataset's units, once it is known which of them are mostly its template."""
+    firsts = {}
+    for unit in units:
+        if unit.parts:
+            firsts.setdefault(unit.parts.text, unit)
+    keys = {
+        text: [(unit.group, *band) for band in enumerate(unit.keys[: settings.bands])]
+        for text, unit in firsts.items()
+    }
+    crowded = twin_parts.crowded(keys, {text: len(text.encode()) for text in firsts})
+    own_texts = twin_parts.own_texts(crowded, settings)
+    for unit in units:
+        own, keys = unit.parts and own_texts.get(unit.parts.text), list(unit.keys)
+        for number, band in enumerate(part_bands(settings) if own and own.signed else ()):
+            keys[band] = keys[band], own.signed.keys[number]
+        yield unit._replace(keys=tuple(keys), parts=unit.parts._replace(own=own)) if own else unit
+
+
+def agreement(slots, others):
+    return sum(a == b for a, b in zip(slots, others, strict=True))
+
+
+def borrowing(settings, unit, lenders):
+    """A unit with the tolerance of its most similar candidate with a slot in an earlier dataset."""
+    least = math.ceil(settings.num_perms * (0.25 + 0.75 * (settings.threshold or 0)) - 1e-9)
+    offers = [
+        (agreed, -other.parts.own.tolerance)
+        for other in lenders
+        if other.parts and other.parts.own and other.parts.own.signed
+        if other.signs == unit.signs
+        if (agreed := agreement(unit.fingerprint, other.fingerprint))
+        >= least - int(0.075 * settings.num_perms)
+    ]
+    return unit._replace(borrowed=-max(offers)[1]) if offers else unit
+
+
+def passes(settings, unit, other):
+    """Whether a unit matches an earlier one."""
+
+    def are_alike(signed, other):
+        return (
+            agreement(signed.slots, other.slots) >= 64 * (0.25 + 0.75 * settings.threshold) - 1e-9
+        )
+
+    if not settings.verify:
+        return True
+    if unit.signs != other.signs or similarity(unit, other) < settings.threshold - 1e-9:
+        return False
+    if not unit.parts:
+        return True
+    mine, theirs = unit.parts, other.parts
+    differing = settings.num_perms - agreement(unit.fingerprint, other.fingerprint)
+    fields_match = all(
+        field[0] == its[0] and are_alike(field[1], its[1]) if field and its else field == its
+        for field, its in zip(mine.fields, theirs.fields, strict=True)
+    )
+    asking = [parts for parts in (mine, theirs) if parts.question]
+    has_lost_its_mark = len(asking) == 1 and asking[0].is_evident and not differing
+    questions_match = mine.question == theirs.question or has_lost_its_mark
+    tolerance = mine.own.tolerance if mine.own else unit.borrowed
+    own_texts = [parts.own.signed for parts in (mine, theirs) if parts.own and parts.own.signed]
+    own_texts_match = (
+        tolerance is None
+        or differing <= tolerance
+        or mine.text == theirs.text
+        or (len(own_texts) == 2 and are_alike(*own_texts))
+    )
+    return mine.signs == theirs.signs and fields_match and questions_match and own_texts_match
 
 
 def lines(text, settings):
@@ -85,22 +206,21 @@ def lines(text, settings):
 
 
 def decide(datasets, settings, group_of=lambda _name: None):
-    """The removals of datasets, each a list of (name, text) in order."""
+    """The removals of datasets, each a list of (name, text) in order.
+
+    A text may be a tuple of columns.
+    """
     units = [
         [
-            unit._replace(group=group_of(name))
+            unit._replace(group=group_of(name), dataset=number)
             for name, text in dataset
             for unit in units_of(name, text, settings)
         ]
-        for dataset in datasets
+        for number, dataset in enumerate(datasets)
     ]
-
-    def passes(unit, other):
-        if not settings.verify:
-            return True
-        return unit.signs == other.signs and similarity(unit, other) >= settings.threshold - 1e-9
-
-    return removals(units, passes, settings.rule)
+    units = [list(with_own_texts(dataset, settings)) for dataset in units]
+    borrow = partial(borrowing, settings)
+    return removals(units, partial(passes, settings), settings.rule, borrow=borrow)
 
 
 def logged(removed, settings):

@@ -82,7 +82,7 @@ def test_the_largest_batches_are_rewritten_in_groups(bands):
 def test_golden_keys_and_sign_hashes(vector):
     settings, texts = Settings.preset(vector["preset"]), pa.array([vector["text"]])
     signed = sign(slices_of(texts), Shingling.of(settings), 128, 42, 16)
-    hashes = sign_hashes(slices_of(texts), settings)
+    hashes = np.multiply(*sign_hashes(slices_of(texts), settings))
     found = {
         "keys": sketch_texts(texts, settings).keys,
         "sign_hash": hashes,

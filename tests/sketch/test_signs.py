@@ -9,16 +9,17 @@ import pytest
 
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch.fingerprints import agreeing_slots
-from firstseen.methods.sketch.parts import folded, sign_hashes
+from firstseen.methods.sketch.parts import folded, question_hashes, sign_hashes
 from firstseen.methods.sketch.stages import clean_texts
 from firstseen.methods.sketch.texts import slices_of
-from sketch import twin_signs
+from sketch import twin, twin_parts, twin_signs
 from sketch.samples import PRESETS, mixed_texts
 
 
-def hashes_of(texts, preset="default", **overrides):
+def hashes_of(texts, preset="default", brackets=False, **overrides):
     slices = slices_of(pa.array(texts, pa.string()))
-    return sign_hashes(slices, Settings.preset(preset, **overrides)).tolist()
+    hashes, is_formula = sign_hashes(slices, Settings.preset(preset, **overrides))
+    return (hashes * (is_formula | brackets)).tolist()
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -30,8 +31,41 @@ def test_against_the_twin(preset, cap):
     texts = ["".join(rng.choices(alphabet, k=rng.choice([2, 3, 5, 9, 150]))) for _ in range(1500)]
     texts += mixed_texts(cap, 100)
     settings = Settings.preset(preset, text_cap_chars=cap)
-    for text, found in zip(texts, hashes_of(texts, preset, text_cap_chars=cap), strict=True):
-        assert found == twin_signs.sign_hash(text, settings), ascii(text)
+    for brackets in (False, True):
+        hashes = hashes_of(texts, preset, brackets, text_cap_chars=cap)
+        for text, found in zip(texts, hashes, strict=True):
+            assert found == twin_signs.sign_hash(text, settings, brackets), ascii(text)
+
+
+def test_closing_questions_against_the_twin():
+    rng, settings = random.Random(0), Settings()
+    pieces = [
+        *"aab0    ..??!\n",
+        "B. ",
+        " A. ",
+        "(A) ",
+        "(B) ",
+        "word ",
+        "中",
+        "？",
+        "؟",
+        "。",
+        "é",
+    ]
+    lengths = [3, 6, 12, 30, 500]
+    texts = ["".join(rng.choices(pieces, k=rng.choice(lengths))) for _ in range(1500)]
+    texts += ["is it so? " + "é" * padding for padding in range(595, 602)]
+    texts += ["word " * count + "so?" for count in (98, 99, 100, 101)]
+    found = question_hashes(slices_of(pa.array(texts)), settings).tolist()
+    assert 300 < sum(map(bool, found)) < 1200
+    for text, value in zip(texts, found, strict=True):
+        question, expected = twin_parts.closing_question(text), 0
+        if question:
+            tokens = map(twin.word_token, twin_parts.words_of(question, settings))
+            key = twin.chain(1, twin.signature({twin.polynomial(tokens)}, 1, settings.seed))
+            is_evident = len(question.encode()) >= 0.1 * len(text.encode())
+            expected = key << 1 & twin.MASK | is_evident
+        assert value == expected, ascii(text)
 
 
 @pytest.mark.parametrize(

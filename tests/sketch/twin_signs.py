@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 from sketch import twin
 
@@ -25,6 +26,7 @@ SIGN = re.compile(
 )
 
 
+@cache
 def outline(character):
     if character in twin.WHITE_SPACE + "\u3099\u309a=" or unicodedata.category(character)[0] == "P":
         return character
@@ -35,7 +37,8 @@ def outline(character):
     return "U" if twin.UNSPACED.match(character) else "a"
 
 
-def sign_hash(text, settings):
+def sign_hash(text, settings, brackets=False):
+    """That of a formula or, with `brackets`, also of a text that has no other signs."""
     if not text or len(text.encode()) > 2048 or settings.cleaning not in ("default", "web"):
         return 0
     text = text[: settings.text_cap_chars]
@@ -44,7 +47,7 @@ def sign_hash(text, settings):
     shape = "".join(map(outline, text.translate(PLAIN_FORMS)))
     signs = list(SIGN.finditer(shape))
     is_formula = "+" in shape or "=" in shape or any(sign[0] not in "()[]{}" for sign in signs)
-    if not (signs and is_formula and 0 < len(WORD.findall(shape)) < 40):
+    if not (signs and (is_formula or brackets) and 0 < len(WORD.findall(shape)) < 40):
         return 0
     places = [len(WORD.findall(shape[: sign.start()])) << 21 | ord(sign[0]) for sign in signs]
     return twin.chain(1, places)

@@ -204,7 +204,9 @@ def test_the_cut_into_files_and_tasks_changes_nothing(tmp_path, monkeypatch):
     kit.write(tmp_path / "one" / "all.jsonl", rows)
     for first in range(0, 700, 100):
         kit.write(tmp_path / "many" / f"{first:03}.parquet", rows[first : first + 100])
-    firstseen.attributes("minhash", tmp_path / "one", output=tmp_path / "signatures", preset="default")
+    firstseen.attributes(
+        "minhash", tmp_path / "one", output=tmp_path / "signatures", preset="default"
+    )
     runs = {
         "plain": ("one", {"workers": 1}),
         "cut": ("many", {"workers": 3, "memory": "400MiB"}),

@@ -148,7 +148,8 @@ class Project:
         for step in dict.fromkeys(amount["name"] for amount in self.card()["funnel"]):
             for cut in reversed([e for e in log if (e["step"], e["outcome"]) == (step, "cut")]):
                 if row := rows.get((cut["dataset"], cut["file"], cut["row"])):
-                    row["text"] = row["text"][: cut["start"]] + row["text"][cut["end"] :]
+                    end = cut["end"] + step.startswith("paragraph")  # With its line feed.
+                    row["text"] = row["text"][: cut["start"]] + row["text"][end:]
         left = Counter((tag, path, row["id"], row["text"]) for (tag, path, _), row in rows.items())
         assert left == Counter(
             (tag, path, row["id"], row["text"])

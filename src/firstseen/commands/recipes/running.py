@@ -42,7 +42,7 @@ from firstseen.pipeline.edits import cleanings, cleanings_of
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
 from firstseen.runtime.resources import Resources, open_engine
-from firstseen.store.folder import SCRATCH, lock_folder
+from firstseen.store.folder import SCRATCH, lock_folder, remembering
 
 T = TypeVar("T")
 #: A dry run and the report list these first, and then the others step by step.
@@ -78,7 +78,7 @@ def run(
     tokenizer = tokens.Tokenizer(recipe.tokenizer) if recipe.tokenizer else None
     if dry_run and resources.get("ray"):  # No cluster sees the scratch folder of a dry run.
         resources = resources | {"ray": None, "workers": None}
-    with _scratch(context) as scratch, open_engine(resources) as engine:
+    with _scratch(context) as scratch, remembering(), open_engine(resources) as engine:
         shared = Run(engine, recipe.work, scratch, resources.get("memory") is not None)
         shared.prepare()
         stored = indexing.stored_indexes(recipe)

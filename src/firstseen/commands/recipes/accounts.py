@@ -108,9 +108,7 @@ def draw_up(
                 put(f"rows-{stage}", start, first + here)
                 fate[here[~each.kept(start, here.size)]] = stage
                 fate[here[among(each.skipped, start, here.size)]] = 0
-                assert each.text_bytes is not None
-                read = each.text_bytes[start : start + here.size].astype(np.int64)
-                lost = each.bytes_cut(start, read) * (fate[here] == KEPT)
+                lost = each.bytes_cut(start, here.size) * (fate[here] == KEPT)
                 if trail.visits[stage - 1].reads_text and lost.any():
                     sizes[here, stage:] -= lost.astype(np.uint32)[:, None]
                     cut_at.add(stage)

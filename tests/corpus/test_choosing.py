@@ -21,6 +21,8 @@ FILES = {
     "document.json": b'{"text": "one"}',
     "a.csv": b"text\none\ntwo\none\n",
     "capitals.csv": b"Text\nfour\n",
+    "bars.csv": b"id|text\n1|a\n",
+    "titled.csv": b"Report\nid,text\n1,a\n",
     "wide.csv": "text\nfive\n".encode("utf-16"),
     "a.arrow": arrow({"text": ["six"]}),
     "scores.arrow": arrow({"score": [1]}),
@@ -66,6 +68,8 @@ def test_files_beside_the_data_are_passed_over(tmp_path, data, others):
         *[(name, "looks like data") for name in ["b.orc", "b.jsonl.lz4", "all.zip", "part-0003"]],
         ("broken.arrow", "not Arrow"),
         ("wide.csv", "UTF-16"),
+        ("bars.csv", "--delimiter"),
+        ("titled.csv", "first line must name"),
         ("wrapped.json", "rows inside 'data'"),
     ],
 )

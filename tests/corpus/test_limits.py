@@ -69,7 +69,7 @@ def save_zstd(path, parts):
 
 
 @on_linux
-@pytest.mark.parametrize("dictionary", [False, True], ids=["plain", "dictionary"])
+@pytest.mark.parametrize("dictionary", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_a_row_group_of_over_2_gib_streams(tmp_path, dictionary):
     chunk = pa.array([f"{n:04}" + "word " * 2000 for n in range(50)])
     table = pa.table({"text": pa.chunked_array([chunk] * 4300)})
@@ -100,7 +100,7 @@ def test_memory_is_linear_in_a_100_mb_text(tmp_path):
 
 
 @on_linux
-@pytest.mark.parametrize("skip_bad", [False, True])
+@pytest.mark.parametrize("skip_bad", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_a_line_past_the_limit_is_never_held_whole(tmp_path, skip_bad):
     head = zstd.compress(b'{"text": "a"}\n{"text": "')
     data = head + zstd.compress(b"a" * MIB) * 1024 + zstd.compress(b'"}\n{"text": "c"}\n')

@@ -30,6 +30,8 @@ from .test_appending import with_columns
     ],
 )
 def test_types_that_pyarrow_cannot_write_are_kept(tmp_path, columns):
+    if "variant" in columns and pa.cpp_version_info.major < 22:
+        pytest.skip("this PyArrow cannot read VARIANT")
     path, database = tmp_path / "a.parquet", duckdb.connect()
     query = f"select text, {columns} from (values ('a'), ('b')) as rows(text)"
     database.sql(f"copy ({query}) to '{path}' (geoparquet_version 'V2')")

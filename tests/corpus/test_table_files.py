@@ -80,15 +80,27 @@ def test_an_enum_loses_a_value_unless_shards_share_it(tmp_path, ending, kind):
 
 
 @pytest.mark.parametrize("size", [30, 40_000])
-def test_a_shard_that_loses_nothing_keeps_no_value_of_another(tmp_path, size):
+def test_a_shard_with_the_values_of_another_is_not_copied(tmp_path, size):
     texts = noise(3, size)
-    frame = pd.DataFrame({"text": texts, "mail": ["gone", "stays", "too"]}).astype("category")
+    frame = pd.DataFrame({"text": texts}).astype("category")
     (tmp_path / "in").mkdir()
     for number, rows in enumerate([frame[:1], frame[1:]]):
         rows.to_parquet(tmp_path / f"in/{number}.parquet")
     assert corpus.must_rewrite(source_of(tmp_path / "in/1.parquet"), Reading())
     frame.to_parquet(tmp_path / "whole.parquet")
     assert not corpus.must_rewrite(source_of(tmp_path / "whole.parquet"), Reading())
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+def test_the_bounds_of_geoparquet_go(tmp_path, store_schema):
+    geo = {"geo": '{"columns": {"g": {"encoding": "WKB", "bbox": [1, 2, 3, 4]}}}'}
+    table = pa.table({"text": ["a", "b"]}, metadata=geo)
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema, store_schema=store_schema) as file:
+        file.write_table(table)
+        file.add_key_value_metadata(geo)
+    after = io.BytesIO(rewritten(tmp_path / "a.parquet", [0]))
+    for metadata in (pq.read_metadata(after).metadata, pq.read_schema(after).metadata):
+        assert metadata[b"geo"] == b'{"columns": {"g": {"encoding": "WKB"}}}'
 
 
 def test_a_removed_item_leaves_no_category(tmp_path):

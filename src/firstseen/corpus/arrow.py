@@ -253,7 +253,7 @@ def _halves(batch: pa.RecordBatch, step_bytes: int) -> Iterator[tuple[pa.RecordB
 
 def _decoded_bytes(batch: pa.RecordBatch) -> int:
     """The bytes of a slice's own rows, with its dictionaries spelt out."""
-    size: int = batch.nbytes - batch[:0].nbytes  # Every slice counts whole dictionaries.
+    size: int = pa.ipc.get_record_batch_size(batch)
     for values in map(batch.column, string_dictionaries(batch.schema)):
         words = values.dictionary.cast(working_type(values.type.value_type))
         lengths = pc.binary_length(words).take(values.indices)

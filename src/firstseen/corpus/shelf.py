@@ -37,5 +37,15 @@ class Shelf:
         """Give up what is kept under a key; None if nothing is."""
         return self._items.pop(key, None)
 
+    def peek(self, key: Hashable) -> Any:
+        """What is kept under a key, which stays; None if nothing is."""
+        return self._items.get(key)
+
+    def without_room(self) -> Shelf:
+        """The same shelf, for a reader that may use what is there but must add nothing."""
+        other = Shelf()
+        other._items = self._items
+        return other
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Shelf, ()

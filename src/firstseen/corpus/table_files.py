@@ -23,7 +23,7 @@ from firstseen.errors import InputError
 #: Gives all rows of the named columns, or of all columns for None.
 Scan = Callable[[list[str] | None], Generator[pa.Table, None, None]]
 
-_PANDAS = b"pandas"
+_PANDAS, _GEO = b"pandas", b"geo"
 
 
 @contextmanager
@@ -85,6 +85,12 @@ class TableEditor:
         """What becomes of the file's schema."""
         with decoding(self._rewriting.source.url, self._format):
             schema = edited_schema(self._categories.trimmed_schema(schema), self._no_rows)
+        with suppress(KeyError, TypeError, ValueError, AttributeError):
+            # GeoParquet's optional bounds are coordinates of rows that may be gone.
+            geo = json.loads(schema.metadata[_GEO])
+            for column in geo["columns"].values():
+                column.pop("bbox", None)
+            schema = schema.with_metadata(schema.metadata | {_GEO: json.dumps(geo).encode()})
         if not self._labels:
             return schema
         name, _, description = self._labels

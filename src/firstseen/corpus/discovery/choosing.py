@@ -28,7 +28,7 @@ from firstseen.errors import InputError
 #: More `.json` files than this are shards. Looking into each would cost a request at a store.
 _MOST_NOTES = 64
 _NOTE_BYTES = 1 << 20
-#: A table's columns are those of the first good one among this many records.
+#: A table's columns are those of the good ones among this many records.
 _RECORDS_TRIED = 16
 #: The folders by which a table's log is known. Iceberg's also has to hold a `*.metadata.json`.
 _LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
@@ -150,8 +150,10 @@ def _table_has_text(url: str, reading: Reading) -> bool:
     if not (keys := _text_keys(reading)):
         return True
     with suppress(InputError), closing(records(locate(url, ""), reading)) as found:
-        good = [record for record in islice(found, _RECORDS_TRIED) if isinstance(record, dict)]
-        return any(name.casefold() in keys for record in good for name in record)
+        first = list(islice(found, _RECORDS_TRIED))
+        names = "|".join(name for record in first if isinstance(record, dict) for name in record)
+        # A header parted by `|` is read as one name, which the reader's refusal will explain.
+        return not keys.isdisjoint(names.casefold().split("|")) if names else bool(first)
     return True
 
 

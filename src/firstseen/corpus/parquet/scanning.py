@@ -116,6 +116,8 @@ def scan(
             return wide_steps(file, group, bands, scratch)
         if shelf and names is None and (shelved := shelf.take((url, group))):
             return shelved  # type: ignore[no-any-return]
+        if shelf and names and (shelved := shelf.peek((url, group))):
+            return _shelving(iter(shelved), names, Shelf(), None)  # With no room, it only selects.
         if shelf and names and shelf.has_room(footer.total_byte_size) and not may_be_wide(footer):
             return _shelving(steps(file, group, every_leaf, STEP_BYTES), names, shelf, (url, group))
         return steps(file, group, leaves, min(table_bytes, STEP_BYTES))

@@ -63,7 +63,8 @@ class Categories:
 
         def note(values: pa.DictionaryArray, place: _Place, is_kept: bool) -> pa.Array:
             known = self._find(values, place)
-            most = _MOST_DICTIONARIES if values.dictionary.nbytes <= _SMALL_BYTES else 1
+            is_small = values.dictionary.get_total_buffer_size() <= _SMALL_BYTES
+            most = _MOST_DICTIONARIES if is_small else 1
             if known is None and len(self._known[place]) < most:
                 self._known[place].append(known := _Dictionary(values))
             if known is None:

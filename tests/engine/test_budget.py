@@ -6,7 +6,7 @@ import pytest
 
 from firstseen.runtime import resources
 from firstseen.runtime.budget import PROCESS_BYTES, usable_memory
-from firstseen.runtime.cluster.nodes import Node, fit
+from firstseen.runtime.cluster.connection import Node, fit
 from firstseen.runtime.resources import open_engine
 
 MIB, GIB = 1 << 20, 1 << 30

@@ -65,9 +65,11 @@ def test_a_large_file_is_checked_in_pieces(tmp_path, monkeypatch):
 def test_a_series_of_ingests_opens_each_file_once(tmp_path, monkeypatch):
     def series(index):
         for number in range(12):
-            yield index.ingest({"text": [page(number), page(number // 2), page(99)]}, str(number))
+            yield index.ingest(
+                {"text": [page(number), page(number // 2), page(99)]}, str(number), workers=1
+            )
             if number == 6:
-                index.withdraw("1")
+                index.withdraw("1", workers=1)
 
     expected = [report.keep.tolist() for report in series(Index(tmp_path / "plain"))]
     opened, map_file = Counter(), arrayfile._map

@@ -55,7 +55,7 @@ def open_engine(resources: Resources) -> Iterator[Engine]:
             opening = closing(ThreadEngine(workers, task_bytes, display))
         else:
             _import_ray(address)
-            from firstseen.runtime.cluster.driver import open_cluster
+            from firstseen.runtime.cluster import open_cluster
 
             opening = open_cluster(address, workers, budget_bytes, display)
         with opening as engine:

@@ -22,16 +22,14 @@ def die_once(mark):
     advance(5, documents=7)
     if not mark.exists():
         mark.touch()
-        while not mark.with_name("shown").exists():
-            time.sleep(0.01)
         os._exit(1)
     return "survived"
 
 
-def go_on(stopped):
+def go_on(mark):
     try:
+        mark.touch()
         while True:
-            advance(documents=1)
             time.sleep(0.01)
     finally:
-        stopped.touch()
+        mark.rename(f"{mark} stopped")

@@ -1,26 +1,24 @@
-"""What runs in a Ray worker: it gets ready, performs a batch of tasks, and reports as it goes."""
+"""What runs in a Ray worker: it gets ready, and performs a batch of tasks."""
 
 from __future__ import annotations
 
 import os
 import pickle
-import threading
 import traceback
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
+import xxhash
 
 from firstseen.errors import FirstseenError
 from firstseen.runtime import disk
-from firstseen.runtime.cluster.batching import Shared
 from firstseen.runtime.tasks import listener
 
-_REPORT_SECONDS = 0.5
+_SAMPLE_BYTES = 1 << 16
 
 
 class Setup(NamedTuple):
@@ -39,78 +37,57 @@ class Failure(NamedTuple):
     missing: Path | None
 
 
-@dataclass
-class Report:
-    """What a batch has done since its last report. Results come in the order of its tasks."""
+class Done(NamedTuple):
+    """The results of a batch's tasks, and the documents that they counted."""
 
-    #: Each finished task's result, and the documents that it counted.
-    finished: list[tuple[Any, int]] = field(default_factory=list)
-    #: All that the running task has counted so far.
-    size: int = 0
-    documents: int = 0
+    results: list[Any]
+    documents: int
 
 
-def perform(setup: Setup, packed: bytes, shared: Sequence[Any]) -> Iterator[Report | Failure]:
-    """Run tasks on a second thread, so that this one is free to report and to be cancelled."""
+class Shared(NamedTuple):
+    """Stands in for an argument that several tasks have, by its place in the list of those."""
+
+    place: int
+
+
+def perform(call: bytes, shared: Sequence[Any]) -> Done | Failure:
+    """Run a batch. Ray cancels it by raising KeyboardInterrupt."""
     disk.sync_on_close = True
-    batch = _Batch()
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            work = thread.submit(batch.work, setup, packed, shared)
-            while wait([work], _REPORT_SECONDS).not_done:
-                yield batch.take_report()
-        finally:
-            batch.stopping = True
-    if (error := work.exception()) is None:
-        yield batch.take_report()
-        return
-    if not isinstance(error, FirstseenError | OSError):
-        error.add_note("In a Ray worker:\n" + "".join(traceback.format_exception(error)))
-    yield Failure(error, ray.get_runtime_context().get_node_id(), _missing_path(error))
+    results, documents = [], 0
+
+    def count(_size: int, more: int) -> None:
+        nonlocal documents
+        documents += more
+
+    listener.set(count)
+    try:
+        setup, pickled_tasks = pickle.loads(call)
+        _get_ready(setup)
+        for task in pickle.loads(pickled_tasks):
+            arguments = [shared[v.place] if isinstance(v, Shared) else v for v in task.arguments]
+            results.append(task.function(*arguments))
+    except Exception as error:
+        if not isinstance(error, FirstseenError | OSError):
+            error.add_note("In a Ray worker:\n" + "".join(traceback.format_exception(error)))
+        return Failure(error, ray.get_runtime_context().get_node_id(), _missing_path(error))
+    return Done(results, documents)
 
 
-class _Batch:
-    """The state that a worker's two threads share."""
-
-    def __init__(self) -> None:
-        self.stopping = False
-        self._report = Report()
-        self._lock = threading.Lock()
-
-    def take_report(self) -> Report:
-        with self._lock:
-            report = self._report
-            self._report = Report(size=report.size, documents=report.documents)
-        return report
-
-    def work(self, setup: Setup, packed: bytes, shared: Sequence[Any]) -> None:
-        listener.set(self._advance)
-        if setup.folder:
-            setup.folder.stat()  # Fails on a node that does not see it.
-        for loader in setup.loaders:
-            _load_kernels(loader)
-        for task in pickle.loads(packed):
-            self._advance(0, 0)  # Stop here if the batch has been cancelled.
-            arguments = [
-                shared[value.place] if isinstance(value, Shared) else value
-                for value in task.arguments
-            ]
-            result = task.function(*arguments)
-            with self._lock:
-                self._report.finished.append((result, self._report.documents))
-                self._report.size = self._report.documents = 0
-
-    def _advance(self, size: int, documents: int) -> None:
-        if self.stopping:
-            raise CancelledError
-        with self._lock:
-            self._report.size += size
-            self._report.documents += documents
+@lru_cache(maxsize=1)
+def _get_ready(setup: Setup) -> None:
+    if setup.folder:
+        setup.folder.stat()  # Fails on a node that does not see it.
+    for loader in setup.loaders:
+        pickle.loads(loader)()
 
 
-@cache
-def _load_kernels(loader: bytes) -> None:
-    pickle.loads(loader)()
+def sample_of(folder: Path | None) -> str:
+    """A digest of the names and first bytes of the files directly in a folder."""
+    digest = xxhash.xxh3_128()
+    for path in sorted(folder.iterdir()) if folder else ():
+        with suppress(FileNotFoundError, IsADirectoryError, PermissionError), open(path, "rb") as f:
+            digest.update(os.fsencode(path.name) + f.read(_SAMPLE_BYTES))
+    return digest.hexdigest()
 
 
 def _missing_path(error: BaseException | None) -> Path | None:

@@ -10,7 +10,7 @@ import sys
 
 def _stop_if_armed(event, arguments):
     if event == "os.rename" and (gate := os.environ.get("TEST_GATE")):
-        for kind in ("sketch", "candidates"):
+        for kind in ("findings", "candidates"):
             if kind in os.path.basename(arguments[1]):
                 try:
                     os.unlink(f"{gate}/{kind}")  # Only one worker succeeds.

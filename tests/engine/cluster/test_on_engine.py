@@ -19,10 +19,11 @@ import kit
 from engine.cluster import chores
 from engine.cluster.rig import psutil, until
 from firstseen import FirstseenError, Index, InputError, Settings
-from firstseen.runtime.cluster import connection, driver
-from firstseen.runtime.cluster.driver import open_cluster
+from firstseen.runtime.cluster import connection, open_cluster
 from firstseen.runtime.tasks import Task
 from s3_server import S3Server
+
+thorough = pytest.mark.thorough
 
 
 @pytest.fixture
@@ -61,7 +62,13 @@ def command(raw, work, address):
     return ["ingest", raw / "a", "--dataset", "a", *places, "--ray", address]
 
 
-@pytest.mark.parametrize("method", ["fuzzy", "exact", "paragraph", "passage"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "fuzzy",
+        *(pytest.param(method, marks=thorough) for method in ("exact", "paragraph", "passage")),
+    ],
+)
 def test_every_operation_gives_the_local_bytes(cluster, raw, work, method):
     def steps(**on):
         short_enough = {"min_chars": 100} if method == "passage" else {}
@@ -123,6 +130,7 @@ def test_an_os_error_is_raised_as_itself_and_not_retried(cluster, tmp_path):
     assert (tmp_path / "log").read_text() == "ran\n"
 
 
+@thorough
 def test_the_driver_outlives_tasks_that_fail_together(cluster):
     # Cancelling these as they end would make Ray abort this process.
     with open_cluster("auto", None, None, lambda _: None) as engine:
@@ -132,29 +140,23 @@ def test_the_driver_outlives_tasks_that_fail_together(cluster):
 
 
 def test_ctrl_c_stops_running_tasks(cluster, tmp_path):
-    def interrupt(stage):
-        if stage.documents:
+    def interrupt(_):
+        if os.listdir(tmp_path):
             signal.raise_signal(signal.SIGINT)
 
     with open_cluster("auto", 1, None, interrupt) as engine, pytest.raises(KeyboardInterrupt):
         engine.run("go on", [Task(chores.go_on, tmp_path / name) for name in "ab"])
-    assert os.listdir(tmp_path) == ["a"]
+    assert os.listdir(tmp_path) == ["a stopped"]
 
 
 def test_a_lost_task_is_counted_once(cluster, tmp_path):
     shown = []
-
-    def show(stage):
-        shown.append((stage.done, stage.documents))
-        if stage.documents:
-            (tmp_path / "shown").touch()
-
-    with open_cluster("auto", None, None, show) as engine:
+    with open_cluster("auto", None, None, shown.append) as engine:
         assert engine.run("x", [Task(chores.die_once, tmp_path / "mark", size=9)]) == ["survived"]
-    assert (5, 7) in shown
-    assert shown[-1] == (9, 7)
+    assert (shown[-1].done, shown[-1].documents) == (9, 7)
 
 
+@thorough
 def test_a_task_that_always_kills_its_worker_is_given_up(cluster):
     with (
         open_cluster("auto", None, None, lambda _: None) as engine,
@@ -163,9 +165,10 @@ def test_a_task_that_always_kills_its_worker_is_given_up(cluster):
         engine.run("x", [Task(os._exit, 1)])
 
 
+@thorough
 def test_a_node_with_another_key_scheme_is_named(cluster, raw, work, tmp_path):
     copy = shutil.copytree(Path(firstseen.__file__).parent, tmp_path / "other" / "firstseen")
-    with open(copy / "settings.py", "a") as settings:
+    with open(copy / "methods/settings.py", "a") as settings:
         settings.write("KEY_SCHEME = 99\n")
     with (
         cluster.with_node("odd", path=[copy.parent]),
@@ -174,17 +177,18 @@ def test_a_node_with_another_key_scheme_is_named(cluster, raw, work, tmp_path):
         ingest(raw, work, ray="auto")
 
 
+@thorough
 def test_a_killed_driver_resumes_and_then_outlives_a_worker(cluster, raw, work):
     report, expected = locally(work, lambda: ingest(raw, work))
     arguments = [*kit.COMMAND, *command(raw, work, cluster.address), "--json", "--workers=1"]
-    cluster.arm("sketch")
+    cluster.arm("findings")
     with subprocess.Popen(arguments) as first:
         worker, _ = cluster.caught()
         first.kill()
     with suppress(psutil.NoSuchProcess):
         worker.resume()  # It goes on to publish its file, with no driver.
 
-    cluster.arm("sketch")
+    cluster.arm("findings")
     with subprocess.Popen(
         arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as second:
@@ -192,12 +196,12 @@ def test_a_killed_driver_resumes_and_then_outlives_a_worker(cluster, raw, work):
         out, err = second.communicate()
     assert second.returncode == 0, err
     assert json.loads(out)["counters"] == report.counters
-    assert "sketch: lost a Ray worker" in err
     assert "sketch: 100%, 180 documents" in err
     assert files(work) == expected
     until(lambda: not worker.is_running())
 
 
+@thorough
 def test_auto_finds_the_cluster_and_uv_run_uploads_nothing(cluster, tmp_path):
     # Ray looks for a parent process whose command starts with `uv run`. This shell is one.
     (tmp_path / "run").write_text('"$@"; exit $?')
@@ -216,6 +220,7 @@ def test_auto_finds_the_cluster_and_uv_run_uploads_nothing(cluster, tmp_path):
     assert "2 None" in result.stderr.splitlines(), result.stderr
 
 
+@thorough
 def test_local_starts_a_cluster_and_workers_reach_an_object_store(ray_home, raw, work):
     report = firstseen.dedup(raw / "a", output=work / "out")
     with S3Server().running() as server:
@@ -231,6 +236,7 @@ def test_local_starts_a_cluster_and_workers_reach_an_object_store(ray_home, raw,
         assert s3.contents("out") == kit.tree(work / "out")
 
 
+@thorough
 def test_a_node_removed_while_screening_costs_only_its_tasks(cluster, raw, work):
     expected = locally(work, lambda: ingest(raw, work))
     cluster.arm("candidates")
@@ -240,6 +246,7 @@ def test_a_node_removed_while_screening_costs_only_its_tasks(cluster, raw, work)
         assert (running.result(), files(work)) == expected
 
 
+@thorough
 def test_a_node_that_does_not_share_a_folder_is_named(small_cluster, raw, work, tmp_path):
     cluster = small_cluster
     ingest(raw, work)
@@ -266,9 +273,10 @@ def test_a_node_that_does_not_share_a_folder_is_named(small_cluster, raw, work, 
         index.verify(ray="auto")
 
 
+@thorough
 def test_a_cluster_that_loses_every_worker_node_ends_the_run(small_cluster, monkeypatch):
     cluster = small_cluster
-    monkeypatch.setattr(driver, "VACANCY_SECONDS", 0)
+    monkeypatch.setattr("firstseen.runtime.cluster.VACANCY_SECONDS", 0)
     with open_cluster("auto", None, None, lambda _: None) as engine:
         for name in cluster.nodes.keys() - {"head"}:
             cluster.kill(name)

@@ -208,7 +208,7 @@ def _outcome(call: Any) -> Done | str:
 
 @contextmanager
 def _cancelling(calls: Collection[Any]) -> Iterator[None]:
-    """Stop the calls that are left, and wait, so that none writes into a folder as it is deleted."""
+    """Stop the calls that are left, and wait, so that none writes into a deleted folder."""
     try:
         yield
     finally:

@@ -17,21 +17,26 @@ NAMES = {
     "accuracy": "removals against exact Jaccard similarity",
     "rules": "the rule kept beside seen, and long chains",
     "passages": "the passage method beside a suffix array",
-    "decontamination": "planted items, false flags, and speed (needs --evals)",
+    "decontamination": "items found in each disguise, and false flags (needs --evals)",
+    "decontamination_speed": "decontaminate's time and memory, beside OTHER_SOURCE",
     "semantic": "the semantic method's memory, and its rows beside a plain loop's",
     "semantic_peer": "the semantic method beside SemHash (needs SEMHASH_PYTHON)",
     "peers": "whole commands beside datatrove and rensa",
     "histories": "refresh and lookup with a thousand datasets",
-    "short_texts": "band_keys on short texts, beside an older commit",
+    "many_datasets": "a recipe of 600 tiny datasets beside one of 60",
     "state": "bytes of index per document",
     "agreement": "equal results with dupekit and with plain sets",
     "sketching": "text to keys, beside Daft, rensa, datasketch and dupekit",
-    "ingest": "whole ingests beside a copy of the files; workers; the GIL",
+    "ingest": "whole ingests beside a copy of the files; two workers against one",
+    "copies": "decontaminate and filter beside a copy; exact dedup beside Polars",
+    "cores": "each command's serial share and the GIL's, and a projection to 64 cores",
+    "mappings": "the files that a large ingest on 64 workers maps at once",
     "large_files": "one large file on two workers against one, in three formats",
     "index": "the index stage beside PUFFER's method, LSHBloom and an LSH table",
     "memory": "peak memory under a budget",
     "latency": "small operations on large indexes, and whole commands",
-    "startup": "the first run and later ones, beside an older commit",
+    "startup": "the first run and later ones",
+    "against": "ingests beside another version's (only when named; needs --against)",
     "tables": "find_duplicates on tables in memory, beside band_keys",
     "formats": "dedup of CSV, JSON and Arrow beside Parquet; memory of a large CSV",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
@@ -54,7 +59,7 @@ def _arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="default: all but scale")
+    add("names", nargs="*", metavar="NAME", help="default: all but scale and against")
     add("--data", type=Path, default=Path("bench-data"), metavar="DIR", help="default: bench-data")
     add("--quick", action="store_true", help="tiny sizes, to check that a benchmark works")
     add("--rounds", type=_positive, metavar="N", help="timed runs behind each median")
@@ -62,6 +67,7 @@ def _arguments() -> argparse.Namespace:
     add("--releases", type=_positive, metavar="N", help="scale: releases (default: 40)")
     add("--bands", type=_positive, metavar="N", help="scale: keys per document")
     add("--evals", type=Path, metavar="DIR", help="decontamination: the folder of its items")
+    add("--against", type=Path, metavar="DIR", help="startup, against: another version's `src`")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.names) - NAMES.keys():
         parser.error(f"unknown benchmark {min(unknown)!r}; choose from {', '.join(NAMES)}")
@@ -74,7 +80,7 @@ def _arguments() -> argparse.Namespace:
 def main() -> None:
     """Run each named benchmark in turn."""
     options = vars(_arguments())
-    names = options.pop("names") or [name for name in NAMES if name != "scale"]
+    names = options.pop("names") or [name for name in NAMES if name not in ("scale", "against")]
     options["data"] = options["data"].resolve()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Scratch files go then too.
     print(f"{hardware()}{'. Quick sizes: not for publication' if options['quick'] else ''}.\n")

@@ -49,7 +49,7 @@ def _sampled(bench: Bench, spy: str, work: Contender) -> Row | None:
                     log(f"the GIL is not measured, as py-spy cannot attach: {said.strip()}")
                     return None
                 started, runs = time.process_time(), 0
-                while (cpu_seconds := time.process_time() - started) < bench.size(5, 1):
+                while (cpu_seconds := time.process_time() - started) < bench.size(4, 1):
                     work(folder / str(runs))
                     runs += 1
             finally:

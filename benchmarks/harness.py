@@ -48,6 +48,7 @@ class Bench:
     releases: int | None = None
     bands: int | None = None
     evals: Path | None = None
+    against: Path | None = None
     _tables: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def size(self, full: T, quick: T) -> T:

@@ -17,7 +17,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks import corpora, gil
+from benchmarks import corpora
 from benchmarks.corpora import Releases
 from benchmarks.harness import Bench, Contender, Row, Timing, require, sync
 from firstseen import Settings
@@ -29,7 +29,7 @@ ROWS_PER_GROUP = 500
 
 
 def run(bench: Bench) -> None:
-    """Measure formats and methods, then workers, then the GIL."""
+    """Measure formats and methods, and then workers."""
     workers = usable_cpus()
     inputs = {name: corpora.releases_of(bench, name) for name in corpora.NAMES}
     with bench.scratch() as folder:
@@ -37,11 +37,6 @@ def run(bench: Bench) -> None:
         rows = [row for entry in inputs.items() for row in _beside_copy(bench, *entry, workers)]
         bench.report("ingest", f"Ingests on {workers} threads, with Parquet unless noted", rows)
         bench.report("workers", "Two workers against one", _workers(bench, inputs))
-
-        # On one worker, so that the sampler has a CPU of its own.
-        works = {f"`ingest`, {name}": _ingesting(files, 1) for name, files in inputs.items()}
-        if rows := gil.shares(bench, works):
-            bench.report("gil", "Time with the GIL held, as a share of CPU time", rows)
 
 
 def _beside_copy(bench: Bench, name: str, releases: Releases, workers: int) -> list[Row]:

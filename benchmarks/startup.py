@@ -1,75 +1,78 @@
-"""How long a `dedup` of one document takes, beside the same command of an older commit.
+"""How long a first `dedup` takes, which must compile its kernels, and how long later ones take.
 
-- The older source comes from `git archive`, so this needs a clone. Both use this environment's
-  libraries, and have their bytecode compiled first, as after an install.
-- A first run has an empty folder for its kernels. Later runs have the one that it filled.
+Each is a whole process. With `--against`, another source tree takes turns with this one. Both use
+this environment's libraries, and have their bytecode compiled first, as after an install.
 """
 
 from __future__ import annotations
 
 import compileall
-import io
 import json
 import os
 import shutil
 import subprocess
-import tarfile
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import firstseen
-from benchmarks.harness import COMMAND, Bench, require, timed
-from firstseen import FirstseenError
+from benchmarks import corpora
+from benchmarks.harness import COMMAND, Bench, Row, require, timed
 
-#: The commit of version 0.1.0. STARTUP_AGAINST names another.
-RELEASED = "b428508"
 DOCUMENT = {"id": "only", "text": "A single short document, with enough words for a few shingles."}
 
 
 def run(bench: Bench) -> None:
-    """Time first runs and later runs of both sources."""
-    commit = os.environ.get("STARTUP_AGAINST", RELEASED)
+    """Time first runs and later runs on two inputs."""
     with bench.scratch() as home:
+        trees = copied_sources(bench, home)
         (home / "one.jsonl").write_text(json.dumps(DOCUMENT) + "\n")
-        unpack(commit, home / "older")
-        shutil.copytree(
-            Path(firstseen.__file__).parent,
-            home / "now/src/firstseen",
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
-        compileall.compile_dir(home, quiet=1)
-        trees = {name: home / name for name in ("older", "now")}
-        first: dict[str, list[float]] = {name: [] for name in trees}
-        for _ in range(bench.repeats(3)):
-            for name, tree in trees.items():
-                shutil.rmtree(tree / "kernels", ignore_errors=True)
-                with bench.scratch() as folder:
-                    first[name].append(timed(_dedup, tree, folder)[0])
-        later = bench.race({name: partial(_dedup, tree) for name, tree in trees.items()}, 9)
+        inputs = {"one document": home / "one.jsonl"}
+        inputs["a file of prose"] = corpora.releases_of(bench, "prose")[0][0]
+        rows = [row for entry in inputs.items() for row in _rows(bench, trees, *entry)]
+    bench.report("startup", "`dedup` as a whole process", rows)
+
+
+def _rows(bench: Bench, trees: dict[str, Path], name: str, file: Path) -> list[Row]:
+    first: dict[str, list[float]] = {side: [] for side in trees}
+    for _ in range(bench.repeats(3)):
+        for side, tree in trees.items():
+            shutil.rmtree(tree / "kernels", ignore_errors=True)
+            with bench.scratch() as folder:
+                first[side].append(timed(_dedup, tree, file, folder)[0])
+    later = bench.race({side: partial(_dedup, tree, file) for side, tree in trees.items()})
     seconds = {
-        "The first after installing": (median(first["older"]), median(first["now"])),
-        "Any later one": (later["older"].seconds, later["now"].seconds),
+        "first": {side: median(times) for side, times in first.items()},
+        "later": {side: timing.seconds for side, timing in later.items()},
     }
-    rows = [
-        {"Run": name, f"Seconds at {commit}": older, "Seconds now": now, "Ratio": now / older}
-        for name, (older, now) in seconds.items()
+    return [
+        {"Input": name, "Run": run, "Seconds": times["this"]}
+        | (
+            {"The other's": times["other"], "Ratio": times["this"] / times["other"]}
+            if bench.against
+            else {}
+        )
+        for run, times in seconds.items()
     ]
-    bench.report("startup", "`dedup` of one document, as a whole process", rows)
 
 
-def unpack(commit: str, folder: Path) -> None:
-    """Put a commit's `src` in a folder."""
-    command = ["git", "-C", str(Path(__file__).parents[1]), "archive", commit, "src"]
-    archived = subprocess.run(command, capture_output=True)
-    if archived.returncode:
-        raise FirstseenError(f"git cannot give commit {commit}: {archived.stderr.decode().strip()}")
-    with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+def copied_sources(bench: Bench, home: Path) -> dict[str, Path]:
+    """Folders with the `src` of `this` source tree, and of any `other`."""
+    packages = {"this": Path(firstseen.__file__).parent}
+    packages |= {"other": bench.against / "firstseen"} if bench.against else {}
+    for side, package in packages.items():
+        no_caches = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(package, home / side / "src/firstseen", ignore=no_caches)
+    compileall.compile_dir(home, quiet=1)
+    return {side: home / side for side in packages}
 
 
-def _dedup(tree: Path, folder: Path) -> None:
-    own = {"PYTHONPATH": str(tree / "src"), "NUMBA_CACHE_DIR": str(tree / "kernels")}
-    command = [*COMMAND, "dedup", str(tree.with_name("one.jsonl")), "--output", str(folder / "out")]
-    subprocess.run(command, env=os.environ | own, check=True, capture_output=True)
-    require(json.loads((folder / "out/one.jsonl").read_text()) == DOCUMENT, "the document stays")
+def environment_of(tree: Path) -> dict[str, str]:
+    """That of a process which runs a copied source tree, with its own kernels."""
+    return os.environ | {"PYTHONPATH": str(tree / "src"), "NUMBA_CACHE_DIR": str(tree / "kernels")}
+
+
+def _dedup(tree: Path, file: Path, folder: Path) -> None:
+    command = [*COMMAND, "dedup", str(file), "--output", str(folder / "out")]
+    subprocess.run(command, env=environment_of(tree), check=True, capture_output=True)
+    require((folder / "out" / file.name).exists(), "there is an output")

@@ -39,6 +39,7 @@ NAMES = {
     "against": "ingests beside another version's (only when named; needs --against)",
     "tables": "find_duplicates on tables in memory, beside band_keys",
     "formats": "dedup of CSV, JSON and Arrow beside Parquet; memory of a large CSV",
+    "chats": "chats with tool calls beside plain ones, per byte",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",

@@ -25,7 +25,8 @@ from firstseen.runtime.jit import expect
 from firstseen.runtime.tasks import Task, windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.checking import check_whole
-from firstseen.store.datasets.tally import tally
+from firstseen.store.datasets.decisions import Decisions, matches_by_dataset
+from firstseen.store.datasets.tally import counts_from, tally_rows
 from firstseen.store.kernels import blocks
 from firstseen.store.kernels.screen import distinct, list_candidates, mix_bands
 from firstseen.store.manifest import Dataset, File
@@ -47,7 +48,16 @@ def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:
     verdicts = _weighed(run, snapshot, dataset, chunks)
     dataset = replace(dataset, removals_file=_removals(run, snapshot, dataset, chunks, verdicts))
     disk.remove(verdicts)
-    return snapshot.updated(replace(dataset, counts=run.one("count", tally, snapshot, dataset)))
+    rows = run.chunks(Decisions(snapshot, dataset).rows)
+    sums = _added(run.each("count", rows, tally_rows, snapshot, dataset))
+    return snapshot.updated(replace(dataset, counts=counts_from(snapshot, dataset, sums)))
+
+
+def matches_of(run: Run, snapshot: Snapshot, dataset: Dataset) -> dict[str, int]:
+    """What `matches_by_dataset` gives, with a task for each chunk of rows."""
+    rows = run.chunks(Decisions(snapshot, dataset).rows)
+    sums = _added(run.each("count", rows, matches_by_dataset, snapshot, dataset))
+    return {each.tag: sums[each.tag] for each in snapshot.manifest.datasets if each.tag in sums}
 
 
 def _added(parts: Sequence[dict[str, int]]) -> Counter[str]:

@@ -171,8 +171,8 @@ def compare(snapshot: Snapshot, old: Dataset, new: Dataset, listed: int) -> Diff
     before, after, names = Decisions(snapshot, old), Decisions(snapshot, new), Names(snapshot)
     first_units = after.first_units(np.array(load_sources(snapshot, new).first_rows()))
     counts, changes, files = {"returns": 0, "goes": 0}, list[Change](), set[int]()
-    for window in windows(new.units):
-        was, now = (d.removed[d.between(window.start, window.stop)] for d in (before, after))
+    for rows in after.row_windows():
+        was, now = (each.removed[each.in_effect(*rows)] for each in (before, after))
         units = np.setxor1d(was, now, assume_unique=True)
         goes = np.isin(units, now, assume_unique=True)
         counts["goes"] += int(goes.sum())

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from functools import partial
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from firstseen.runtime.arrays import Ints
@@ -15,8 +17,8 @@ from firstseen.store.manifest import Dataset
 from firstseen.store.snapshot import Snapshot
 
 TAG_KEY = b"firstseen.dataset"
-#: About what a batch of the log takes, with long ids and names of files.
-_BATCH_BYTES = 24 << 20
+#: About what a row of the log takes, with its ids and names of files.
+_BYTES_PER_REMOVAL = 300
 
 
 def schema(snapshot: Snapshot) -> pa.Schema:
@@ -43,6 +45,14 @@ def batches(snapshot: Snapshot, dataset: Dataset) -> Generator[pa.RecordBatch, N
         arrays = [*place[:4], *match[:4], similarity, *place[4:], *match[4:]]
         return pa.record_batch(arrays, schema=columns)
 
-    jobs = (Job(_BATCH_BYTES, partial(batch_of, *logged)) for logged in decisions.logged())
-    with spread(jobs) as results:
-        yield from results
+    def batches_of(rows: range) -> list[pa.RecordBatch]:
+        return [batch_of(*logged) for logged in decisions.logged(rows)]
+
+    def jobs() -> Generator[Job[list[pa.RecordBatch]], None, None]:
+        for first, count in decisions.row_windows():
+            span = decisions.between(*decisions.first_units(np.array([first, first + count])))
+            if size := (span.stop - span.start) * _BYTES_PER_REMOVAL:
+                yield Job(size, partial(batches_of, range(first, first + count)))
+
+    with spread(jobs()) as results:
+        yield from chain.from_iterable(results)

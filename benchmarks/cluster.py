@@ -122,10 +122,10 @@ def measure_rates(releases: list[Path], work: Path, release_documents: int) -> R
     seconds = statistics.median(ingest_all(releases, work, None, 1) for _ in range(3))
     sizes = sum(map(size_of, releases)), (written() - before) / 3, size_of(work / "index")
 
-    index = Index.create(work / "keys", Settings.for_keys(bands=17))  # As the default preset has.
+    index = Index.create(work / "keys", Settings.for_keys(bands=18))  # As the default preset has.
     chance, stream_seconds = np.random.default_rng(0), 0.0
     for release in range(RELEASES):
-        keys = chance.integers(0, 1 << 64, (release_documents, 17), np.uint64)
+        keys = chance.integers(0, 1 << 64, (release_documents, 18), np.uint64)
         started = time.perf_counter()
         index.ingest_keys(keys, str(release), workers=1)
         stream_seconds += time.perf_counter() - started
@@ -137,7 +137,7 @@ def measure_rates(releases: list[Path], work: Path, release_documents: int) -> R
 
 
 def project(rates: Rates, cores: int, storage_gb_per_second: float) -> None:
-    """The formulas are those of docs/cluster.md."""
+    """Inputs are read three times, and what is written is read once more."""
     print("\n| Measured, per document | |\n|---|---|")
     for name, value in rates._asdict().items():
         print(f"| `{name}` | {value:.3g} |")

@@ -148,9 +148,12 @@ class MeaningSearch:
 
     @classmethod
     def build(cls, texts: pa.Array, model: Any, threshold: float, path: Path) -> MeaningSearch:
-        """Embed the list into a new file at `path`."""
-        embedder = Embedder(model)
-        save(path, list(embedder.chunks([texts])))
+        """Embed the list into a new file at `path`. Its progress counts the bytes of `texts`."""
+        embedder, chunks = Embedder(model), []
+        for chunk in embedder.chunks([texts]):
+            chunks.append(chunk)
+            advance(texts.nbytes * len(chunk.views) // len(texts))
+        save(path, chunks)
         return cls(embedder, threshold, path)
 
     @property

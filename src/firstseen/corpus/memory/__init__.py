@@ -6,11 +6,16 @@ objects has imported it already.
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
+from typing import Any
 
-#: What logs call the one source of a table, where they would give a file's path.
-SOURCE_NAME = "table"
+#: Kinds that `wrapped` takes, or refuses with a remedy, which no protocol gives away.
+_KINDS = [
+    ("polars", "LazyFrame"),
+    *(("datasets", name) for name in ("Dataset", "Column", "IterableDataset")),
+]
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -18,18 +23,17 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_table(value: object) -> bool:
+def is_table(value: Any) -> bool:
     """Whether an argument that may also name files holds rows. Strings and lists of them do not."""
     if isinstance(value, list | tuple):
-        return any(isinstance(row, Mapping | list) for row in value)
+        return any(isinstance(row, Mapping | list) or getattr(row, "ndim", 0) for row in value)
     if isinstance(value, Mapping):
         return all(
             not isinstance(column, str) and hasattr(column, "__len__") for column in value.values()
         )
-    return (
-        hasattr(value, "__arrow_c_stream__")
-        or hasattr(value, "__arrow_c_array__")
-        or is_instance(value, "pandas", "DataFrame")
-        or is_instance(value, "pandas", "Series")
-        or is_instance(value, "datasets", "Dataset")
+    if is_instance(value, "numpy", "ndarray"):  # `numpy.array_split` makes these of paths too.
+        return not (len(value) and all(os.path.exists(str(row)) for row in value))
+    protocols = "__arrow_c_stream__", "__arrow_c_array__", "__array__"
+    return any(hasattr(value, name) for name in protocols) or any(
+        is_instance(value, *kind) for kind in _KINDS
     )

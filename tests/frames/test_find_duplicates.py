@@ -20,7 +20,7 @@ import pytest
 import firstseen
 import kit
 from firstseen import Index, InputError, SettingsError, find_duplicates
-from firstseen.corpus.memory import spooling
+from firstseen.corpus.memory import table as tables
 from firstseen.methods import METHODS
 from firstseen.methods.kinds import Units
 
@@ -218,7 +218,7 @@ def test_against_is_an_earlier_dataset_and_clusters_end_at_kept_rows(tmp_path, r
 
 
 def test_a_large_stream_is_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(spooling, "_HELD_BYTES", 1 << 16)
+    monkeypatch.setattr(tables, "_HELD_BYTES", 1 << 16)
     schema = pa.schema({"text": pa.string(), "payload": pa.binary()})
     batches = (pa.record_batch([[kit.page(n % 50)], [bytes(1 << 16)]], schema) for n in range(200))
     before = pa.total_allocated_bytes()

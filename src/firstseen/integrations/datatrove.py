@@ -8,7 +8,7 @@ from datatrove.data import Document
 from datatrove.pipeline.filters.base_filter import BaseFilter
 
 from firstseen.index import Index
-from firstseen.integrations.seen import index_of_documents
+from firstseen.integrations import index_of_documents
 from firstseen.pipeline.request import Location
 
 __all__ = ["SeenFilter"]
@@ -31,7 +31,7 @@ class SeenFilter(BaseFilter):  # type: ignore[misc]
     ) -> None:
         super().__init__(exclusion_writer, batch_size)
         self.index = index_of_documents(index)
-        self.is_grouped = self.index.settings.group_by is not None
+        self.group_by = self.index.settings.group_by
 
     def filter(self, doc: Document) -> bool:
         """Whether a document stays."""
@@ -39,7 +39,14 @@ class SeenFilter(BaseFilter):  # type: ignore[misc]
 
     def filter_batch(self, batch: list[Document]) -> list[bool]:
         """Whether each document stays."""
-        rows: list[Any] = [doc.text for doc in batch]
-        if self.is_grouped:
-            rows = [{**doc.metadata, "text": doc.text} for doc in batch]
+        rows: Any = [doc.text for doc in batch]
+        if path := self.group_by:
+            rows = {path: [_value_at(doc.metadata, path) for doc in batch], "text": rows}
         return [not seen for seen in self.index.lookup(rows)["seen"].to_pylist()]
+
+
+def _value_at(fields: Any, path: str) -> Any:
+    """The value at a dotted path. Without one, a document is in the group of those with none."""
+    for step in [path] if path in fields else path.split("."):
+        fields = fields.get(step) if isinstance(fields, dict) else None
+    return fields

@@ -8,7 +8,7 @@ from typing import Any
 from firstseen.corpus import Edit, Reading
 from firstseen.corpus.memory.wrapping import wrapped
 from firstseen.index import Index
-from firstseen.integrations.seen import index_of_documents
+from firstseen.integrations import index_of_documents
 from firstseen.pipeline.request import Location
 
 __all__ = ["DropSeen"]

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from firstseen.corpus import Reading
 from firstseen.corpus.memory.listing import batches_of, listed
-from firstseen.corpus.memory.table import Single
 from firstseen.corpus.memory.wrapping import wrapped
 from firstseen.corpus.tables.groups import groups_of
 from firstseen.corpus.texts.arrow_types import decoded
@@ -39,7 +38,7 @@ def queries(
 
     reading = reading_under(settings, Reading.parse(text_column))
     table, given, first = wrapped(data, reading), None, 0
-    if groups is not None or isinstance(table, Single):
+    if groups is not None or table.is_bare:
         given, reading = groups_for(settings, groups, len(table)), replace(reading, group_by=None)
     if not len(table):
         yield pa.array([], pa.large_string()), None

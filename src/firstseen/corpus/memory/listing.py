@@ -5,11 +5,12 @@ from __future__ import annotations
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from msgspec.structs import replace
 
@@ -17,14 +18,16 @@ from firstseen.corpus.buffers import offsets_of
 from firstseen.corpus.files import plan, read
 from firstseen.corpus.formats import IN_MEMORY_SUFFIX
 from firstseen.corpus.locations import locate
-from firstseen.corpus.memory import SOURCE_NAME, pieces
-from firstseen.corpus.memory.spooling import save
-from firstseen.corpus.memory.table import Table
+from firstseen.corpus.memory.pieces import TableSource
+from firstseen.corpus.memory.table import Table, save
 from firstseen.corpus.memory.values import Column, write_json_lines
 from firstseen.corpus.model import MAX_BATCH_ROWS, Batch
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.sources import Listing, Source
 from firstseen.errors import InputError
+
+#: What logs call a table. Stored datasets know its source by this path and size, and its digest.
+_PATH, _SIZE = "table", 32
 
 
 @contextmanager
@@ -50,24 +53,22 @@ def listed(
     """
     columns = _columns_for(table, reading)
     is_arrow = not any(isinstance(column, list) for column in columns.values())
-    path = folder / (uuid.uuid4().hex + (IN_MEMORY_SUFFIX if is_arrow else ".jsonl"))
-    url = str(path)
+    url = str(folder / (uuid.uuid4().hex + (IN_MEMORY_SUFFIX if is_arrow else ".jsonl")))
     try:
         if is_arrow:
-            rows = pieces.held[url] = pa.table(columns)
+            rows = pa.table(columns)
             if is_shared:
-                save(rows.schema, rows.to_batches(MAX_BATCH_ROWS), url + pieces.SHARED_SUFFIX)
-            path.touch()
+                save(rows.schema, rows.to_batches(MAX_BATCH_ROWS), url)
+            source: Source = TableSource(url, _PATH, _SIZE, "").holding(rows)
             if is_remembered:
-                path.write_text(_digest(locate(url, ""), reading))
+                source = TableSource(url, _PATH, _SIZE, _digest(source, reading)).holding(rows)
         else:
-            write_json_lines(columns, path)
-        yield Listing("", (replace(locate(url, ""), path=SOURCE_NAME),), ())
+            write_json_lines(columns, Path(url))
+            source = replace(locate(url, ""), path=_PATH)
+        yield Listing("", (source,), ())
     except InputError as error:
-        error.args = (str(error).replace(url, called),)
+        error.args = (error.args[0].replace(url, called),)
         raise
-    finally:
-        pieces.held.pop(url, None)
 
 
 def batches_of(source: Source, reading: Reading) -> Iterator[Batch]:
@@ -85,9 +86,21 @@ def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
 
     wanted = {column_of(path) for path in (*reading.text_columns, *reading.label_columns())}
     if all(column_of(path) in names for path, _ in reading.named_columns()):
-        return table.columns(sorted(wanted.intersection(names)))
+        columns = {name: table.column(name) for name in sorted(wanted.intersection(names))}
+        return columns | dict(_ranks(columns, reading))
     # Even with no columns at all, the rows have to count.
     return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))
+
+
+def _ranks(columns: dict[str, Column], reading: Reading) -> Iterator[tuple[str, Column]]:
+    """Each sort column of ordered categories, as the place of each value in their order."""
+    read_as_values = {*reading.text_columns, reading.id_column or "id", reading.group_by}
+    for path in dict(reading.sort_columns()).keys() - read_as_values:
+        name, *steps = [path] if path in columns else path.split(".")
+        with suppress(pa.ArrowException, TypeError):  # The reader will say what is wrong with it.
+            values = pa.table([pc.struct_field(columns[name], steps)], [path])[0]
+            if pa.types.is_dictionary(values.type) and values.type.ordered:
+                yield path, values.combine_chunks().indices
 
 
 def _digest(source: Source, reading: Reading) -> str:
@@ -100,4 +113,5 @@ def _digest(source: Source, reading: Reading) -> str:
                 offsets = offsets_of(values)
                 states[number, "lengths"].update(np.diff(offsets).data)
                 states[number, "bytes"].update(values.buffers()[2][offsets[0] : offsets[-1]])
-    return xxhash.xxh3_128_hexdigest(b"".join(state.digest() for state in states.values()))
+    digits = xxhash.xxh3_128_hexdigest(b"".join(state.digest() for state in states.values()))
+    return xxhash.xxh3_128_hexdigest(digits.encode())  # Twice, as stored datasets have it.

@@ -1,17 +1,15 @@
-"""The format of a table in memory. It is read like any other, but never rewritten.
-
-Its file holds no rows. It only stands for the table, so that every stage can treat it as a source.
-"""
+"""A table in memory as a source. It is read like a file of any format, but never rewritten."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from typing import ClassVar
 
 import pyarrow as pa
 
-from firstseen.corpus.memory.spooling import mapped
-from firstseen.corpus.memory.table import workable
+from firstseen.corpus.memory.table import mapped, workable
 from firstseen.corpus.model import MAX_BATCH_ROWS, Batch, ColumnError, Piece
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.shelf import Shelf
@@ -19,13 +17,25 @@ from firstseen.corpus.sources import Source
 from firstseen.corpus.tables.batches import batch_of, check_schema
 from firstseen.errors import InputError
 
-#: The tables that this process holds, by the url of their source.
-held: dict[str, pa.Table] = {}
-#: Other processes find the rows at the url with this after it.
-SHARED_SUFFIX = ".rows"
 #: Every piece walks the table's list of chunks, which may be long.
 _MAX_PIECES = 256
 _MOST_UNJOINED_CHUNKS = 4
+
+
+class TableSource(Source, frozen=True, dict=True):
+    """The columns that are read of a table. Only its fields are pickled, never its rows."""
+
+    is_stored: ClassVar[bool] = False
+
+    @cached_property
+    def rows(self) -> pa.Table:
+        """`holding` sets them. Another process finds them at the url."""
+        return mapped(self.url)
+
+    def holding(self, rows: pa.Table) -> TableSource:
+        """This source, with its rows at hand."""
+        vars(self)["rows"] = rows
+        return self
 
 
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
@@ -73,7 +83,8 @@ def _parts(table: pa.Table, most_rows: int) -> Iterator[pa.Table]:
 
 def table_of(source: Source) -> pa.Table:
     """The rows that a source stands for, in this process or another."""
-    return held[source.url] if source.url in held else mapped(source.url + SHARED_SUFFIX)
+    assert isinstance(source, TableSource)
+    return source.rows
 
 
 @contextmanager

@@ -54,6 +54,7 @@ TABLES = {
     "columns": Kind(as_columns, lambda columns: pa.table(columns).to_pylist()),
     "pandas": Kind(lambda rows: pd.DataFrame(rows, [n % 3 for n in range(len(rows))]), pandas_rows),
     "polars": Kind(pl.DataFrame, pl.DataFrame.to_dicts),
+    "lazy": Kind(pl.LazyFrame, lambda frame: frame.collect().to_dicts()),
     "dataset": Kind(datasets.Dataset.from_list, list),
     "shuffled dataset": Kind(shuffled_and_filtered, list),
     "arrow": Kind(in_chunks, pa.Table.to_pylist),
@@ -72,6 +73,8 @@ COLUMNS = {
     ),
     "categories": Kind(lambda t: pd.Series(t, dtype="category"), lambda s: pa.array(s).to_pylist()),
     "polars": Kind(pl.Series, list),
+    "enum": Kind(lambda t: pl.Series(t, dtype=pl.Enum(sorted(set(t) - {None}))), list),
+    "dataset": Kind(lambda texts: datasets.Dataset.from_dict({"body": texts})["body"], list),
     "arrow": Kind(pa.array, pa.Array.to_pylist),
     "chunks": Kind(lambda t: pa.chunked_array([t[:9], t[9:]]), pa.ChunkedArray.to_pylist),
 }
@@ -142,6 +145,9 @@ def test_a_bare_column_does_too(tmp_path, method):
         assert type(found.kept) is type(data), name
         assert kind.rows_of(found.kept) == [row["text"] for row in kept], name
         assert_same_removals(found, log)
+        left = find_duplicates({"text": data, "other": data}, method=method).kept
+        assert kind.rows_of(left["text"]) == [row["text"] for row in kept], name
+        assert kind.rows_of(left["other"]) == [texts[n] for n in np.flatnonzero(found.keep)], name
 
 
 @pytest.mark.parametrize("method", ["fuzzy", "exact"])
@@ -260,7 +266,8 @@ def test_bad_rows_are_refused_or_skipped():
         ({"text": ["a"], "id": [1, 2]}, {}, "equally long"),
         ("corpus.parquet", {}, "for files, use `dedup`"),
         (datasets.DatasetDict(), {}, "choose a split"),
-        (pl.LazyFrame({"text": ["a"]}), {}, "collect"),
+        ([["a", "b"]], {"text_column": "0"}, "no columns"),
+        ({"text": pd.Series(["a", "b"]), "n": pd.Series([1, 2], [1, 0])}, {}, "different orders"),
     ],
 )
 def test_refusals_name_their_cause(data, options, message):
@@ -301,3 +308,30 @@ assert "pyarrow" not in sys.modules
 assert firstseen.find_duplicates(["a", "a"], method="exact").kept == ["a"]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"rule": "seen"}, {"method": "exact"}])
+def test_without_within_a_row_goes_if_any_one_row_of_against_would_remove_it(options):
+    earlier, texts = kit.drifting(1, 14, pages=2, step=2), kit.drifting(2, 60, pages=3, step=2)
+    alone = np.array(
+        [find_duplicates(texts, against=[one], within=False, **options).keep for one in earlier]
+    )
+    for row in range(0, 60, 20):  # With one row on each side, `within` changes nothing.
+        assert find_duplicates([texts[row]], against=earlier[:1], **options).keep == alone[0, row]
+    found = find_duplicates(texts, against=earlier, within=False, **options)
+    assert found.keep.tolist() == alone.all(0).tolist()
+    assert len(found.kept) > len(set(found.kept))
+    matches = alone.argmin(0)[~found.keep]
+    assert found.removals["match_row"].to_pylist() == matches.tolist() != []
+    assert all(found.removals["against"].to_pylist())
+    assert found.cluster_ids[~found.keep].tolist() == (len(texts) + matches).tolist()
+    assert set(found.cluster_sizes[found.keep]) == {1}
+
+
+def test_without_within_there_must_be_another_table_of_documents():
+    assert find_duplicates(["a", "a"], against=[], within=False).keep.all()
+    assert find_duplicates([], against=["a"], within=False).kept == []
+    with pytest.raises(SettingsError, match="give `against`"):
+        find_duplicates(["a"], within=False)
+    with pytest.raises(SettingsError, match="whole documents"):
+        find_duplicates(["a"], against=["a"], within=False, method="paragraph")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from datatrove.data import Document
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.readers import ParquetReader
 from datatrove.pipeline.writers import ParquetWriter
@@ -32,6 +33,16 @@ def test_a_datatrove_pipeline(tmp_path, group_by, dropped):
     LocalPipelineExecutor(pipeline, logging_dir=str(tmp_path / "logs")).run()
     assert [row["id"] for row in kit.rows_in(tmp_path / "dropped")] == list(dropped)
     assert kit.texts_in(tmp_path / "new") == [r["text"] for r in ROWS if r["id"] not in dropped]
+
+
+@pytest.mark.parametrize("path", ["lang", "meta.lang"])
+def test_a_document_without_the_key_is_in_the_group_of_those_with_none(tmp_path, path):
+    index = Index(tmp_path / "index")
+    index.ingest({"text": ["a b", "c d"], path: ["en", None]}, "a", group_by=path)
+    step, english = SeenFilter(index), {"lang": "en", "meta": {"lang": "en"}}
+    batch = [Document("a b", "0"), Document("c d", "1")]
+    assert step.filter_batch(batch) == [True, False]
+    assert step.filter_batch([*batch, Document("a b", "2", metadata=english)])[1:] == [False] * 2
 
 
 def test_each_of_rays_batch_formats(tmp_path):

@@ -74,7 +74,12 @@ def test_the_same_rows_are_a_retry_and_others_need_replace(index):
         with pytest.raises(DatasetError, match="other content"):
             index.ingest([*rows[:-1], rows[-1] | change], "a", keep_by="lang")
     assert index.ingest(rows[:5], "a", replace=True).outcome == "replaced"
-    assert "tables" in json.loads((index.path / "MANIFEST").read_text())["manifest"]["features"]
+
+
+def test_a_table_has_the_content_that_earlier_releases_stored(index):
+    index.ingest({"text": ["a b", None], "id": [1, 2]}, "a")
+    (stored,) = json.loads((index.path / "MANIFEST").read_text())["manifest"]["datasets"]
+    assert stored["content"] == "7c96ea322e46327b379219865150062e"
 
 
 def test_after_a_withdrawal_the_same_call_gives_the_new_flags(tmp_path, index):

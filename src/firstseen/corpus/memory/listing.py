@@ -22,7 +22,7 @@ from firstseen.corpus.memory.pieces import TableSource
 from firstseen.corpus.memory.table import Table, save
 from firstseen.corpus.memory.values import Column, write_json_lines
 from firstseen.corpus.model import MAX_BATCH_ROWS, Batch
-from firstseen.corpus.reading import Reading
+from firstseen.corpus.reading import Reading, path_among
 from firstseen.corpus.sources import Listing, Source
 from firstseen.errors import InputError
 
@@ -80,13 +80,8 @@ def batches_of(source: Source, reading: Reading) -> Iterator[Batch]:
 def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
     """The columns that are read. If one is missing, the error is to list all, so they are null."""
     names = table.names()
-
-    def column_of(path: str) -> str:
-        return path if path in names else path.partition(".")[0]
-
-    wanted = {column_of(path) for path in (*reading.text_columns, *reading.label_columns())}
-    if all(column_of(path) in names for path, _ in reading.named_columns()):
-        columns = {name: table.column(name) for name in sorted(wanted.intersection(names))}
+    if names and all(path_among(path, names)[0] in names for path, _ in reading.named_columns()):
+        columns = {name: table.column(name) for name in sorted(reading.columns_among(names))}
         return columns | dict(_ranks(columns, reading))
     # Even with no columns at all, the rows have to count.
     return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))
@@ -96,11 +91,11 @@ def _ranks(columns: dict[str, Column], reading: Reading) -> Iterator[tuple[str, 
     """Each sort column of ordered categories, as the place of each value in their order."""
     read_as_values = {*reading.text_columns, reading.id_column or "id", reading.group_by}
     for path in dict(reading.sort_columns()).keys() - read_as_values:
-        name, *steps = [path] if path in columns else path.split(".")
+        name, *steps = path_among(path, columns)
         with suppress(pa.ArrowException, TypeError):  # The reader will say what is wrong with it.
             values = pa.table([pc.struct_field(columns[name], steps)], [path])[0]
             if pa.types.is_dictionary(values.type) and values.type.ordered:
-                yield path, values.combine_chunks().indices
+                yield ".".join([name, *steps]), values.combine_chunks().indices
 
 
 def _digest(source: Source, reading: Reading) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +14,7 @@ import pyarrow as pa
 
 from firstseen.corpus.memory.values import Column, as_python, cut_values, from_python
 from firstseen.corpus.model import MAX_BATCH_ROWS, Edit
-from firstseen.corpus.reading import Reading
-from firstseen.corpus.tables.batches import steps_of
+from firstseen.corpus.reading import Reading, path_among
 from firstseen.corpus.tables.categories import has_dictionary, without_removed_values
 from firstseen.corpus.tables.editing import edited
 from firstseen.corpus.texts.arrow_types import working_type
@@ -69,10 +68,9 @@ class Table(ABC):
     def _edited(self, change: Edit, reading: Reading) -> Any:
         """Here an edit without cuts has None for them."""
 
-    def _cut_path(self, change: Edit, reading: Reading) -> Sequence[str]:
+    def _cut_path(self, change: Edit, reading: Reading) -> list[str]:
         """The column that is cut, and then any fields within it. Without cuts its name is empty."""
-        schema = pa.schema((name, pa.null()) for name in self._places)
-        return [""] if change.cuts is None else steps_of(reading.text_columns[0], schema)
+        return [""] if change.cuts is None else path_among(reading.text_columns[0], self._places)
 
 
 class Records(Table):

@@ -57,6 +57,8 @@ def graded(kind):
 def test_ordered_categories_sort_in_their_order(kind):
     assert find_duplicates(graded(kind), keep_by="q:desc").keep.tolist() == [False, True, False]
     assert find_duplicates(graded(kind), keep_by="q").keep.tolist() == [True, False, False]
+    if kind == "pandas":  # With a column that Arrow cannot hold.
+        assert find_duplicates(graded(kind).assign(id=[1, "x", 2]), keep_by="q:desc").keep[1]
     if kind in ("polars", "arrow"):
         assert find_duplicates(graded(kind), keep_by="meta.q:desc").keep.argmax() == 1
 

@@ -76,6 +76,15 @@ def test_the_same_rows_are_a_retry_and_others_need_replace(index):
     assert index.ingest(rows[:5], "a", replace=True).outcome == "replaced"
 
 
+def test_other_system_turns_are_other_content(index):
+    def chats(rules):
+        return [[{"role": "system", "content": rules}, {"role": "user", "content": "a b"}]]
+
+    index.ingest(chats("one"), "a")
+    with pytest.raises(DatasetError, match="other content"):
+        index.ingest(chats("another"), "a")
+
+
 def test_a_table_has_the_content_that_earlier_releases_stored(index):
     index.ingest({"text": ["a b", None], "id": [1, 2]}, "a")
     (stored,) = json.loads((index.path / "MANIFEST").read_text())["manifest"]["datasets"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from firstseen import corpus
 from firstseen.commands.insight.diffs import word_diff
-from firstseen.commands.insight.queries import groups_for
+from firstseen.commands.insight.lookup import groups_for
 from firstseen.commands.insight.results import Evidence, Explanation, Outcome, Part, Sighting
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View, open_view

@@ -63,7 +63,7 @@ def listed(
             if is_remembered:
                 source = TableSource(url, _PATH, _SIZE, _digest(source, reading)).holding(rows)
         else:
-            write_json_lines(columns, Path(url))
+            write_json_lines(columns | dict(_ranks(columns, reading)), Path(url))
             source = replace(locate(url, ""), path=_PATH)
         yield Listing("", (source,), ())
     except InputError as error:
@@ -81,14 +81,13 @@ def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
     """The columns that are read. If one is missing, the error is to list all, so they are null."""
     names = table.names()
     if names and all(path_among(path, names)[0] in names for path, _ in reading.named_columns()):
-        columns = {name: table.column(name) for name in sorted(reading.columns_among(names))}
-        return columns | dict(_ranks(columns, reading))
+        return {name: table.column(name) for name in sorted(reading.columns_among(names))}
     # Even with no columns at all, the rows have to count.
     return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))
 
 
 def _ranks(columns: dict[str, Column], reading: Reading) -> Iterator[tuple[str, Column]]:
-    """Each sort column of ordered categories, as the place of each value in their order."""
+    """Each sort column of ordered categories as their codes, since JSON has no such type."""
     read_as_values = {*reading.text_columns, reading.id_column or "id", reading.group_by}
     for path in dict(reading.sort_columns()).keys() - read_as_values:
         name, *steps = path_among(path, columns)
@@ -102,8 +101,11 @@ def _digest(source: Source, reading: Reading) -> str:
     """A digest of what is read. It is the same for any kind of table, in any chunks."""
     states: dict[tuple[int, str], xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
     for batch in batches_of(source, reading):
-        for number, column in enumerate([batch.texts, batch.ids, batch.sort_keys, batch.groups]):
-            if column is not None:
+        # Every third field holds system turns, which the texts may leave out.
+        system = [turns.drop_null() for turns in (batch.fields or ())[::3]]
+        columns = [batch.texts, batch.ids, batch.sort_keys, batch.groups]
+        for number, column in enumerate(columns + system):
+            if column is not None and len(column):
                 values = column.view(pa.large_binary()).fill_null(b"")
                 offsets = offsets_of(values)
                 states[number, "lengths"].update(np.diff(offsets).data)

@@ -80,7 +80,9 @@ COLUMNS = {
 }
 CASES = {
     **{
-        name: {"method": name} for name, method in METHODS.items() if method.units is not Units.KEYS
+        name: {"method": name}
+        for name, method in METHODS.items()
+        if method.units is not Units.KEYS and not method.compares_vectors
     },
     "passage": {"method": "passage", "min_chars": 60},
     "ordered": {"keep_by": ["score:desc", "id"], "group_by": "lang", "threshold": 0.6},

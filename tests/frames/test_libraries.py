@@ -113,7 +113,7 @@ def test_a_relation_stays_on_its_connection_with_its_types(method):
     gc.collect()
     assert (kept.columns, kept.types) == (pages.columns, pages.types)
     assert kept.fetchall() == pages.fetchall()[1:]
-    assert kept.set_alias("kept").join(pages, "n").count("*").fetchone() == (2,)
+    assert kept.set_alias("kept").join(pages, "n").count("*").fetchall() == [(2,)]
     assert connection.sql("SHOW TABLES").fetchall() == [("pages",)]
     sums = pages.aggregate("text, sum(n) AS total", "text, n")
     assert sorted(find_duplicates(sums, keep_by="total:desc").kept["total"].fetchall())[1] == (10,)

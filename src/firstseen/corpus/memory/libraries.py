@@ -120,7 +120,10 @@ class Polars(Table):
 
     def _cut(self, series: Any, steps: list[str], change: Edit) -> Any:
         if steps:
-            return series.struct.with_fields(self._cut(series.struct[steps[0]], steps[1:], change))
+            field = self._cut(series.struct[steps[0]], steps[1:], change)
+            return self._polars.select(
+                self._polars.lit(series).struct.with_fields(field)
+            ).to_series()
         is_enum = series.dtype == self._polars.Enum
         texts = cut_values(series.to_list(), (), change)
         kind = self._polars.Enum(sorted(set(texts) - {None})) if is_enum else series.dtype

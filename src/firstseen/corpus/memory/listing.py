@@ -6,6 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def listed(
             if is_remembered:
                 source = TableSource(url, _PATH, _SIZE, _digest(source, reading)).holding(rows)
         else:
-            write_json_lines(columns | dict(_ranks(columns, reading)), Path(url))
+            write_json_lines(columns, Path(url))
             source = replace(locate(url, ""), path=_PATH)
         yield Listing("", (source,), ())
     except InputError as error:
@@ -81,25 +82,28 @@ def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
     """The columns that are read. If one is missing, the error is to list all, so they are null."""
     names = table.names()
     if names and all(path_among(path, names)[0] in names for path, _ in reading.named_columns()):
-        return {name: table.column(name) for name in sorted(reading.columns_among(names))}
+        columns = {name: table.column(name) for name in sorted(reading.columns_among(names))}
+        return columns | dict(_ranks(columns, reading))
     # Even with no columns at all, the rows have to count.
     return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))
 
 
 def _ranks(columns: dict[str, Column], reading: Reading) -> Iterator[tuple[str, Column]]:
-    """Each sort column of ordered categories as their codes, since JSON has no such type."""
+    """Each sort column of ordered categories as their codes, which any reader sorts rightly."""
     read_as_values = {*reading.text_columns, reading.id_column or "id", reading.group_by}
     for path in dict(reading.sort_columns()).keys() - read_as_values:
         name, *steps = path_among(path, columns)
-        with suppress(pa.ArrowException, TypeError):  # The reader will say what is wrong with it.
-            values = pa.table([pc.struct_field(columns[name], steps)], [path])[0]
+        if isinstance(columns[name], list):
+            continue
+        with suppress(pa.ArrowException):  # The reader will say what is wrong with the path.
+            values = reduce(pc.struct_field, steps, pa.table({name: columns[name]})[0])
             if pa.types.is_dictionary(values.type) and values.type.ordered:
                 yield ".".join([name, *steps]), values.combine_chunks().indices
 
 
 def _digest(source: Source, reading: Reading) -> str:
     """A digest of what is read. It is the same for any kind of table, in any chunks."""
-    states: dict[tuple[int, str], xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
+    states: dict[tuple[int, int], xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
     for batch in batches_of(source, reading):
         # Every third field holds system turns, which the texts may leave out.
         system = [turns.drop_null() for turns in (batch.fields or ())[::3]]
@@ -108,7 +112,7 @@ def _digest(source: Source, reading: Reading) -> str:
             if column is not None and len(column):
                 values = column.view(pa.large_binary()).fill_null(b"")
                 offsets = offsets_of(values)
-                states[number, "lengths"].update(np.diff(offsets).data)
-                states[number, "bytes"].update(values.buffers()[2][offsets[0] : offsets[-1]])
-    digits = xxhash.xxh3_128_hexdigest(b"".join(state.digest() for state in states.values()))
+                states[number, 0].update(np.diff(offsets).data)
+                states[number, 1].update(values.buffers()[2][offsets[0] : offsets[-1]])
+    digits = xxhash.xxh3_128_hexdigest(b"".join(states[key].digest() for key in sorted(states)))
     return xxhash.xxh3_128_hexdigest(digits.encode())  # Twice, as stored datasets have it.

@@ -76,7 +76,7 @@ def units_of(name, text, settings):
     if settings.method == "paragraph":
         return [Unit((*name, start, end), (line,)) for line, start, end in lines(text, settings)]
     if settings.method == "passage":
-        found = passages(text, settings.min_chars)
+        found = passages(text, settings.min_chars, settings.ignores_spacing)
         return [Unit((*name, start, end), (hashed,)) for hashed, start, end in found]
     if settings.method == "exact":
         return [Unit(name, (text,) if text else ())]
@@ -229,7 +229,7 @@ def logged(removed, settings):
     for name, removal in sorted(removed.items()):
         last = rows[-1][0] if rows and settings.method == "passage" else None
         if last and last[:-2] == name[:-2] and name[-2] <= last[-1]:
-            rows[-1] = (*last[:-1], name[-1]), rows[-1][1]
+            rows[-1] = (*last[:-1], max(last[-1], name[-1])), rows[-1][1]
         else:
             rows.append((name, removal.match))
     return rows

@@ -52,7 +52,7 @@ def explain(
         else:
             row = finder.at(file, row)
         document, decisions = finder.place(row), view.decisions(dataset)
-        own = slice(*decisions.bounds(row, 1).tolist())
+        own = decisions.in_effect(row, 1)
         matches = decisions.removals["match"][own]
         if not matches.size:
             evidence = _about_similar(view, document, decisions.removals, row)
@@ -99,8 +99,7 @@ def _outcome(decisions: Decisions, row: int) -> Outcome:
         return "skipped"
     if decisions.dropped(row, 1)[0]:
         return "removed"
-    first, end = decisions.bounds(row, 1)
-    return "cut" if end > first else "kept"
+    return "cut" if decisions.cuts(row, 1).rows.size else "kept"
 
 
 def _about_match(view: View, document: Place | str, match: int, similarity: float) -> Evidence:

@@ -76,7 +76,7 @@ def contents_of(view: View, top: int, pairs: int) -> Contents:
     weakest = _weakest(view, datasets, pairs)
     sampled = sorted(set(_sampled(view, datasets, pairs)) - set(weakest))
     cuts = _cuts(view, sampled) if view.method.units is Units.PASSAGES else []
-    shown = [] if cuts else _pairs(view, weakest + sampled)
+    shown = [] if view.method.units is Units.PASSAGES else _pairs(view, weakest + sampled)
     return Contents(
         datasets=datasets,
         matches=[view.matches(dataset) for dataset in datasets],
@@ -171,6 +171,8 @@ def _cuts(view: View, removals: list[_Removal]) -> list[tuple[Place, Line]]:
         decisions = view.decisions(dataset)
         cuts = decisions.cuts(Finder(view.snapshot, dataset).at(place.file, place.row), 1)
         at = int(cuts.starts.searchsorted(place.start or 0, "right")) - 1
+        if at < 0 or cuts.ends[at] < (place.end or 0):
+            continue  # The setting `cut` has left this repeat in its text.
         (match,) = view.places(decisions.removals["match"][cuts.removals[at : at + 1]])
         found[replace(place, start=None, end=None), int(cuts.starts[at]), int(cuts.ends[at])] = (
             match

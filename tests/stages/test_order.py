@@ -19,13 +19,14 @@ KEY_BODIES = st.lists(st.sampled_from([b"\0", b"\xff", b"a", b"1234567"]), max_s
 
 
 @given(
-    keys=st.lists(st.tuples(st.integers(0, 2), KEY_BODIES, st.integers(0, 3)), max_size=40),
-    down=st.booleans(),
+    keys=st.lists(
+        st.tuples(st.sampled_from([0, 1, 255]), KEY_BODIES, st.integers(0, 3)), max_size=40
+    ),
     has_spans=st.booleans(),
     per_task=st.sampled_from([2, 8, 64]),
 )
 @settings(max_examples=60)
-def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, down, has_spans, per_task):
+def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, has_spans, per_task):
     folder = tmp_path_factory.mktemp("order")
     encoded = [bytes([kind]) + body for kind, body, _ in keys]
     arrays = {
@@ -41,10 +42,9 @@ def test_rows_are_sorted_as_python_sorts_them(tmp_path_factory, keys, down, has_
         with units.filling() as put:
             put("unit_starts", 0, starts)
     with closing(ThreadEngine(2, 96 * per_task, lambda _: None)) as engine:
-        positions = ordered(Run(engine, folder, folder), folder / "keys", down, units)
+        positions = ordered(Run(engine, folder, folder), folder / "keys", units)
 
-    by_value = sorted(range(len(keys)), key=lambda row: keys[row][1], reverse=down)
-    rows = sorted(by_value, key=lambda row: keys[row][0])
+    rows = sorted(range(len(keys)), key=encoded.__getitem__)
     wanted = [unit for row in rows for unit in range(starts[row], starts[row + 1])]
     assert arrayfile.Mapped(folder / "units")["order"].tolist() == wanted
     assert arrayfile.Mapped(positions)["positions"].tolist() == np.argsort(wanted).tolist()

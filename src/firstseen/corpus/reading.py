@@ -112,11 +112,6 @@ class Reading(msgspec.Struct, frozen=True):
         )
 
     @property
-    def reverses_keys(self) -> bool:
-        """Whether `Batch.sort_keys` are to be sorted in descending order."""
-        return False
-
-    @property
     def takes_every_column(self) -> bool:
         """Whether the text is every string of a record."""
         return self.mode == "strings" and not self.text_columns

@@ -105,7 +105,7 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
     run.engine.run("collect", tasks)
     positions = None
     if keep_by:
-        positions = ordered(run, keys_file.path, release.reading.reverses_keys, units_file)
+        positions = ordered(run, keys_file.path, units_file)
     sealed = run.seal(units_file.path)
     return Collected(units, totals["keyed"], sealed, keys_file.path, positions)
 

@@ -1,7 +1,6 @@
 """The `--keep-by` order: a stable sort of rows by sort key, and its inverse.
 
-A sort key's first byte is its class (number, string, null). Descending order reverses the values
-within each class, and leaves the classes and the ties as they are.
+Sort keys are bytes that ascend in the wanted order. Ties keep the order of the rows.
 
 A sorted sample cuts the order into bins of about equal size. Each chunk of rows is dealt into those
 bins, and then each bin is sorted by itself. An *entry* is a row's number beside its key's first
@@ -13,10 +12,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import boolean, int64, uint8, uint64
+from numba import int64, uint8, uint64
 
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
@@ -32,21 +31,9 @@ _PREFIX, _ROW = range(2)
 _SAMPLES_PER_BIN = 64
 
 
-class _Keys(NamedTuple):
-    """The scratch file that has the sort keys, and their direction."""
-
-    path: Path
-    descending: bool
-
-    def open(self) -> tuple[Ints, Bytes, bool]:
-        file = Mapped(self.path)
-        return file["sort_key_starts"], file["sort_key_bytes"], self.descending
-
-
-def ordered(run: Run, keys_path: Path, descending: bool, units: Blank) -> Path:
+def ordered(run: Run, keys: Path, units: Blank) -> Path:
     """Fill in the units file's `order`. Gives a scratch file with its inverse, `positions`."""
-    keys = _Keys(keys_path, descending)
-    chunks = run.chunks(keys.open()[0].size - 1)
+    chunks = run.chunks(_opened(keys)[0].size - 1)
     splitters = run.one("order", _splitters, run.room, keys, len(chunks))
     bins = Shuffle(run.new_path("bins"), chunks, len(chunks), rows=np.int64)
     rows, unit_counts = np.sum(run.each("order", chunks, _deal, keys, units, splitters, bins), 0)
@@ -60,13 +47,18 @@ def ordered(run: Run, keys_path: Path, descending: bool, units: Blank) -> Path:
     return inverted(run, partial(_order_in, units.path), int(unit_counts.sum()))
 
 
+def _opened(keys: Path) -> tuple[Ints, Bytes]:
+    file = Mapped(keys)
+    return file["sort_key_starts"], file["sort_key_bytes"]
+
+
 def _order_in(path: Path) -> Ints:
     return Mapped(path)["order"]
 
 
-def _splitters(room: Room, keys: _Keys, bins: int) -> Ints:
+def _splitters(room: Room, keys: Path, bins: int) -> Ints:
     """The first entry of each bin but the first."""
-    opened = keys.open()
+    opened = _opened(keys)
     if bins == 1:
         return np.empty((0, 2), np.int64)
     # Evenly spaced rows could fall in step with a pattern in the keys.
@@ -75,9 +67,9 @@ def _splitters(room: Room, keys: _Keys, bins: int) -> Ints:
     return entries[_SAMPLES_PER_BIN::_SAMPLES_PER_BIN].copy()
 
 
-def _deal(keys: _Keys, units: Blank, splitters: Ints, bins: Shuffle, chunk: range) -> Ints:
+def _deal(keys: Path, units: Blank, splitters: Ints, bins: Shuffle, chunk: range) -> Ints:
     """Deal a chunk's rows into the bins. Gives how many rows, and how many units, each has got."""
-    opened, rows = keys.open(), np.arange(chunk.start, chunk.stop)
+    opened, rows = _opened(keys), np.arange(chunk.start, chunk.stop)
     entries, numbers = np.empty((rows.size, 2), np.int64), np.empty(rows.size, np.int64)
     _list_entries(*opened, rows, entries)
     _find_bins(*opened, entries, splitters, numbers)
@@ -89,12 +81,12 @@ def _deal(keys: _Keys, units: Blank, splitters: Ints, bins: Shuffle, chunk: rang
 
 
 def _sort_bin(
-    room: Room, keys: _Keys, units: Blank, bins: Shuffle, number: int, count: int, first: int
+    room: Room, keys: Path, units: Blank, bins: Shuffle, number: int, count: int, first: int
 ) -> None:
     """Write the order of the `count` rows of a bin, from position `first` on."""
     workspace, unit_starts = Workspace(room), _unit_starts(units)
     rows = bins.gathering()("rows", number, workspace.array(count, np.int64))
-    rows[:] = _sorted_entries(keys.open(), rows, workspace)[:, _ROW]
+    rows[:] = _sorted_entries(_opened(keys), rows, workspace)[:, _ROW]
     order = rows
     if unit_starts.size:
         order = workspace.array(int((unit_starts[rows + 1] - unit_starts[rows]).sum()), np.int64)
@@ -109,7 +101,7 @@ def _unit_starts(units: Blank) -> Ints:
     return Mapped(units.path)["unit_starts"] if has_spans else np.empty(0, np.int64)
 
 
-def _sorted_entries(keys: tuple[Ints, Bytes, bool], rows: Ints, workspace: Workspace) -> Ints:
+def _sorted_entries(keys: tuple[Ints, Bytes], rows: Ints, workspace: Workspace) -> Ints:
     """A merge sort."""
     entries: Ints
     entries, spare = workspace.array(4 * rows.size, np.int64).reshape(2, rows.size, 2)
@@ -146,14 +138,13 @@ def _place_positions(inverse: Blank, bins: Shuffle, step: int, chunk: range) -> 
         put("positions", chunk.start, placed)
 
 
-@kernel(reads(int64), reads(uint8), boolean, reads(int64), writes(int64, 2))
-def _list_entries(starts: Ints, data: Bytes, descending: bool, rows: Ints, entries: Ints) -> None:
+@kernel(reads(int64), reads(uint8), reads(int64), writes(int64, 2))
+def _list_entries(starts: Ints, data: Bytes, rows: Ints, entries: Ints) -> None:
     for entry, row in enumerate(rows):
         prefix = uint64(0)
         for at in range(starts[row], starts[row] + _PREFIX_BYTES):
             prefix = (prefix << 8) | uint64(data[at] if at < starts[row + 1] else 0)
-        if descending:
-            prefix ^= uint64(2**56 - 1)  # Every byte but the class.
+        prefix ^= uint64(1 << 63)  # So that it sorts the same as a signed number.
         entries[entry, _PREFIX], entries[entry, _ROW] = int64(prefix), row
 
 
@@ -168,12 +159,10 @@ def _difference(starts: Ints, data: Bytes, row: int, other: int) -> Any:
     return length - other_length
 
 
-@kernel(reads(int64), reads(uint8), boolean, reads(int64, 2), int64, writes(int64, 2))
-def _merge_runs(
-    starts: Ints, data: Bytes, descending: bool, entries: Ints, width: int, merged: Ints
-) -> None:
+@kernel(reads(int64), reads(uint8), reads(int64, 2), int64, writes(int64, 2))
+def _merge_runs(starts: Ints, data: Bytes, entries: Ints, width: int, merged: Ints) -> None:
     """Merge sorted runs of `width` entries in pairs."""
-    count, direction = entries.shape[0], -1 if descending else 1
+    count = entries.shape[0]
     for first in range(0, count, 2 * width):
         middle, end = min(first + width, count), min(first + 2 * width, count)
         left, right = first, middle
@@ -184,18 +173,15 @@ def _merge_runs(
                 from_right = entries[right, _PREFIX] < entries[left, _PREFIX]
             else:
                 right_row, left_row = entries[right, _ROW], entries[left, _ROW]
-                from_right = direction * _difference(starts, data, right_row, left_row) < 0
+                from_right = _difference(starts, data, right_row, left_row) < 0
             taken = right if from_right else left
             merged[at, _PREFIX], merged[at, _ROW] = entries[taken, _PREFIX], entries[taken, _ROW]
             left, right = left + (not from_right), right + from_right
 
 
-@kernel(reads(int64), reads(uint8), boolean, reads(int64, 2), reads(int64, 2), writes(int64))
-def _find_bins(
-    starts: Ints, data: Bytes, descending: bool, entries: Ints, splitters: Ints, bins: Ints
-) -> None:
+@kernel(reads(int64), reads(uint8), reads(int64, 2), reads(int64, 2), writes(int64))
+def _find_bins(starts: Ints, data: Bytes, entries: Ints, splitters: Ints, bins: Ints) -> None:
     """Count the splitters that come before each entry or equal it, by a binary search."""
-    direction = -1 if descending else 1
     for entry in range(entries.shape[0]):
         prefix, row = entries[entry, _PREFIX], entries[entry, _ROW]
         low, high = 0, splitters.shape[0]
@@ -204,7 +190,7 @@ def _find_bins(
             other_prefix, other = splitters[middle, _PREFIX], splitters[middle, _ROW]
             is_before = prefix < other_prefix
             if prefix == other_prefix:
-                difference = direction * _difference(starts, data, row, other)
+                difference = _difference(starts, data, row, other)
                 is_before = difference < 0 or (difference == 0 and row < other)
             low, high = (low, middle) if is_before else (middle + 1, high)
         bins[entry] = low

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from firstseen import OutputError
-from firstseen.pipeline.indexing import merge
+from firstseen.pipeline.indexing import sort
 from firstseen.pipeline.output.publishing import Output
 from firstseen.runtime import disk
 from firstseen.store import folder
@@ -119,7 +119,7 @@ def test_purging_an_output_that_is_gone_is_refused(site):
 
 
 @pytest.mark.parametrize(
-    "point", [(Output, "purge"), (merge, "merge_segments")], ids=lambda p: p[1]
+    "point", [(Output, "purge"), (sort, "merge_segments")], ids=lambda p: p[1]
 )
 def test_an_interrupted_withdrawal_is_finished_by_the_same_call(merged, point):
     with interrupted(*point):

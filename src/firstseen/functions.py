@@ -79,7 +79,9 @@ def find_duplicates(
         raise TypeError(f"{min(given)} is for files, not for a table")
     reading = Reading.parse(text_column, None, keep_by, on_error)
     folder = None if scratch is None else local_path(scratch, "scratch")
-    return find_duplicates(data, against, reading, choice.for_new_index(), folder, resources)
+    return find_duplicates(
+        data, against, reading, choice.for_new_index(), folder, resources, within
+    )
 
 
 def dedup(

@@ -118,9 +118,7 @@ def test_purging_an_output_that_is_gone_is_refused(site):
     assert not site.output("a").exists()
 
 
-@pytest.mark.parametrize(
-    "point", [(Output, "purge"), (sort, "merge_segments")], ids=lambda p: p[1]
-)
+@pytest.mark.parametrize("point", [(Output, "purge"), (sort, "merge_segments")], ids=lambda p: p[1])
 def test_an_interrupted_withdrawal_is_finished_by_the_same_call(merged, point):
     with interrupted(*point):
         merged.index.withdraw("b", purge_output=True)

@@ -67,7 +67,7 @@ def _dry_run_without_index(root: Path, request: Request) -> IngestReport:
     plan = plan_ingest(empty, request)
     artifact = open_artifact(request.signatures, plan.settings, request.reading)
     with (
-        throwaway(dataclasses.replace(request, scratch=root.parent)) as (run, cache),
+        throwaway(dataclasses.replace(request, scratch=root.parent), root) as (run, cache),
         _checksummed(run, plan, cache) as release,
     ):
         after = _add(run, None, plan, release, artifact)
@@ -107,7 +107,10 @@ def _ingest(root: Path, request: Request) -> IngestReport:
 @contextmanager
 def _checksummed(run: Run, plan: Plan, cache: Path) -> Iterator[Release]:
     reading = reading_under(plan.settings, plan.request.reading)
-    with sources_in(run, plan.request, plan.listing, reading) as listing:
+    # Before format 3, a table's digest left out the system turns of chats.
+    is_old = plan.old and plan.old.ingested_in < 3 and not plan.request.replace
+    of_digest = replace(reading, with_fields=False) if is_old else reading
+    with sources_in(run, plan.request, plan.listing, of_digest) as listing:
         yield release_to_sketch(run, listing, reading, plan.settings, cache)
 
 

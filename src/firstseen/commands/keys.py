@@ -16,13 +16,13 @@ from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
 from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
-from firstseen.pipeline.indexing.decide import decided
+from firstseen.pipeline.indexing.decide import decided, matches_of
 from firstseen.pipeline.indexing.sort import build_segment
 from firstseen.pipeline.run import open_run
 from firstseen.runtime.arrays import Array
 from firstseen.runtime.resources import Resources
 from firstseen.store import folder
-from firstseen.store.datasets.decisions import Decisions, matches_by_dataset
+from firstseen.store.datasets.decisions import Decisions
 from firstseen.store.snapshot import Snapshot
 
 
@@ -64,7 +64,7 @@ def ingest_keys(
                 after.checked(file)
             keep = np.ones(dataset.units, np.bool_)
             keep[Decisions(after, dataset).removed] = False
-            matches = matches_by_dataset(after, dataset)
+            matches = matches_of(run, after, dataset)
             warnings = []
             if not dry_run:
                 admission.commit(locked, after.manifest, tag, settings, protect)

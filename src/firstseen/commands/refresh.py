@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,8 +53,6 @@ class RefreshRequest(NamedTuple):
     outputs: Sequence[str]
     listed: int
     rule: str | None
-    #: If given, other datasets stay stale. None of those may come before one of these.
-    only: Collection[str] | None = None
 
 
 @dataclass
@@ -102,7 +100,7 @@ def _refresh_all(
     # Under the rule `kept`, later datasets would lose documents to ones that are in no output yet.
     stops_at_problems = follows_matches(state.settings)
     stale = [dataset for dataset in state.manifest.datasets if dataset.stale]
-    for datasets in _groups([d for d in stale if request.only is None or d.tag in request.only]):
+    for datasets in _groups(stale):
         group = []
         with ExitStack() as staging:
             for dataset in datasets:

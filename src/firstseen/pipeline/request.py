@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -36,8 +36,6 @@ class Request:
     inputs: tuple[str, ...]
     #: What is read in place of `inputs`, which are then empty.
     table: Table | None = None
-    #: The files of `inputs`, where a recipe has listed them already.
-    listing: Listing | None = None
     tag: str
     reading: Reading
     choice: Choice
@@ -57,8 +55,6 @@ class Request:
 
     def list_inputs(self, *side_files: str) -> Listing:
         """The input files. A glob never takes in the request's own results."""
-        if self.listing is not None:
-            return self.listing
         if self.table is not None:
             return Listing("", (), ())
         results = [place for place in (self.output, self.removals, *side_files) if place]
@@ -85,6 +81,8 @@ def request_for(
     if flags.get("order") not in (None, "paths", "arguments"):
         raise SettingsError(f"order must be paths or arguments, not {flags['order']!r}")
     table = None
+    if isinstance(inputs, Iterator):  # Only its items tell rows from paths.
+        inputs = list(inputs)
     if takes_tables and is_table(inputs):
         from firstseen.corpus.memory.wrapping import wrapped
 
@@ -97,7 +95,6 @@ def request_for(
     return Request(
         inputs=locations(inputs),
         table=table,
-        listing=None,
         tag=tag,
         reading=reading,
         choice=choice,

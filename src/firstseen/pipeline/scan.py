@@ -22,6 +22,7 @@ import xxhash
 from firstseen import corpus
 from firstseen.corpus import Batch, Copy, Piece, Reading, Shelf, Source
 from firstseen.corpus.buffers import lengths_of
+from firstseen.corpus.texts.columnar import check_roles
 from firstseen.errors import InputError
 from firstseen.pipeline.checksum import Release, cached_name, check_unchanged
 from firstseen.pipeline.run import Run
@@ -78,6 +79,7 @@ class Summary(msgspec.Struct):
     absent: frozenset[str] | None = None
     unfilled: frozenset[str] | None = None
     fields_seen: tuple[str, ...] = ()
+    roles: frozenset[str] = frozenset()
     digest: str = ""
 
     def count(self, part: Part) -> None:
@@ -93,6 +95,7 @@ class Summary(msgspec.Struct):
         self.absent = batch.absent if self.absent is None else self.absent & batch.absent
         self.unfilled = batch.unfilled if self.unfilled is None else self.unfilled & batch.unfilled
         self.fields_seen = self.fields_seen or batch.fields_seen
+        self.roles |= batch.roles
 
 
 class Findings(NamedTuple):
@@ -261,13 +264,14 @@ def _check_columns(release: Release, findings: Sequence[Findings]) -> None:
         if piece.summary.rows > piece.summary.skipped:
             by_file.setdefault(piece.source, []).append(piece.summary)
     summaries = [summary for of_file in by_file.values() for summary in of_file]
+    where = listing.sources[0].url if len(listing.sources) == 1 else listing.root
+    check_roles(reading, {role for summary in summaries for role in summary.roles}, where)
     for name, option in reading.named_columns() if summaries else ():
         if name in (*reading.text_columns, *reading.value_columns):
             for number, of_file in by_file.items():
                 if all(name in (summary.absent or ()) for summary in of_file):
                     raise _no_value(listing.sources[number].url, name, option, of_file[0])
         elif all(name in (summary.unfilled or ()) for summary in summaries):
-            where = listing.sources[0].url if len(listing.sources) == 1 else listing.root
             raise _no_value(where, name, option, summaries[0])
 
 

@@ -162,8 +162,9 @@ class Step:
         """A run, and the release with its digests. The reading is by default the request's."""
         self.check()
         request, reading = self.request, reading or self.request.reading
+        job = (self.job, self._read, [*self.side_files]) if request.table is None else None
         with (
-            throwaway(request) as (run, cache),
+            throwaway(request, job) as (run, cache),
             sources_in(run, request, self.listing, reading) as listing,
         ):
             run.prepare()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,17 +26,18 @@ HIDDEN_INDEX = f"{WORK_PREFIX}index"
 
 
 @contextmanager
-def throwaway(request: Request) -> Iterator[tuple[Run, Path]]:
+def throwaway(request: Request, job: object = None) -> Iterator[tuple[Run, Path]]:
     """A run, and a folder for its sketches that an interrupted run with the same output shares.
 
     It lies in `scratch` if that is given, or else in the user's cache. For a local output it is
-    hidden in there instead, unless `scratch` is somewhere else.
+    hidden in there instead, unless `scratch` is somewhere else. Without an output, only runs of the
+    same `job` share it, and without that none do.
     """
     output, scratch = request.output, request.scratch
     if output and corpus.is_local(output) and (not scratch or lies_in(str(scratch), output)):
         root = Path(output) / HIDDEN_INDEX
     else:
-        name = WORK_PREFIX + xxhash.xxh3_64_hexdigest(repr(output).encode())
+        name = WORK_PREFIX + xxhash.xxh3_64_hexdigest(ascii(output or job or uuid.uuid4()).encode())
         root = (scratch or user_cache()) / name
     with disk.leaving_no_empty(root):
         folder.create(root, Settings(), exist_ok=True)  # For its lock: nothing is ever committed.

@@ -37,6 +37,8 @@ def parameters_of(settings: Settings, reading: Reading) -> dict[str, Any]:
         *_OPTIONAL,
     }
     names |= {name for name in _OPTIONAL if getattr(settings, name)}
+    if (settings.cut, settings.max_seen) == ("all", None):
+        names -= {"cut", "max_seen"}
     if settings.cleaning == "url":
         names.add("cleaning")
     chosen = {name: value for name, value in dataclasses.asdict(settings).items() if name in names}

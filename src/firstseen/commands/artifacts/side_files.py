@@ -57,7 +57,7 @@ def duplicate_batches(
     has_spans = method_of(snapshot.settings).units.are_spans
     for first, count in decisions.row_windows(first_row, end_row):
         if has_spans:
-            cuts = decisions.cuts(first, count)
+            cuts = decisions.marked(first, count)
             firsts = np.flatnonzero(np.diff(cuts.rows, prepend=-1))
             ids = names.of_units(dataset, decisions.removed[cuts.removals[firsts]])["id"]
             spans = np.column_stack([cuts.starts, cuts.ends]).reshape(-1)

@@ -13,10 +13,11 @@ from firstseen.corpus import Listing
 from firstseen.corpus.formats import FORMATS
 from firstseen.methods import method_of
 from firstseen.pipeline.checksum import Release
+from firstseen.pipeline.indexing.decide import matches_of
 from firstseen.pipeline.request import Request
 from firstseen.pipeline.run import Run
 from firstseen.runtime.phrases import size
-from firstseen.store.datasets.decisions import Decisions, follow, matches_by_dataset
+from firstseen.store.datasets.decisions import Decisions, follow
 from firstseen.store.datasets.records import LISTED_PROBLEMS, load_sources
 from firstseen.store.manifest import Dataset, Manifest
 from firstseen.store.snapshot import Snapshot
@@ -41,7 +42,7 @@ def report_on(
     return IngestReport(
         **figures(dataset),
         outcome=outcome,
-        matches=run.one("decide", matches_by_dataset, snapshot, dataset),
+        matches=matches_of(run, snapshot, dataset),
         files=len(listing.sources),
         passed_over=len(listing.passed_over),
         passed_over_files=tuple(passed_over[:LISTED_PROBLEMS]),

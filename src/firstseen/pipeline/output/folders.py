@@ -56,7 +56,7 @@ class LocalFolder:
 
     def files(self) -> dict[str, Source]:
         """Every other file. A link counts as a file, whatever it points to."""
-        files, waiting = {}, [""] if self._path.exists() else []
+        files, waiting = {}, [""] if self._path.is_dir() else []
         while waiting:
             prefix = waiting.pop()
             for entry in list(os.scandir(self._path / prefix)):

@@ -72,12 +72,13 @@ def test_an_array_that_starts_with_a_bad_element(tmp_path, first, indent):
         ({"set": {"rows": [{"text": "a"}]}}, "set.rows.text", "set.rows"),
         ({"Text": ["a", "b"]}, "text", "Text"),
         ({"text": {"0": "a", "1": "b"}}, "text", "text"),
+        ({"a": {"text": "a"}, "b": {"text": "b"}}, "text", "its members"),
     ],
 )
 @pytest.mark.parametrize("indent", [None, 1])
 def test_an_object_that_holds_the_rows_is_no_document(tmp_path, whole, column, member, indent):
     path = save(tmp_path / "a.json", json.dumps(whole, indent=indent).encode())
-    with pytest.raises(InputError, match=f"rows inside '{member}'"):
+    with pytest.raises(InputError, match=f"rows inside '?{member}"):
         texts(path, text_columns=(column,), skip_bad=True)
     assert list(corpus.records(source_of(path), Reading())) == [whole]
 

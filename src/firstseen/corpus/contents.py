@@ -70,9 +70,9 @@ def description_at(url: str) -> dict[str, Any] | None:
 
 
 def records_inside(whole: dict[str, Any], text_columns: Sequence[str]) -> str | None:
-    """The path to the member of an object that holds a dataset's rows; None if it is a document.
+    """Where an object holds a dataset's rows, in words for an error; None if it is a document.
 
-    The text columns show where to look. If the object has none, its largest member does.
+    The text columns show where to look. If the object has none, its members' shapes do.
     """
     has_a_text = False
     for name in text_columns:
@@ -82,14 +82,17 @@ def records_inside(whole: dict[str, Any], text_columns: Sequence[str]) -> str | 
                 break
             path.append(step if step in keys else keys[0])
             if _holds_rows(value := value[path[-1]]):
-                return ".".join(path)
+                return repr(".".join(path))
             if not isinstance(value, dict):
                 has_a_text = True
                 break
     if has_a_text or not whole:
         return None
+    shapes = {frozenset(value) if isinstance(value, dict) else None for value in whole.values()}
+    if len(whole) > 1 and len(shapes) == 1 and all(shapes):
+        return "its members"
     largest = max(whole, key=lambda key: len(json.dumps(whole[key])))
-    return largest if _holds_rows(whole[largest]) else None
+    return repr(largest) if _holds_rows(whole[largest]) else None
 
 
 def _holds_rows(value: Any) -> bool:

@@ -35,9 +35,9 @@ KERNELS = nodes.scan, nodes.decode, find_records
 def plan(source: Source, reading: Reading, piece_bytes: int) -> list[Piece]:
     """A file is one piece. One object that holds a whole dataset is refused."""
     whole = _whole(source, reading)
-    if isinstance(whole, dict) and (path := records_inside(whole, reading.text_columns)):
+    if isinstance(whole, dict) and (place := records_inside(whole, reading.text_columns)):
         raise InputError(
-            f"{source.url}: this is one JSON object, with its rows inside {path!r}; write an "
+            f"{source.url}: this is one JSON object, with its rows inside {place}; write an "
             "object for each row, on a line of its own or in an array, as jq or pandas' "
             "orient='records' can; if it is one document, name the file .jsonl"
         )

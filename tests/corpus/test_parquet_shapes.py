@@ -26,8 +26,10 @@ from .test_appending import with_columns
         "'POINT(1 2)'::geometry('OGC:CRS84') as c",
         "'12:00:00+00'::timetz as c, time '12:00' as local",
         "{'a': text, 'b': 1.5, 'c': [1]}::variant as \"c d\"",
+        "{'c': [interval 2 day]} as c, " + ", ".join(f"{n} as n{n}" for n in range(140)),
         "interval 3 day as c, [interval 1 month] as d, map {text: interval 1 hour} as e",
     ],
+    ids=range(6),
 )
 def test_types_that_pyarrow_cannot_write_are_kept(tmp_path, columns):
     if "variant" in columns and pa.cpp_version_info.major < 22:

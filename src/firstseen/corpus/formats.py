@@ -35,11 +35,10 @@ TABLE = {
     "tsv": Format("csv", rf"\.tsv{_SHARD}{_CODEC}"),
     "txt": Format("csv", rf"\.txt{_SHARD}{_CODEC}"),
 }
-FOR_OTHER_NAMES = "for other names, give --format"
 FORMATS = (
     "Parquet (.parquet), Arrow (.arrow or .feather), and JSON Lines, JSON arrays, CSV, TSV and "
     "text (.jsonl, .ndjson, .json, .csv, .tsv or .txt, plain or with .gz, .zst, .zstd, .bz2 or "
-    f".xz); {FOR_OTHER_NAMES}"
+    ".xz); for other names, give --format"
 )
 #: The file that stands for a table in memory during a run. No listing of files takes it.
 IN_MEMORY_SUFFIX = ".firstseen-table"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -38,10 +38,10 @@ _UNORDERED = ("INTERVAL", "GEOMETRY", "GEOGRAPHY", "UNKNOWN")
 _Struct = dict[int, tuple[int, bytes]]
 _BYTE, _VARINTS, _BINARY, _STRUCT = 3, (4, 5, 6), 8, 12
 #: The fields of a `SchemaElement`, as parquet.thrift numbers them.
-_STORAGE, _NAME, _CHILDREN, _LOGICAL_TYPE = (1, 2), 4, 5, 10
+_TYPE, _LENGTH, _CHILDREN, _LOGICAL_TYPE = 1, 2, 5, 10
 _ANNOTATIONS = {6, 7, 8, _LOGICAL_TYPE}
-#: How the logical type TIME starts. PyArrow writes it, but drops its flag for UTC.
-_TIME = bytes([7 << 4 | _STRUCT])
+#: How two logical types start: fields 7 and 16. PyArrow writes TIME, but drops its flag for UTC.
+_TIME, _VARIANT = bytes([7 << 4 | _STRUCT]), bytes([_STRUCT, 2 * 16])
 
 
 def int96_unit(url: str, file: pq.ParquetFile) -> str:
@@ -121,15 +121,14 @@ def with_annotations(tail: bytes, original: pq.FileMetaData) -> bytes:
     """
     saved = io.BytesIO()
     original.write_metadata_file(saved)
-    before = dict(_schema_in(saved.getvalue())[0])
-    after, start, end = _schema_in(tail)
-    for key, element in after[1:]:
-        old = before.get(key, {})
-        is_time = old.get(_LOGICAL_TYPE, (0, b""))[1].startswith(_TIME)
-        is_stored_alike = all(old.get(field) == element.get(field) for field in _STORAGE)
-        if is_stored_alike and (is_time or not element.keys() & _ANNOTATIONS):
-            element |= {field: old[field] for field in old.keys() & _ANNOTATIONS}
-    schema = b"".join(_encoded(element) for _, element in after)
+    before, (after, start, end) = _schema_in(saved.getvalue())[0], _schema_in(tail)
+    for (old_group, old), (group, leaf) in zip(_leaves(before), _leaves(after), strict=False):
+        is_stored_alike = all(old.get(field) == leaf.get(field) for field in (_TYPE, _LENGTH))
+        if is_stored_alike and (_is_a(old, _TIME) or not leaf.keys() & _ANNOTATIONS):
+            leaf.update({field: old[field] for field in old.keys() & _ANNOTATIONS})
+        if _is_a(old_group, _VARIANT):
+            group[_LOGICAL_TYPE] = old_group[_LOGICAL_TYPE]
+    schema = b"".join(map(_encoded, after))
     footer_bytes = int.from_bytes(tail[-8:-4], "little") + len(schema) - (end - start)
     return tail[:start] + schema + tail[end:-8] + footer_bytes.to_bytes(4, "little") + tail[-4:]
 
@@ -166,27 +165,27 @@ def _timestamps(arrays: list[pa.Array]) -> Iterator[pa.Array]:
             yield from _timestamps([values.values])
 
 
-def _schema_in(tail: bytes) -> tuple[list[tuple[Hashable, _Struct]], int, int]:
-    """The schema's elements in the end of a file, each with a key, and where they start and end.
-
-    Writers name the levels of lists otherwise. So a leaf's key is its number, and a group's is
-    the number of its first leaf, its name and its number of children.
-    """
+def _schema_in(tail: bytes) -> tuple[list[_Struct], int, int]:
+    """The elements of the schema in the end of a file, and where they start and end."""
     data = io.BytesIO(tail)
-    data.seek(-8 - int.from_bytes(tail[-8:-4], "little"), io.SEEK_END)
-    data.read(1), _varint(data), data.read(1)  # The version, and the header of the next field.
-    count = data.read(1)[0] >> 4
+    # Past the header of the footer's first field, which is its version.
+    data.seek(-7 - int.from_bytes(tail[-8:-4], "little"), io.SEEK_END)
+    _varint(data)
+    count = data.read(2)[1] >> 4  # The header of the next field, and that of its list.
     count = _varint(data) if count == 15 else count
-    start, leaves = data.tell(), 0
-    elements: list[tuple[Hashable, _Struct]] = []
-    for _ in range(count):
-        element = _struct(data)
-        is_leaf = _CHILDREN not in element
-        elements.append(
-            (leaves if is_leaf else (leaves, element[_NAME], element[_CHILDREN]), element)
-        )
-        leaves += is_leaf
-    return elements, start, data.tell()
+    start = data.tell()
+    return [_struct(data) for _ in range(count)], start, data.tell()
+
+
+def _leaves(elements: list[_Struct]) -> Iterator[tuple[_Struct, _Struct]]:
+    """Each leaf, after the element before it. For a group's first leaf, that is the group."""
+    for before, element in pairwise(elements):
+        if _TYPE in element and element.get(_CHILDREN, (0, b"\0"))[1] == b"\0":
+            yield before, element
+
+
+def _is_a(element: _Struct, logical_type: bytes) -> bool:
+    return element.get(_LOGICAL_TYPE, (0, b""))[1].startswith(logical_type)
 
 
 def _struct(data: io.BytesIO) -> _Struct:

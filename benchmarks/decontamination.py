@@ -42,7 +42,7 @@ def _both(item: Item) -> str:
 
 
 def _lettered(item: Item) -> str:
-    return item["question"] + "".join(map("\n{}. {}".format, "ABCD", item["choices"]))
+    return str(item["question"]) + "".join(map("\n{}. {}".format, "ABCD", item["choices"]))
 
 
 def _changed(item: Item) -> str:

@@ -61,7 +61,7 @@ def decontaminate(
             cosine or more.
         text_column: Where to look. By default, in every string of a record.
 
-    The other arguments are those of `dedup`. The options for files apply to `inputs` alone.
+    The other arguments are those of `dedup`. `format`, `delimiter` and `header` are for `inputs`.
     """
     job = _job_for(inputs, against, options)
     from firstseen.commands.decontamination import operation
@@ -85,7 +85,7 @@ def _job_for(inputs: Any, against: Against, options: Options) -> Job:
     elif given("threshold"):
         raise SettingsError("--threshold is for --model; for matches on letters, give --min-share")
     of_reading = given("text_column", "id_column", "on_error", *FileOptions.__annotations__)
-    reading = Reading.parse(**{"text_column": ()} | of_reading)
+    reading = Reading.parse(of_reading.pop("text_column", ()), **of_reading)
     resources: Any = given(*Resources.__annotations__)
     request = request_for(
         inputs,

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import xxhash
+from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.commands.decontamination.job import Benchmark, Meaning
@@ -23,6 +24,7 @@ from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.corpus.texts.form import utf8
 from firstseen.errors import InputError
 from firstseen.methods.leaks.rule import MOST_SHARERS, VERSION, Rule
+from firstseen.methods.leaks.search import expect_kernels
 from firstseen.methods.leaks.table import UNCHECKABLE, build_table
 from firstseen.pipeline.checksum import check_unchanged
 from firstseen.pipeline.run import Run
@@ -75,7 +77,9 @@ class Loaded(NamedTuple):
 
     def ids(self) -> pa.Array:
         """Each item's id, or null."""
-        return unflattened("id", arrayfile.Mapped(self.texts_path)).cast(pa.large_string())
+        arrays = arrayfile.Mapped(self.texts_path)
+        of_ids = {name: arrays[name] for name in ("has_id", "id_starts", "id_bytes")}
+        return unflattened("id", of_ids).cast(pa.large_string())
 
     def columns(self) -> Ints:
         """The number of each field's column among those of its benchmark."""
@@ -128,11 +132,13 @@ def load(
     rule: Rule,
     skip_bad: bool = False,
     meaning: Meaning | None = None,
+    quoting: str | None = None,
 ) -> Loaded:
     """Read each file once and build the table. A benchmark with nothing to look for is refused."""
+    expect_kernels()
     texts_path, contents = run.new_path("fields"), []
     with tempfile.TemporaryFile(dir=run.scratch) as spool:
-        collector = _Collector(spool, skip_bad)
+        collector = _Collector(spool, Reading(skip_bad=skip_bad, quoting=quoting))
         for benchmark, listing in zip(benchmarks, listings, strict=True):
             try:
                 contents.append(collector.add(benchmark, map(run.copies.of, listing.sources)))
@@ -178,8 +184,8 @@ def _embed(loaded: Loaded, meaning: Meaning, path: Path) -> MeaningSearch:
 class _Collector:
     """Gathers the fields of one benchmark after another. Their texts go to a scratch file."""
 
-    def __init__(self, spool: IO[bytes], skip_bad: bool) -> None:
-        self._spool, self._skip_bad = spool, skip_bad
+    def __init__(self, spool: IO[bytes], reading: Reading) -> None:
+        self._spool, self._reading = spool, reading
         self._text_starts, self._first_fields = array("q", [0]), array("q", [0])
         self._columns, self._ids = array("q"), list[str | None]()
 
@@ -187,14 +193,14 @@ class _Collector:
         """Add the strings in the named columns, or else all but the id."""
         named, first = benchmark.columns, len(self._ids)
         numbers, problems = {name: n for n, name in enumerate(named)}, list[str]()
-        files = {copy.source.path: _items_in(copy, named) for copy in copies}
+        files = {copy.source.path: _items_in(copy, named, self._reading) for copy in copies}
         if benchmark.table is not None:
             files["the table"] = (("", record) for record in benchmark.table.records())
         for path, items in files.items():
             before, bad = len(self._ids), list[InputError]()
             labels = self._add_items(items, named, numbers, bad)
             problems += [f"{path}: {problem}" for problem in bad[:1]]
-            if problems and not self._skip_bad:
+            if problems and not self._reading.skip_bad:
                 raise InputError(f"{problems[0]}; {MEND_OR_SKIP}")
             # A file may lack a named column only if no other text could be meant.
             lacking = [name for name in named if name not in labels.values()]
@@ -280,14 +286,14 @@ def _strings_in(record: dict[Any, Any], path: str) -> Iterator[tuple[str, bytes]
             yield column, value  # Other bytes are an image or a sound.
 
 
-def _items_in(copy: Copy, named: Sequence[str]) -> Iterator[_Item]:
+def _items_in(copy: Copy, named: Sequence[str], reading: Reading) -> Iterator[_Item]:
     """The items of one file."""
     source, is_numbered = copy.source, bool(named) and all(map(str.isdecimal, named))
     kind = format_of(source.url)
     is_csv = kind in (TABLE["csv"], TABLE["tsv"])
     copy.fetch(lambda _: advance())
     with copy.in_use():
-        records = corpus.records(source, Reading(header=not (is_csv and is_numbered)))
+        records = corpus.records(source, replace(reading, header=not (is_csv and is_numbered)))
         first = list(islice(records, 2))
         names = first[0] if first and isinstance(first[0], dict) else {}
         if is_csv and not named and any(map(_looks_like_a_value, names)):

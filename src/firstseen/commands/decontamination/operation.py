@@ -39,7 +39,13 @@ def decontaminate(job: Job) -> DecontaminationReport:
 
     with step.running() as (run, release):
         loaded = load(
-            run, job.benchmarks, listings, job.rule, request.reading.skip_bad, job.meaning
+            run,
+            job.benchmarks,
+            listings,
+            job.rule,
+            request.reading.skip_bad,
+            job.meaning,
+            request.reading.quoting,
         )
         found = find(run, release, loaded, is_rewritten=bool(request.output))
         report, rows = _report(job, found), found.scanned.rows()
@@ -59,7 +65,7 @@ def decontaminate(job: Job) -> DecontaminationReport:
         edit = found.edits.edit(0, sum(rows))
         tables = {kind: _TABLES[kind](found).read_all() for kind in _TABLES.keys() - places.keys()}
         clean = partial(request.table.edited, edit, request.reading)
-        fields = vars(report) | tables | {"files": 0}
+        fields: dict[str, Any] = vars(report) | tables | {"files": 0}
         return TableReport(**fields, keep=edit.keep.copy(), _clean=clean)
 
 

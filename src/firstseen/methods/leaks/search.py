@@ -25,6 +25,7 @@ from firstseen.methods.leaks.stream import (
     Alphabet,
     bounds_of,
     first_above,
+    locate,
     spell_string,
 )
 from firstseen.methods.leaks.table import WINDOW, Fields, Seeds, home_of, passes
@@ -40,7 +41,7 @@ from firstseen.methods.sketch.kernels.utf8 import starts_character
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrays import Array, Bytes, Ints
-from firstseen.runtime.jit import helper, kernel, stage, trailing_zeros, writes
+from firstseen.runtime.jit import expect, helper, kernel, stage, trailing_zeros, writes
 from firstseen.runtime.workspace import Room, Workspace
 
 #: The columns of a hit. Hits are numbered from 1, so that 0 can end a chain.
@@ -375,3 +376,8 @@ def _search(
         if counts[_FINDS] > len(space.finds):
             return row, found
     return texts.starts.size, counts[_FINDS]
+
+
+def expect_kernels() -> None:
+    """Have a first run compile those of the search while it builds the table."""
+    expect(_search, *table.KERNELS, locate)

@@ -123,16 +123,16 @@ def _spellings() -> Words:
     text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     letters = np.frombuffer(text.encode("utf-32-le"), "<u4")
     letters = letters[is_letter[letters] | (letters == 0)]
-    quarters = np.diff(np.cumsum(quarters[letters])[letters == 0], prepend=0)
+    sums: Ints = np.diff(np.cumsum(quarters[letters])[letters == 0], prepend=0)
     points[0], points[_JAMO] = 0, _JAMO_BYTES
     utf8 = _text_of(points[letters]).encode() + bytes(8)
     ends = np.flatnonzero(np.frombuffer(utf8, np.uint8) == 0)[:_CODE_POINTS]
     starts = np.concatenate([[0], ends[:-1] + 1])
     lengths = np.minimum(ends - starts, _MOST_BYTES)
     at_every_byte = np.ndarray(len(utf8) - 7, "<i8", utf8, strides=(1,))
-    entries = at_every_byte[starts] & ((1 << 8 * lengths) - 1) | lengths << _LENGTH_SHIFT
+    entries: Ints = at_every_byte[starts] & ((1 << 8 * lengths) - 1) | lengths << _LENGTH_SHIFT
     entries[(is_mark | (categories == b"Cf")) & (lengths == 0)] = _INSIDE_WORD
-    return np.asarray(entries | quarters << _QUARTERS_SHIFT, np.uint64)
+    return np.asarray(entries | sums << _QUARTERS_SHIFT, np.uint64)
 
 
 def _text_of(points: Array) -> str:
@@ -153,7 +153,7 @@ def bounds_of(texts: pa.Array, rows: Ints, spans: Ints, spelling: Alphabet) -> I
     wanted = rows[:, None] << 32 | (spans - [0, 1])
     pairs, places = np.unique(wanted.ravel(), return_inverse=True)
     bounds = np.zeros((len(pairs), 2), np.int64)
-    _locate(slices_of(texts).read_only(), spelling, pairs >> 32, pairs & 0xFFFFFFFF, bounds)
+    locate(slices_of(texts).read_only(), spelling, pairs >> 32, pairs & 0xFFFFFFFF, bounds)
     return np.asarray(bounds[places.reshape(-1, 2), [0, 1]])
 
 
@@ -343,7 +343,7 @@ def _locate_in(text: Bytes, spelling: Alphabet, places: Ints, bounds: Ints) -> N
 
 
 @kernel(SLICES, ALPHABET, reads(int64), reads(int64), writes(int64, 2))
-def _locate(texts: Slices, spelling: Alphabet, rows: Ints, places: Ints, bounds: Ints) -> None:
+def locate(texts: Slices, spelling: Alphabet, rows: Ints, places: Ints, bounds: Ints) -> None:
     """Give the bounds of the character that has each place in a row's stream. The pairs ascend."""
     first = 0
     while first < rows.size:

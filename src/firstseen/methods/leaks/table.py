@@ -204,15 +204,16 @@ def prompt_key(letters: Bytes, start: int, end: int) -> int:
 def rank_at(letters: Bytes, position: int) -> int:
     """A byte that follows from two letters. Of a seed's first `WINDOW`, the lowest is its pick."""
     at = unsigned(position)
-    return (167 * letters[at] + 59 * letters[at + unsigned(1)]) & 0xFF
+    return signed(167 * letters[at] + 59 * letters[at + unsigned(1)]) & 0xFF
 
 
 @helper
 def pick_key(letters: Bytes, pick: int, size: int) -> int:
     """A quick hash of letters that a seed has from its pick on, wherever that is in the window."""
     length = size - WINDOW + 1
-    first = (load_word(letters, pick) & first_bytes(length)) * _FACTORS[0]
-    return first + (load_word(letters, pick + 8) & first_bytes(length - 8)) * _FACTORS[1]
+    first: int = (load_word(letters, pick) & first_bytes(length)) * _FACTORS[0]
+    second: int = (load_word(letters, pick + 8) & first_bytes(length - 8)) * _FACTORS[1]
+    return first + second
 
 
 @helper
@@ -367,7 +368,7 @@ def _index(
         if mark & (SEED | ANCHOR):
             lowest = 1 << 16  # A rank and then its offset, so that one minimum gives both.
             for offset in range(WINDOW):
-                lowest = min(lowest, signed(rank_at(letters, place + offset)) << 8 | offset)
+                lowest = min(lowest, rank_at(letters, place + offset) << 8 | offset)
             _allow(pick_filter, pick_key(letters, place + (lowest & 0xFF), size))
             _allow(bit_filter, hash_of(letters, place, size))
     for seed in seeds:
@@ -379,3 +380,6 @@ def _index(
         key = prompt_key(fields.letters, start, end)
         _allow(bit_filter, key)
         prompt_keys[number] = signed(key)
+
+
+KERNELS = spell_with_words, _measure, _list_seeds, _choose_seeds, _index

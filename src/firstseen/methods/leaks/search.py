@@ -117,11 +117,14 @@ class Search:
             *np.zeros((2, fields), np.uint32),
             *np.zeros((2, self._longest_field), np.uint32),
         )
-        while len(texts):
-            sides = self._alphabet, self._fields, self._seeds
+        sides = self._alphabet, self._fields, self._seeds
+        while True:
             rows, count = _search(slices_of(texts).read_only(), *sides, self._limits, space)
             if rows:
                 yield rows, self._described(texts, space.finds[:count])
+            if rows == len(texts):
+                return
+            # A buffer is full. The next text starts afresh, with more room if it needs that.
             texts, space.settled[:], space.last_hits[:] = texts[rows:], 0, 0
             hits, finds = space.counts[[_HITS, _FINDS]].tolist()
             if hits >= len(space.hits):

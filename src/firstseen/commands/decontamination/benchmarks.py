@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from firstseen import corpus
 from firstseen.commands.decontamination.job import Benchmark, Meaning
 from firstseen.corpus import Copy, Listing, Reading
-from firstseen.corpus.buffers import binary_over, flattened, unflattened
+from firstseen.corpus.buffers import binary_over, flattened, lengths_of, unflattened
 from firstseen.corpus.formats import FOR_OTHER_NAMES, TABLE, format_of
 from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.corpus.texts.form import utf8
@@ -158,7 +158,8 @@ def load(
             )
     search = None
     if meaning:
-        task = Task(_embed, loaded, meaning, run.new_path("vectors"))
+        text_bytes = int(lengths_of(loaded.texts())[loaded.embedded_fields()].sum())
+        task = Task(_embed, loaded, meaning, run.new_path("vectors"), size=text_bytes)
         (search,) = run.engine.run("embed", [task], in_bytes=True)
     parts = VERSION, rule, contents, corpus.digest(str(texts_path)), search and search.identity
     digest = xxhash.xxh3_128_hexdigest(msgspec.json.encode(parts))

@@ -20,6 +20,7 @@ from firstseen.commands.decontamination.benchmarks import Loaded
 from firstseen.commands.decontamination.results import BenchmarkReport
 from firstseen.corpus import Batch, Edit, Source
 from firstseen.corpus.buffers import flattened, lengths_of, offsets_from, unflattened
+from firstseen.corpus.model import MAX_BATCH_ROWS
 from firstseen.methods.leaks.search import Search
 from firstseen.methods.leaks.stream import NEXT_STRING
 from firstseen.methods.leaks.table import ALL_COPIES, CHECKED, JOINED, WHOLE_ONLY
@@ -29,7 +30,6 @@ from firstseen.pipeline.scan import Find, Finder, Part, Scanned, scan
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrays import Array, Ints
 from firstseen.runtime.tasks import advance, windows
-from firstseen.runtime.workspace import Room
 
 _TEXT, _NUMBER = pa.large_string(), pa.int64()
 _ITEM = {"benchmark": pa.string(), "item_row": _NUMBER, "item_id": _TEXT}
@@ -43,20 +43,28 @@ ITEMS = pa.schema(
 )
 _STATES, _KINDS = pa.array(["unchecked", "clean", "found"]), pa.array(["letters", "meaning"])
 _WINDOW_MATCHES = 1 << 16
+#: Embedding is slow, so progress is shown after so many rows for each worker.
+_EMBEDDED_ROWS = 512
 #: Four words, or as much in a script without spaces. An id or a URL has no meaning to compare.
 _WORTH_EMBEDDING = r"(\S+\s+){3}\S|[^\x00-\x7f]{8}"
 
 
 class _ItemFinder(Finder):
-    def __init__(self, loaded: Loaded, room: Room, cache: Path) -> None:
-        self._loaded, self._room, self._cache, self.identity = loaded, room, cache, loaded.digest
+    def __init__(self, loaded: Loaded, run: Run, cache: Path) -> None:
+        self._loaded, self._room, self._cache, self.identity = (
+            loaded,
+            run.room,
+            cache,
+            loaded.digest,
+        )
+        self._part_rows = _EMBEDDED_ROWS * run.engine.workers if loaded.meaning else MAX_BATCH_ROWS
 
     def open(self, number: int, source: Source) -> Find:
         search = Search(self._loaded.table_path, self._loaded.rule, self._room)
 
         def find(batch: Batch) -> Iterator[Part]:
             first = 0
-            for count, finds in search.finds(batch.texts):
+            for count, finds in search.finds(batch.texts, self._part_rows):
                 part, first = batch.part(first, count), first + count
                 finds["is_meaning"] = np.zeros(len(finds["row"]), np.bool_)
                 if self._loaded.meaning:
@@ -170,7 +178,7 @@ class Found(NamedTuple):
 
 def find(run: Run, release: Release, loaded: Loaded, *, is_rewritten: bool = False) -> Found:
     """Scan a release whose reading is that of `job.reading_for`, and count what it holds."""
-    finder = _ItemFinder(loaded, run.room, release.cache)
+    finder = _ItemFinder(loaded, run, release.cache)
     scanned = scan(run, release, finder, is_rewritten=is_rewritten)
     return run.one("tally", _tally, Found(loaded, scanned, run.new_path("tally")))
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from msgspec.structs import replace
@@ -111,8 +110,8 @@ def _benchmark(name: str, given: Any) -> Benchmark:
     if isinstance(given, str | os.PathLike):
         path, columns = _split_columns(os.fspath(given))
         return Benchmark(name, locations(path), columns)
-    if isinstance(given, list | tuple | set | GeneratorType) and not is_table(given):
-        return Benchmark(name, locations(list(given)))
+    if not is_table(given):
+        return Benchmark(name, locations(given))
     from firstseen.corpus.memory.wrapping import wrapped
 
     return Benchmark(name, (), table=wrapped(given, Reading()))

@@ -98,8 +98,8 @@ class Search:
         self._limits = _Limits(rule.seed_bytes, rule.min_words, rule.min_share, longest_prompt)
         self._longest_field = int(np.diff(starts).max(initial=0))
 
-    def finds(self, texts: pa.Array) -> Iterator[tuple[int, dict[str, Array]]]:
-        """The finds in consecutive texts, a bounded number at a time, after how many texts that is.
+    def finds(self, texts: pa.Array, most_rows: int) -> Iterator[tuple[int, dict[str, Array]]]:
+        """The finds in a few consecutive texts at a time, after the number of those texts.
 
         A find has a `row` among those texts, and a `field`, `scope`, `share`, `start` and `end`.
         """
@@ -119,12 +119,14 @@ class Search:
         )
         sides = self._alphabet, self._fields, self._seeds
         while True:
-            rows, count = _search(slices_of(texts).read_only(), *sides, self._limits, space)
+            rows, count = _search(
+                slices_of(texts[:most_rows]).read_only(), *sides, self._limits, space
+            )
             if rows:
                 yield rows, self._described(texts, space.finds[:count])
             if rows == len(texts):
                 return
-            # A buffer is full. The next text starts afresh, with more room if it needs that.
+            # The next text starts afresh, with more room if it needs that.
             texts, space.settled[:], space.last_hits[:] = texts[rows:], 0, 0
             hits, finds = space.counts[[_HITS, _FINDS]].tolist()
             if hits >= len(space.hits):

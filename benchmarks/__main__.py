@@ -40,6 +40,7 @@ NAMES = {
     "tables": "find_duplicates on tables in memory, beside band_keys",
     "formats": "dedup of CSV, JSON and Arrow beside Parquet; memory of a large CSV",
     "chats": "chats with tool calls beside plain ones, per byte",
+    "recipes": "a recipe over both corpora: first run, a release, a takedown, tokens",
     "stores": "requests and fetched bytes of an ingest, counted at an S3 server",
     "scale": "a billion documents through the index stage (only when named)",
     "plots": "draw saved results into docs/images",

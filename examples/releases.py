@@ -27,24 +27,27 @@ NOTICE = " ".join(
 )
 RECIPE = """\
 output = "corpus"
-work = "work"
 
 [[datasets]]            # of two copies, the earlier dataset's stays
 tag = "wiki"
 inputs = "wiki"
 
 [[datasets]]
-tag = "crawl"
-inputs = ["crawl/2026-01", "crawl/2026-02"]
+tag = "2026-01"
+inputs = "crawl/2026-01"
+
+[[steps]]
+filter = { block_urls = { url = "takedown.txt" } }
+
+[[steps]]
+decontaminate = { quiz = "evals/quiz.jsonl#question" }
 
 [[steps]]
 method = "fuzzy"        # remove near copies
 
 [[steps]]
 method = "passage"      # cut repeated passages
-
-[[steps]]
-decontaminate = { quiz = "evals/quiz.jsonl#question" }
+datasets = "wiki"
 """
 
 
@@ -92,7 +95,9 @@ def make(root: Path) -> None:
         for number in range(DOCUMENTS):
             is_copy = len(seen) > 10 and chance.random() < (0.1 if month == "2026-01" else 0.3)
             seen.append(recrawled(chance.choice(seen), chance) if is_copy else note(chance))
-            rows.append({"id": f"{month}-{number}", "text": seen[-1], "quality": chance.random()})
+            url = f"https://notes.example/{month}/{number}"
+            row = {"id": f"{month}-{number}", "url": url, "text": seen[-1]}
+            rows.append(row | {"quality": chance.random()})
         write(root / "crawl" / month, rows)
         if month == "2026-02":
             write(root / "crawl" / "2026-02-fixed", rows[:-20])
@@ -100,6 +105,7 @@ def make(root: Path) -> None:
     make_other_sources(root, chance, seen)
     shutil.copytree(root / "crawl/2026-01", root / "in")
     (root / "corpus.toml").write_text(RECIPE)
+    (root / "takedown.txt").write_text("# A URL on each line.\n")
 
 
 def make_other_sources(root: Path, chance: random.Random, crawled: list[str]) -> None:
@@ -107,7 +113,8 @@ def make_other_sources(root: Path, chance: random.Random, crawled: list[str]) ->
     texts = chance.sample(crawled, 20) + [note(chance) for _ in range(30)]
     # Long articles end in the same notice, which no near-copy search would find.
     articles = [f"{note(chance)}\n{note(chance)}\n{NOTICE}" for _ in range(10)]
-    write(root / "wiki", [{"id": f"w{n}", "text": t} for n, t in enumerate(texts + articles)])
+    wiki = enumerate(texts + articles)
+    write(root / "wiki", [{"id": f"w{n}", "url": f"wiki.example/{n}", "text": t} for n, t in wiki])
     quiz = [" ".join(text.splitlines()[1:4]) for text in crawled[:400:100]]
     write_lines(root / "evals/quiz.jsonl", [{"question": text} for text in quiz])
 

@@ -64,14 +64,14 @@ def test_every_text_column_but_id_is_looked_for(files, quiz, suffix):
 
 def test_csv_on_both_sides(files, run, quiz, texts, clean_texts):
     pd.DataFrame(quiz).to_csv("quiz.csv", sep=";")  # With row numbers in a column of no name.
-    pd.DataFrame({"text": texts}).to_csv("pages.txt", sep="|")
+    pd.DataFrame({"text": texts}).to_csv("pages.dat", sep="|")
     options = "--format", "csv", "--delimiter", "|", "--output", "out", "--json"
-    report = run("decontaminate", "pages.txt", "--against", "quiz.csv", *options).json
+    report = run("decontaminate", "pages.dat", "--against", "quiz.csv", *options).json
     assert report["benchmarks"][0]["columns"] == ["question", "answer"]
-    assert pd.read_csv("out/pages.txt", sep="|")["text"].tolist() == clean_texts
+    assert pd.read_csv("out/pages.dat", sep="|")["text"].tolist() == clean_texts
     assert decontaminate("in", "quiz.csv#answer").removed == 1
-    with pytest.raises(InputError, match="a benchmark needs such a name"):
-        decontaminate("pages.txt", "pages.txt", format="csv")
+    with pytest.raises(InputError, match="name must tell its format"):
+        decontaminate("pages.dat", "pages.dat", format="csv")
 
 
 def test_saved_datasets_on_both_sides(files, quiz, texts, clean_texts):

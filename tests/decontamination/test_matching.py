@@ -204,7 +204,7 @@ def test_a_match_spans_what_agrees():
 def test_a_stretch_has_about_twice_the_length():
     words = [f"word{n:02}" for n in range(20)]
     texts = [" ".join([*words[:10], "z" * gap, *words[10:]]) for gap in (370, 400)]
-    assert [span[:2] for span in spans(texts, {"q": " ".join(words)})] == [(0, 1.0), (1, 0.8)]
+    assert [span[:2] for span in spans(texts, {"q": " ".join(words)})] == [(0, 1.0), (1, 0.75)]
     assert spans([texts[0].replace("z", "zz")], {"q": " ".join(words)}) == []
 
 

@@ -19,7 +19,7 @@ from firstseen import corpus
 from firstseen.commands.decontamination.job import Benchmark, Meaning
 from firstseen.corpus import Copy, Listing, Reading
 from firstseen.corpus.buffers import binary_over, flattened, lengths_of, unflattened
-from firstseen.corpus.formats import FOR_OTHER_NAMES, TABLE, format_of
+from firstseen.corpus.formats import TABLE, format_of
 from firstseen.corpus.model import MEND_OR_SKIP
 from firstseen.corpus.texts.form import utf8
 from firstseen.errors import InputError
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 MOST_BYTES = 512 << 20
 #: A first line with a longer field is an item, which would go unchecked as a header.
 _MOST_WORDS_IN_A_NAME = 7
+_EMPTY_JSON_BYTES = len(b"[]\r\n")
 #: An item: the dotted path to it in its file, which is empty or ends in a dot, and its value.
 _Item = tuple[str, Any]
 
@@ -113,14 +114,14 @@ def list_benchmarks(
             listing = Listing("", (), ())
             if benchmark.table is None:
                 listing = discover(benchmark.inputs, Reading(text_columns=()))
-            if missed := [file.url for file in listing.passed_over if file.looks_like_data]:
+            passed = (file for file in listing.passed_over if file.size > _EMPTY_JSON_BYTES)
+            if missed := [file.url for file in passed if file.looks_like_data]:
                 raise InputError(
                     f"{missed[0]} looks like data, and would go unread; name the benchmark's "
                     "files one by one or with a glob"
                 )
         except InputError as cause:
-            remedy = "a benchmark needs such a name, as --format is for the corpus"
-            raise _in(benchmark, str(cause).replace(FOR_OTHER_NAMES, remedy)) from None
+            raise _in(benchmark, str(cause)) from None
         listings.append(listing)
     return listings
 
@@ -167,6 +168,8 @@ def load(
 
 
 def _in(benchmark: Benchmark, problem: str) -> InputError:
+    if "--format" in problem:
+        problem += "; but --format is for the corpus, so a benchmark's name must tell its format"
     return InputError(f"benchmark {benchmark.name!r}: {problem}")
 
 

@@ -105,8 +105,8 @@ def test_a_step_is_skipped_only_while_nothing_has_changed(shards, tmp_path, hash
 def test_a_half_done_step_resumes_without_hashing_again(shards, tmp_path, hashed, monkeypatch):
     publish = Output.publish
 
-    def interrupted(self, staged):
-        publish(self, staged[:1])
+    def interrupted(self, staged, doomed):
+        publish(self, dict([*staged.items()][:1]), doomed)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

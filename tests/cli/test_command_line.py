@@ -52,7 +52,7 @@ def test_dedup_leaves_only_its_output(run, releases, tmp_path):
     before = tree(tmp_path)
     assert run("dedup", "a", "b", "--output", "out", "--json").json["kept"] == 4
     written = ["out/_SUCCESS", "out/a/2.jsonl", "out/a/x/1.parquet", "out/b/1.jsonl"]
-    assert sorted(tree(tmp_path).keys() - before.keys()) == written
+    assert sorted(tree(tmp_path, without=[".cache"]).keys() - before.keys()) == written
     assert sorted(os.listdir("out")) == ["_SUCCESS", "a", "b"]
     run("dedup", "b", "--output", "out", "--overwrite")
     assert sorted(os.listdir("out")) == ["1.jsonl", "_SUCCESS"]
@@ -61,7 +61,7 @@ def test_dedup_leaves_only_its_output(run, releases, tmp_path):
 BAD_ANYWHERE = {
     "b/*.parquet": "no input file matches",
     "nowhere": "nowhere: no such file",
-    "notes": "no input files",
+    "notes --text-column body": "body",
     "a/x --text-column body": "body",
     "b --text-column body": "no record has a value for 'body'",
     "b --keep-by scor": "'scor'.*--keep-by",
@@ -78,7 +78,7 @@ BAD_ANYWHERE = {
     "b --output ''": "empty",
     "b --removals notes/mine.txt": "exists",
     "b --removals b/1.jsonl --overwrite": "input",
-    "b --output out --removals out/log.parquet": "would overwrite the removal log",
+    "b --output out --removals out/log.parquet": "--removals overlap",
     "b --threshold 1.5": "threshold",
     "b --threshold 0.75 --no-verify": "verif",
     "b --bands 7": "bands",

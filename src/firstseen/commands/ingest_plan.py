@@ -15,7 +15,7 @@ from firstseen.commands.common.tables import check_replacement
 from firstseen.corpus import Listing, PassedOver
 from firstseen.corpus.formats import format_named
 from firstseen.corpus.reading import FileOptions
-from firstseen.errors import SettingsError
+from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
 from firstseen.methods.kinds import Units
 from firstseen.methods.settings import Settings
@@ -119,7 +119,7 @@ def _to_the_same_places(request: Request, before: Snapshot, old: Dataset) -> Req
 def _as_before(request: Request, old: Dataset, recorded: Sources) -> tuple[Request, Listing]:
     """A retry need not repeat the options for files, and takes the files in their recorded order.
 
-    An earlier format may have passed over files of other kinds than it read. Those stay out.
+    An earlier format passed over some kinds of file that are read or refused today. Those stay out.
     """
     unsaid = {
         name: getattr(recorded.reading, name)
@@ -127,7 +127,13 @@ def _as_before(request: Request, old: Dataset, recorded: Sources) -> tuple[Reque
         if getattr(request.reading, name) == getattr(type(request.reading)(), name)
     }
     request = dataclasses.replace(request, reading=replace(request.reading, **unsaid))
-    listing = request.list_inputs()
+    try:
+        listing = request.list_inputs()
+    except InputError:
+        if old.ingested_in >= 3 or request.inputs != (old.source_root,):
+            raise
+        found = (corpus.locate(request.inputs[0], file.path) for file in recorded.files)
+        return request, Listing(request.inputs[0], tuple(found), ())
     places = {file.path: place for place, file in enumerate(recorded.files)}
     kinds = {format_named(path) for path in places}
     left_out = [

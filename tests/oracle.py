@@ -126,18 +126,17 @@ def parts_of(text, columns, settings):
 
 def with_own_texts(units, settings):
     """A dataset's units, once it is known which of them are mostly its template."""
-    firsts = {}
-    for unit in units:
-        if unit.parts:
-            firsts.setdefault(unit.parts.text, unit)
+    distinct = {(unit.group, unit.keys[-1]): unit for unit in units if unit.parts}
     keys = {
-        text: [(unit.group, *band) for band in enumerate(unit.keys[: settings.bands])]
-        for text, unit in firsts.items()
+        row: [(unit.group, *band) for band in enumerate(unit.keys[: min(settings.bands, 32)])]
+        for row, unit in distinct.items()
     }
-    crowded = twin_parts.crowded(keys, {text: len(text.encode()) for text in firsts})
-    own_texts = twin_parts.own_texts(crowded, settings)
+    sizes = {row: len(unit.parts.text.encode()) for row, unit in distinct.items()}
+    crowded = twin_parts.crowded(keys, sizes)
+    own_texts = twin_parts.own_texts({distinct[row].parts.text for row in crowded}, settings)
     for unit in units:
-        own, keys = unit.parts and own_texts.get(unit.parts.text), list(unit.keys)
+        is_crowded = unit.parts and (unit.group, unit.keys[-1]) in crowded
+        own, keys = own_texts.get(unit.parts.text) if is_crowded else None, list(unit.keys)
         for number, band in enumerate(part_bands(settings) if own and own.signed else ()):
             keys[band] = keys[band], own.signed.keys[number]
         yield unit._replace(keys=tuple(keys), parts=unit.parts._replace(own=own)) if own else unit

@@ -9,7 +9,7 @@ import pytest
 import kit
 from firstseen import Index, Settings
 from firstseen.commands.insight import sources
-from firstseen.methods.sketch import exact_similarity
+from firstseen.methods.sketch.stages import exact_similarity
 
 FIRST = kit.page(0, lines=20)
 NEAR = FIRST.replace(FIRST.split()[100], "changed", 1)

@@ -86,7 +86,7 @@ def test_an_output_harms_nothing(run, index, tmp_path, command):
         "a-log.parquet": "the removal log of dataset 'a'",
         "folder.jsonl": "is a folder",
         "mine.jsonl/x.jsonl": "where a folder is needed",
-        "x.csv": "ends in .parquet or .jsonl",
+        "x.html": "ends in .parquet or .jsonl",
     }.items():
         assert message in run(*write, output, "--overwrite", status=1).err
     assert "give --overwrite" in run(*write, mine, status=1).err

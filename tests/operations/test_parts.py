@@ -129,6 +129,11 @@ def test_a_slot_may_hold_a_phrase_that_is_itself_common(ingest):
     assert ingest([f"{PASSAGE} {words(n % 8, 8)}" + "." * n for n in range(200)]).kept == 8
 
 
+def test_every_group_learns_the_template():
+    rows = [{"text": text, "model": model} for model in "abc" for text in prompts("a", 30)]
+    assert firstseen.find_duplicates(rows, group_by="model").keep.all()
+
+
 def test_a_chat_matches_the_same_plain_text(index, ingest):
     chat = [turn("user", words(1, 30)), turn("assistant", words(2, 30))]
     ingest([{"m": chat}, {"m": [turn("system", "Be brief."), *chat]}], text_column="m")

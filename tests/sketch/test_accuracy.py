@@ -9,7 +9,7 @@ import pytest
 from firstseen import band_keys
 from firstseen.methods import sketch_texts
 from firstseen.methods.settings import Settings, candidate_chance
-from firstseen.methods.sketch import exact_similarity
+from firstseen.methods.sketch.stages import exact_similarity
 
 # The standard error of a rate is then at most 0.008.
 PAIRS = 4000

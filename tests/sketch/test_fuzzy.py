@@ -9,14 +9,10 @@ import pytest
 
 from firstseen.methods import sketch_texts
 from firstseen.methods.settings import MAX_SHINGLE_SIZE, Settings, fingerprint_words
-from firstseen.methods.sketch import (
-    clean_texts,
-    exact_similarity,
-    shingle_hashes,
-    signature_keys,
-)
 from firstseen.methods.sketch.kernels.cleaning import CHUNK_BYTES
 from firstseen.methods.sketch.kernels.shingling import LONGEST_SHINGLE
+from firstseen.methods.sketch.signatures import signature_keys
+from firstseen.methods.sketch.stages import clean_texts, exact_similarity, shingle_hashes
 from sketch import twin
 from sketch.samples import ALPHABETS, PRESETS, mixed_texts, with_a_null_over_bytes
 

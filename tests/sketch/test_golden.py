@@ -13,8 +13,9 @@ import pytest
 
 from firstseen.methods import sketch_texts
 from firstseen.methods.settings import KEY_SCHEME, Settings
-from firstseen.methods.sketch import shingle_hashes, signature_keys
 from firstseen.methods.sketch.rules import unicode_tables
+from firstseen.methods.sketch.signatures import signature_keys
+from firstseen.methods.sketch.stages import shingle_hashes
 
 GOLDEN = Path(__file__).with_name("golden_keys.jsonl").read_bytes()
 VECTORS = [json.loads(line) for line in GOLDEN.splitlines()]

@@ -17,7 +17,8 @@ from firstseen.methods import sketch_texts
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch.parts import folded, sign_hashes
 from firstseen.methods.sketch.replacements import rewriting_tables
-from firstseen.methods.sketch.signatures import Shingling, sign
+from firstseen.methods.sketch.rules import Shingling
+from firstseen.methods.sketch.signatures import sign
 from firstseen.methods.sketch.stages import clean_texts, exact_similarity, shingle_hashes
 from firstseen.methods.sketch.texts import slices_of
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from firstseen.methods.settings import Settings
-from firstseen.methods.sketch.fingerprints import agreeing_slots
 from firstseen.methods.sketch.parts import folded, question_hashes, sign_hashes
+from firstseen.methods.sketch.signatures import agreeing_slots
 from firstseen.methods.sketch.stages import clean_texts
 from firstseen.methods.sketch.texts import slices_of
 from sketch import twin, twin_parts, twin_signs

@@ -70,7 +70,7 @@ def signed(hashes, seed):
 
 
 def crowded(keys, sizes):
-    """The texts to hold against a template, given the band keys and the size of each."""
+    """The rows to hold against a template, given the band keys and the size of each."""
     holders = Counter(key for of_text in keys.values() for key in of_text)
     crowds = []
     for text, of_text in keys.items():

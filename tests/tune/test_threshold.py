@@ -5,9 +5,8 @@ from collections import Counter
 import pytest
 
 from firstseen import Settings, dedup
-from firstseen.commands.tune import sample as tune_sample
-from firstseen.commands.tune.sample import draw_sample
-from firstseen.commands.tune.threshold import verified_chance
+from firstseen.commands.tune import threshold as tune_sample
+from firstseen.commands.tune.threshold import draw_sample, verified_chance
 from firstseen.corpus import Reading
 from kit import edited, overlapping, page, write
 

@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from firstseen.methods.exact import Exact
-from firstseen.methods.fuzzy import Fuzzy
-from firstseen.methods.keys import Keys
+from firstseen.methods.documents import Exact, Fuzzy, Keys
 from firstseen.methods.paragraph import Paragraph
 from firstseen.methods.passage import Passage
 from firstseen.methods.record import Method

@@ -49,7 +49,7 @@ def exported_function(bits: int) -> int | None:
 
 
 def _through_c(function: int, slices: Slices, bits: int) -> Words:
-    from firstseen.methods.sketch.kernels.xxh3 import hash_slices
+    from firstseen.methods.sketch.kernels.machine import hash_slices
 
     digests = np.empty((bits // 64, len(slices.starts)), np.uint64)
     hash_slices(function, slices.read_only(), digests)

@@ -14,9 +14,8 @@ import pyarrow.compute as pc
 
 from firstseen.methods.settings import Settings, has_signs
 from firstseen.methods.sketch.digests import xxh3
-from firstseen.methods.sketch.fingerprints import SLOTS_PER_WORD
 from firstseen.methods.sketch.rewriting import rewrite
-from firstseen.methods.sketch.rules import CLEANINGS, NO_CAP, Shingling
+from firstseen.methods.sketch.rules import CLEANINGS, NO_CAP, SLOTS_PER_WORD, Shingling
 from firstseen.methods.sketch.signatures import sign
 from firstseen.methods.sketch.texts import Slices, slices_of
 from firstseen.runtime.arrays import Array, Bools, Ints, Words
@@ -189,4 +188,4 @@ def _mixed(words: Array) -> Words:
     """The output function of SplitMix64."""
     words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31
+    return np.asarray(words ^ words >> 31)

@@ -48,6 +48,8 @@ CASE_IGNORABLE = 1 << 54
 LONGEST_DECOMPOSITION = 4
 CODE_POINT_BITS = 21
 NO_CAP = 2**62
+#: A fingerprint holds two bits of each slot of a signature.
+SLOTS_PER_WORD = 32
 
 
 class Rules(NamedTuple):

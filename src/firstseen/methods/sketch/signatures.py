@@ -1,4 +1,4 @@
-"""Signatures of texts, and the keys made from them."""
+"""Signatures of texts, and the keys and fingerprints made from them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.methods.sketch.fingerprints import SLOTS_PER_WORD
 from firstseen.methods.sketch.rewriting import rewrite, row_groups
-from firstseen.methods.sketch.rules import Shingling, rules_for
+from firstseen.methods.sketch.rules import SLOTS_PER_WORD, Shingling, rules_for
 from firstseen.methods.sketch.texts import Slices
-from firstseen.runtime.arrays import Bools, Words
+from firstseen.runtime.arrays import Array, Bools, Ints, Words
 
-__all__ = ["Shingling", "Signed", "keys_of", "sign", "signature_keys"]
+_LOW_BIT_OF_EACH_SLOT = np.uint64(0x5555555555555555)
 
 
 class Signed(NamedTuple):
@@ -65,8 +64,22 @@ def signature_keys(keys: Words) -> Words:
 
 
 def _hash_rows(values: Words, bands: int, first_band: int) -> Words:
-    from firstseen.methods.sketch.kernels.banding import hash_rows
+    from firstseen.methods.sketch.kernels.signing import hash_rows
 
     keys = np.empty((len(values), bands), np.uint64)
     hash_rows(np.ascontiguousarray(values), first_band, keys)
     return keys
+
+
+def agreeing_slots(fingerprints: Words, others: Words, slots: int) -> Ints:
+    """In how many slots each row of fingerprints agrees with the same row of others."""
+    differing = fingerprints ^ others
+    unequal: Ints = np.bitwise_count((differing | differing >> 1) & _LOW_BIT_OF_EACH_SLOT).sum(
+        1, np.int64
+    )
+    return slots - unequal
+
+
+def estimated_similarity(agreements: Ints, slots: int) -> Array:
+    """Jaccard similarity from agreeing slots. Unrelated ones agree a quarter of the time."""
+    return np.maximum((4 * agreements - slots) / (3 * slots), 0)

@@ -28,7 +28,7 @@ def clean_texts(texts: pa.Array, settings: Settings) -> pa.Array:
 def cleaned(texts: Slices, cleaning: int, *, words: bool = False) -> Slices:
     """Cleaned texts, end to end. With `words`, a space stands between any two words."""
     from firstseen.methods.sketch.kernels.cleaning import cleaning_space
-    from firstseen.methods.sketch.kernels.stages import write_cleaned
+    from firstseen.methods.sketch.kernels.shingling import write_cleaned
 
     slices, rules = rewrite(texts, cleaning).texts, rules_for(cleaning, words)
     offsets = np.empty(len(texts.starts) + 1, np.int64)
@@ -47,8 +47,7 @@ def shingle_hashes(texts: Texts, settings: Settings) -> tuple[Ints, Words]:
 
     Returns `(offsets, hashes)`. These are the hashes that signatures are made from.
     """
-    from firstseen.methods.sketch.kernels.shingling import shingling_space
-    from firstseen.methods.sketch.kernels.stages import list_shingles
+    from firstseen.methods.sketch.kernels.shingling import list_shingles, shingling_space
 
     shingling, space = Shingling.of(settings), shingling_space()
     rules = rules_for(shingling.cleaning, shingling.words)

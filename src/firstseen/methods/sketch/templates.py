@@ -103,7 +103,7 @@ def _keys_of_crowds(keys: Words, common: Words) -> Words:
         np.minimum.at(of_keys, links, crowds[rows])
         np.minimum.at(crowds, rows, of_keys[links])
         if np.array_equal(crowds := crowds[crowds], before):
-            return common[np.bincount(crowds)[of_keys] >= _LEAST_CROWD]
+            return common.compress(np.bincount(crowds)[of_keys] >= _LEAST_CROWD)
 
 
 def template_in(shingles: Words) -> Words:
@@ -130,7 +130,8 @@ def table_of(hashes: Words, levels: Words | int = 1) -> Words:
     from firstseen.methods.sketch.kernels.templates import LEVEL_BITS, fill_table
 
     table = np.zeros(4 << len(hashes).bit_length(), np.uint64)
-    fill_table(hashes >> LEVEL_BITS << LEVEL_BITS | levels, table)
+    entries: Array = hashes >> LEVEL_BITS << LEVEL_BITS | levels
+    fill_table(entries, table)
     return table
 
 

@@ -53,7 +53,7 @@ def collect(run: Run, sketched: Scanned, settings: Settings) -> Collected:
         starts.append(lengths.copy())
         lengths.update(file.summary.lengths)
         lengths.update(
-            dict.fromkeys(("owners", "own_texts"), owned[file.path].count if owned else 0)
+            dict.fromkeys(("owners", "own_texts"), owned[file.path].owners if owned else 0)
         )
     units = lengths["order"] = lengths["keys"]
 

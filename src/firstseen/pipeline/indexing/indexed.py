@@ -8,9 +8,11 @@ import pyarrow as pa
 from firstseen.corpus import Batch
 from firstseen.methods import sketch_texts
 from firstseen.methods.settings import Settings, compares_parts
-from firstseen.methods.sketch import Sketch, parts, signature_keys
+from firstseen.methods.sketch import parts
 from firstseen.methods.sketch.digests import xxh3
+from firstseen.methods.sketch.signatures import signature_keys
 from firstseen.methods.sketch.texts import slices_of
+from firstseen.methods.sketch.units import Sketch
 
 
 def batch_of_texts(texts: pa.Array, groups: pa.Array | None = None) -> Batch:

@@ -19,7 +19,7 @@ from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.corpus.buffers import flattened, lengths_of
 from firstseen.methods import method_of
 from firstseen.methods.settings import Settings, compares_parts
-from firstseen.methods.sketch import Sketch
+from firstseen.methods.sketch.units import Sketch
 from firstseen.pipeline.checksum import Release, checksum_release
 from firstseen.pipeline.indexing import meaning
 from firstseen.pipeline.indexing.decide import expect_kernels
@@ -138,11 +138,11 @@ class _Sketcher(Finder):
 def load_sketch_kernels(settings: Settings) -> None:
     """Make a worker ready to sketch."""
     if method_of(settings).is_graded:
-        from firstseen.methods.sketch.kernels import banding, signing, signs, xxh3
+        from firstseen.methods.sketch.kernels import machine, signing, signs
 
         expect(signing.sign_texts)
     expect_kernels()
     if compares_parts(settings):
-        expect(signs.find_questions, signs.hash_signs, banding.hash_rows, xxh3.hash_slices)
+        expect(signs.find_questions, signs.hash_signs, signing.hash_rows, machine.hash_slices)
     texts = pa.array(["text"])
     indexed(batch_of_texts(texts, texts if settings.group_by else None), settings)

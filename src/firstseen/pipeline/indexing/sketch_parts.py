@@ -14,7 +14,7 @@ from firstseen.errors import SettingsError
 from firstseen.methods import method_of, sketch_texts
 from firstseen.methods.record import WINDOW_BYTES
 from firstseen.methods.settings import Settings, stored_bands
-from firstseen.methods.sketch import Sketch
+from firstseen.methods.sketch.units import Sketch
 from firstseen.pipeline.indexing.indexed import indexed
 from firstseen.runtime.budget import PROCESS_BYTES
 

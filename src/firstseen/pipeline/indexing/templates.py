@@ -12,7 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +22,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from firstseen import corpus
-from firstseen.corpus import Copy, Piece, Reading
+from firstseen.corpus import Copy, Piece, Reading, Shelf
 from firstseen.corpus.buffers import flattened, unflattened
 from firstseen.methods.settings import Settings
-from firstseen.methods.sketch import Sketch, templates
+from firstseen.methods.sketch import templates
 from firstseen.methods.sketch.parts import capped
 from firstseen.methods.sketch.templates import OwnTexts
+from firstseen.methods.sketch.units import Sketch
 from firstseen.pipeline.checksum import check_unchanged
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Findings, Scanned
@@ -39,6 +41,9 @@ from firstseen.runtime.workspace import Room, Workspace
 
 #: A sample has this many distinct texts. It shows a crowd that is 0.1% of a larger dataset.
 SAMPLE = 20_000
+_LARGER_BY = 3
+#: Crowds are looked for in this many bands, so that a sample's keys are few.
+_MOST_BANDS = 32
 #: The most text in which shingles are counted.
 SAMPLE_BYTES = 64 << 20
 #: A longer text counts as having no template, so that a text's words always fit in memory.
@@ -55,7 +60,7 @@ class Owned(NamedTuple):
     """The own texts of one file of findings: a series of `rows`, `words` and `keys` arrays."""
 
     path: Path
-    count: int
+    owners: int
 
 
 class _Stretch(NamedTuple):
@@ -66,13 +71,14 @@ class _Stretch(NamedTuple):
     copy: Copy
     pieces: list[Piece]
     reading: Reading
+    shelf: Shelf
 
 
 def own_texts(run: Run, sketched: Scanned, settings: Settings) -> dict[Path, Owned]:
     """For each file of findings with crowded rows, those of them that are mostly template."""
     sample = run.new_path("sample")
     paths = [findings.path for findings in sketched.pieces]
-    if not run.one("templates", _take_sample, paths, settings.bands, sample):
+    if not run.one("templates", _take_sample, paths, settings, sample):
         return {}
     stretches = list(_stretches(run, sketched))
     saved = [run.new_path("texts") for _ in stretches]
@@ -83,11 +89,11 @@ def own_texts(run: Run, sketched: Scanned, settings: Settings) -> dict[Path, Own
     counts, template = run.engine.run("templates", tasks), run.new_path("template")
     owned = {}
     if run.one("templates", _learn, run.room, saved, sum(counts), template):
-        tasks = [
+        signing = [
             Task(_sign, stretch, settings, sample, path, template, run.new_path("own"))
             for stretch, path in zip(stretches, saved, strict=True)
         ]
-        owned = dict(zip(paths, run.engine.run("templates", tasks), strict=True))
+        owned = dict(zip(paths, run.engine.run("templates", signing), strict=True))
     for path in saved:
         disk.remove(path)
     return owned
@@ -96,35 +102,37 @@ def own_texts(run: Run, sketched: Scanned, settings: Settings) -> dict[Path, Own
 def with_own_texts(findings: Path, owned: Owned, settings: Settings) -> Iterator[_Arrays]:
     """The parts of a file of findings, each with its `owners`, their `own_texts` and their keys."""
     saved, first = unpacked(owned.path), 0
-    waiting = OwnTexts.none()
+    waiting: list[Array] = list(OwnTexts.none())
     for arrays in unpacked(findings):
         end = first + len(arrays["keys"])
-        while not (len(waiting.rows) and waiting.rows[-1] >= end) and (more := next(saved, None)):
-            waiting = OwnTexts(*map(np.concatenate, zip(waiting, more.values(), strict=True)))
-        count = waiting.rows.searchsorted(end)
-        own = OwnTexts(waiting.rows[:count] - first, waiting.words[:count], waiting.keys[:count])
-        keys = own.worked_into(arrays["keys"], settings)
-        yield arrays | {"keys": keys, "owners": own.rows, "own_texts": own.words}
-        waiting, first = OwnTexts(*(array[count:] for array in waiting)), end
+        # The saved parts follow the batches of the second reading, which may end elsewhere.
+        while not (waiting[0] >= end).any() and (more := next(saved, None)):
+            waiting = [np.concatenate(pair) for pair in zip(waiting, more.values(), strict=True)]
+        count = waiting[0].searchsorted(end)
+        rows, words, keys = (array[:count] for array in waiting)
+        keys = OwnTexts(rows - first, words, keys).worked_into(arrays["keys"], settings)
+        yield arrays | {"keys": keys, "owners": rows - first, "own_texts": words}
+        waiting, first = [array[count:] for array in waiting], end
 
 
 def own_texts_in_memory(texts: pa.Array, sketch: Sketch, settings: Settings) -> OwnTexts:
     """The own texts of a dataset that is small enough to be at hand."""
     assert sketch.parts
     arrays = sketch._asdict() | sketch.parts._asdict()
-    sample = _sample_of(lambda: [arrays], settings.bands)
+    sample = _sample_of(lambda: [arrays], settings)
     if not sample:
         return OwnTexts.none()
     texts = capped(texts, settings)
     shingles = np.sort(templates.shingle_sets(texts.take(sample["units"]), settings))
     template = templates.template_in(shingles)
-    rows = np.flatnonzero(_is_crowded(arrays, settings.bands, sample["common"]))
+    rows = np.flatnonzero(_is_crowded(arrays, settings, sample["common"]))
     own = templates.own_texts(texts.take(rows), template, settings)
     return own._replace(rows=rows[own.rows])
 
 
 def _stretches(run: Run, sketched: Scanned) -> Iterator[_Stretch]:
     release, first_units = sketched.release, list(accumulate(sketched.rows(), initial=0))
+    shelf = run.shelf.without_room()
     for number, group in groupby(sketched.pieces, lambda findings: findings.source):
         copy, pieces = run.copies.of(release.listing.sources[number]), release.pieces[number]
         of_file = list(group)
@@ -132,72 +140,92 @@ def _stretches(run: Run, sketched: Scanned) -> Iterator[_Stretch]:
             # A file has findings for each of its pieces, or else one for all.
             covered = [piece] if len(of_file) > 1 else pieces
             first_unit = first_units[number] + findings.first_row
-            yield _Stretch(findings, first_unit, copy, covered, release.reading)
+            yield _Stretch(findings, first_unit, copy, covered, release.reading, shelf)
 
 
-def _take_sample(paths: Sequence[Path], bands: int, path: Path) -> bool:
-    sample = _sample_of(lambda: (part for each in paths for part in unpacked(each)), bands)
+def _take_sample(paths: Sequence[Path], settings: Settings, path: Path) -> bool:
+    sample = _sample_of(lambda: (part for each in paths for part in unpacked(each)), settings)
     if sample:
         arrayfile.save(path, sample)
     return bool(sample)
 
 
-def _sample_of(parts: _Parts, bands: int) -> _Arrays | None:
-    """A table of the keys that crowds share, and a sample of the rows that hold one, if any do."""
-    units = np.sort(_lowest(parts, _may_have_template)[1])
-    if len(units) < templates.LEAST_HOLDERS:
-        return None
-    keys, sizes = _gathered(parts, units, "keys")[:, :bands], _gathered(parts, units, "text_bytes")
-    table = templates.telling_keys(np.ascontiguousarray(keys), sizes)
+def _sample_of(parts: _Parts, settings: Settings) -> _Arrays | None:
+    """A table of the keys that make a row crowded, and a sample of such rows, if there are any."""
+    # A first sample shows cheaply that most datasets have no crowd. A larger one misses fewer keys.
+    table, is_all = _telling_keys(parts, settings, SAMPLE)
+    if table is not None and not is_all:
+        table = _telling_keys(parts, settings, _LARGER_BY * SAMPLE)[0]
     if table is None:
         return None
-    digests, units = _lowest(parts, partial(_is_crowded, bands=bands, common=table))
+    digests, units = _lowest(
+        parts, lambda a: (a["digests"], _is_crowded(a, settings, table)), SAMPLE
+    )
     ascending = np.sort(units)
-    sizes = _gathered(parts, ascending, "text_bytes")[ascending.searchsorted(units)]
+    sizes = _gathered(parts, ascending, itemgetter("text_bytes"))[ascending.searchsorted(units)]
     fits = sizes.cumsum(dtype=np.int64) <= SAMPLE_BYTES
     return {"common": table, "units": units[fits], "last_digest": digests[fits][-1:]}
 
 
-def _lowest(parts: _Parts, choose: Callable[[_Arrays], Bools]) -> tuple[Words, Ints]:
-    """The lowest digests of the chosen rows, ascending, and the first unit with each."""
-    digests, units = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+def _telling_keys(parts: _Parts, settings: Settings, count: int) -> tuple[Words | None, bool]:
+    """The `telling_keys` of a sample, and whether that had all distinct rows."""
+    # The last key tells apart rows that have the same text, but other groups or fields.
+    units = np.sort(_lowest(parts, lambda a: (a["keys"][:, -1], _may_have_template(a)), count)[1])
+    if len(units) < templates.LEAST_HOLDERS:
+        return None, True
+    keys = _gathered(parts, units, lambda arrays: arrays["keys"][:, : _bands(settings)])
+    sizes = _gathered(parts, units, itemgetter("text_bytes"))
+    return templates.telling_keys(keys, sizes), len(units) < count
+
+
+def _lowest(
+    parts: _Parts, choose: Callable[[_Arrays], tuple[Words, Bools]], count: int
+) -> tuple[Words, Ints]:
+    """The lowest hashes of some rows, ascending, and the first unit with each.
+
+    Args:
+        choose: Gives a hash for each row of a part, and which of the rows to take.
+    """
+    held: list[tuple[Words, Ints]] = [(np.empty(0, np.uint64), np.empty(0, np.int64))]
     first_unit, limit = 0, np.uint64(2**64 - 1)
 
-    def chosen(arrays: _Arrays) -> tuple[Words, Bools]:
-        return arrays["digests"], choose(arrays)
-
     def lowest() -> tuple[Words, Ints]:
-        distinct, firsts = np.unique(np.concatenate(digests), return_index=True)
-        return distinct[:SAMPLE], np.concatenate(units)[firsts[:SAMPLE]]
+        hashes, units = map(np.concatenate, zip(*held, strict=True))
+        distinct, firsts = np.unique(hashes, return_index=True)
+        return distinct[:count], units[firsts[:count]]
 
-    with spread(Job(len(part["keyed"]), partial(chosen, part)) for part in parts()) as choices:
-        for of_part, is_chosen in choices:
-            rows = np.flatnonzero(is_chosen & (of_part <= limit))
-            digests.append(of_part[rows])
-            units.append(first_unit + rows)
-            first_unit += len(of_part)
-            if sum(map(len, units)) > 2 * SAMPLE:
-                digests[:], units[:] = zip(lowest())
-                limit = digests[0][-1] if len(units[0]) == SAMPLE else limit
+    with spread(Job(len(part["keyed"]), partial(choose, part)) for part in parts()) as choices:
+        for hashes, is_chosen in choices:
+            rows = np.flatnonzero(is_chosen & (hashes <= limit))
+            held.append((hashes[rows], first_unit + rows))
+            first_unit += len(hashes)
+            if sum(len(units) for _, units in held) > 2 * count:
+                held[:] = [lowest()]
+                limit = held[0][0][-1] if len(held[0][0]) == count else limit
     return lowest()
 
 
-def _gathered(parts: _Parts, units: Ints, name: str) -> Array:
+def _gathered(parts: _Parts, units: Ints, array_of: Callable[[_Arrays], Array]) -> Array:
     """The rows of one array for some ascending units."""
     found, first_unit = [], 0
-    for arrays in parts():
-        start, end = units.searchsorted([first_unit, first_unit + len(arrays[name])])
-        found.append(arrays[name].take(units[start:end] - first_unit, axis=0))
-        first_unit += len(arrays[name])
+    for array in map(array_of, parts()):
+        start, end = units.searchsorted([first_unit, first_unit + len(array)])
+        found.append(array[units[start:end] - first_unit])
+        first_unit += len(array)
     return np.concatenate(found)
+
+
+def _bands(settings: Settings) -> int:
+    return min(settings.bands, _MOST_BANDS)
 
 
 def _may_have_template(arrays: _Arrays) -> Bools:
     return np.asarray(arrays["keyed"] & (arrays["text_bytes"] <= LONGEST_BYTES))
 
 
-def _is_crowded(arrays: _Arrays, bands: int, common: Array) -> Bools:
-    return _may_have_template(arrays) & templates.holds_any(arrays["keys"], bands, common)
+def _is_crowded(arrays: _Arrays, settings: Settings, table: Array) -> Bools:
+    holds = templates.holds_any(arrays["keys"], _bands(settings), table)
+    return holds & _may_have_template(arrays)
 
 
 def _read_sampled(stretch: _Stretch, settings: Settings, sample: Path, path: Path) -> int:
@@ -247,7 +275,7 @@ def _crowded(stretch: _Stretch, settings: Settings, sample: Path) -> tuple[Bools
     crowded, sampled = np.empty((2, stretch.findings.summary.rows), np.bool_)
     for in_file, arrays in stretch.findings.parts():
         rows = slice(in_file.start - first_row, in_file.stop - first_row)
-        crowded[rows] = _is_crowded(arrays, settings.bands, taken["common"])
+        crowded[rows] = _is_crowded(arrays, settings, taken["common"])
         sampled[rows] = crowded[rows] & (arrays["digests"] <= taken["last_digest"])
     return crowded, sampled
 
@@ -260,7 +288,8 @@ def _reread(
 
     def jobs() -> Generator[Job[_Arrays], None, None]:
         first = 0
-        for batch in (b for piece in stretch.pieces for b in corpus.read(piece, reading)):
+        of_pieces = (corpus.read(piece, reading, shelf=stretch.shelf) for piece in stretch.pieces)
+        for batch in chain.from_iterable(of_pieces):
             rows = np.flatnonzero(wanted[first : first + len(batch.texts)])
             if len(rows):
                 texts = capped(batch.texts.take(rows), settings)

@@ -65,11 +65,3 @@ def load_sources(snapshot: Snapshot, dataset: Dataset) -> Sources:
         return Sources(Reading(), (), (), ())
     sources = msgspec.json.decode(snapshot.checked(dataset.sources_file)["json"].data, type=Sources)
     return replace(sources, reading=reading_under(snapshot.settings, sources.reading))
-
-
-def load_outputs(snapshot: Snapshot, dataset: Dataset) -> list[FileRecord]:
-    """A dataset's output files, in the order of its sources. One that was only indexed has none."""
-    if not dataset.outputs_file:
-        return []
-    encoded = snapshot.checked(dataset.outputs_file)["json"].data
-    return msgspec.json.decode(encoded, type=list[FileRecord])

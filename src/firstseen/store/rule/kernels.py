@@ -65,12 +65,13 @@ class Verdicts(NamedTuple):
     def undecided(cls, count: int, allocate: Allocate = np.empty) -> Verdicts:
         types = np.int64, np.uint16, np.uint8, np.int64, np.int16
         verdicts = cls(*(allocate(count, each) for each in types))
-        for array, value in zip(verdicts, (NOBODY, 0, 0, NOBODY, ANY), strict=True):
-            array[:] = value
+        verdicts.matches[:] = verdicts.similar[:] = NOBODY
+        verdicts.agreements[:], verdicts.within[:], verdicts.borrowed[:] = 0, 0, ANY
         return verdicts
 
     def at(self, where: slice | Ints) -> Verdicts:
-        return Verdicts(*(array[where] for array in self))
+        arrays: list[Array] = [array[where] for array in self]
+        return Verdicts(*arrays)
 
 
 _VERDICTS, _BARS = typeof(Verdicts.undecided(0)), typeof(Bars(0, 0, 0, 0))

@@ -9,8 +9,8 @@ import numpy as np
 
 from firstseen.errors import damaged
 from firstseen.methods.settings import fingerprint_words, follows_matches
-from firstseen.methods.sketch import Sketch
 from firstseen.methods.sketch.templates import OwnTexts
+from firstseen.methods.sketch.units import Sketch
 from firstseen.runtime.arrayfile import Mapped
 from firstseen.runtime.arrays import Array, Ints
 from firstseen.store.manifest import Dataset

@@ -118,7 +118,7 @@ class _Record(NamedTuple):
     """One document's parts, as `sketch.parts` describes them."""
 
     is_stored: bool
-    is_empty: bool
+    is_empty: np.bool_
     digest: int
     question: int
     signs: int

@@ -23,10 +23,10 @@ from firstseen.methods.settings import (
     follows_matches,
     slots_to_agree,
 )
-from firstseen.methods.sketch import Sketch
-from firstseen.methods.sketch.fingerprints import estimated_similarity
 from firstseen.methods.sketch.parts import PART_SLOTS
+from firstseen.methods.sketch.signatures import estimated_similarity
 from firstseen.methods.sketch.templates import ANY
+from firstseen.methods.sketch.units import Sketch
 from firstseen.runtime.arrays import Array, Bools, Ints, Words
 from firstseen.runtime.tasks import advance, windows
 from firstseen.store.datasets.decisions import rounded

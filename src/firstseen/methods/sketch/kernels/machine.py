@@ -8,11 +8,12 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import int64, types, uint64
 from numba.core import cgutils
 
 from firstseen.methods.sketch.texts import Slices
-from firstseen.runtime.jit import helper, intrinsic, reads
+from firstseen.runtime.arrays import Words
+from firstseen.runtime.jit import helper, intrinsic, kernel, reads, writes
 
 #: A uint64 in compiled code, where arithmetic wraps. Mixed with an int64 it would turn signed.
 Word: TypeAlias = int
@@ -201,3 +202,41 @@ def draw_lanes(_: Any, arrays: Any, index: Any, salt: Any, first_round: Any, slo
         builder.store(builder.or_(high_parts, builder.lshr(draws, shift)), offers, align=8)
 
     return types.void(arrays, types.int64, types.uint64, types.uint64, types.uint64), generate
+
+
+def _call(builder: Any, returns: Any, args: Any) -> Any:
+    function = builder.inttoptr(args[0], ir.FunctionType(returns, [_WORD, _WORD]).as_pointer())
+    return builder.call(function, args[1:])
+
+
+@intrinsic
+def _hash_64(_: Any, function: Any, address: Any, length: Any) -> Any:
+    """Call `uint64_t function(const void *, size_t)`."""
+    return uint64(uint64, int64, int64), lambda _c, builder, _s, args: _call(builder, _WORD, args)
+
+
+@intrinsic
+def _hash_128(_: Any, function: Any, address: Any, length: Any) -> Any:
+    """The same for a function that returns its low and high half in two registers."""
+    halves = types.UniTuple(uint64, 2)
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        pair = _call(builder, ir.LiteralStructType([_WORD, _WORD]), args)
+        return context.make_tuple(builder, halves, [builder.extract_value(pair, i) for i in (0, 1)])
+
+    return halves(uint64, int64, int64), generate
+
+
+@kernel(uint64, SLICES, writes(uint64, 2))
+def hash_slices(function: int, slices: Slices, digests: Words) -> None:
+    """Hash each slice into a column of `digests`: one row for 64 bits, or the high and low half.
+
+    The function's address is an argument, not a constant, as it differs in every process.
+    """
+    data, starts, ends = slices
+    for index in range(starts.size):
+        address, length = int64(data.ctypes.data) + starts[index], ends[index] - starts[index]
+        if digests.shape[0] == 1:
+            digests[0, index] = _hash_64(function, address, length)
+        else:
+            digests[1, index], digests[0, index] = _hash_128(function, address, length)

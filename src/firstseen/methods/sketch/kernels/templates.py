@@ -11,7 +11,6 @@ import numpy as np
 from numba import boolean, float64, int64, typeof, types, uint64
 from numpy.typing import NDArray
 
-from firstseen.methods.sketch.kernels.banding import hash_bands, pack_fingerprint
 from firstseen.methods.sketch.kernels.machine import (
     BLOCK_BYTES,
     GOLDEN,
@@ -30,7 +29,12 @@ from firstseen.methods.sketch.kernels.shingling import (
     hash_words,
     roll,
 )
-from firstseen.methods.sketch.kernels.signing import NO_OFFER, add_shingles
+from firstseen.methods.sketch.kernels.signing import (
+    NO_OFFER,
+    add_shingles,
+    hash_bands,
+    pack_fingerprint,
+)
 from firstseen.methods.sketch.texts import Slices
 from firstseen.runtime.arrays import Array, Bools, Bytes, Words
 from firstseen.runtime.jit import helper, kernel, reads, stage, writes
@@ -68,7 +72,7 @@ def word_space(texts: Slices) -> WordSpace:
     return WordSpace(text, np.empty(size, np.uint32), tokens, hashes, levels, table)
 
 
-_WORD_SPACE = typeof(word_space(Slices(*np.empty((3, 0), np.int64))))  # type: ignore[arg-type]
+_WORD_SPACE = typeof(word_space(Slices(*np.empty((3, 0), np.int64))))
 
 
 @helper

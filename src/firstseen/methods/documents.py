@@ -1,9 +1,10 @@
-"""Near copies of whole documents, by MinHash."""
+"""The methods that remove whole documents."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
+from firstseen.errors import SettingsError
 from firstseen.methods.record import Method, Tally
 from firstseen.runtime.phrases import counted
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Fuzzy(Method):
+    """Near copies, by MinHash."""
+
     name = "fuzzy"
     skips_system = True
     measure = "estimated similarity"
@@ -26,7 +29,8 @@ class Fuzzy(Method):
     }
 
     def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
-        from firstseen.methods.sketch.signatures import Shingling, sign
+        from firstseen.methods.sketch.rules import Shingling
+        from firstseen.methods.sketch.signatures import sign
         from firstseen.methods.sketch.texts import slices_of
         from firstseen.methods.sketch.units import of_documents
 
@@ -35,7 +39,7 @@ class Fuzzy(Method):
         return of_documents(signed.keys, signed.fingerprints, signed.keyed, signed.truncated)
 
     def similarity(self, text: str, other: str, settings: Settings) -> float:
-        from firstseen.methods.sketch import exact_similarity
+        from firstseen.methods.sketch.stages import exact_similarity
 
         return round(exact_similarity(text, other, settings), 6)
 
@@ -65,3 +69,51 @@ class Fuzzy(Method):
             f"seed {settings.seed}",
             *([f"text-cap-chars {cap:,}"] if cap else []),
         ]
+
+
+class Exact(Method):
+    """Exact copies."""
+
+    name = attribute_kind = "exact"
+    mode = "exact"
+
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        from firstseen.methods.sketch.texts import slices_of
+        from firstseen.methods.sketch.units import of_hashed_documents
+
+        if settings.cleaning == "url":
+            from firstseen.methods.lists.urls import compared_as_urls
+
+            return of_hashed_documents(compared_as_urls(texts))
+        return of_hashed_documents(slices_of(texts))
+
+    def similarity(self, text: str, other: str, settings: Settings) -> float:
+        import pyarrow as pa
+
+        first, second = self.sketch(pa.array([text, other], pa.large_string()), settings).keys
+        return float(first[0] == second[0])
+
+    def describe(self, settings: Settings) -> list[str]:
+        return ["preset url"] if settings.cleaning == "url" else []
+
+    def decision_counters(self, tally: Tally) -> dict[str, int]:
+        return {
+            "dedup/exact/document/total": tally.units,
+            "dedup/exact/document/dups": tally.removed,
+            "dedup/exact/document/unique": tally.units - tally.removed,
+        }
+
+
+class Keys(Method):
+    """The caller's own keys, with no text and no verification."""
+
+    name = "keys"
+
+    def sketch(self, texts: pa.Array, settings: Settings) -> Sketch:
+        raise SettingsError(
+            "these settings are for bare keys: give keys to Index.ingest_keys, or use "
+            "Settings.preset for text"
+        )
+
+    def describe(self, settings: Settings) -> list[str]:
+        return [counted(settings.bands, "band")]

@@ -118,13 +118,14 @@ def _record_texts(columns: Sequence[pa.Array], reading: Reading) -> pa.Array:
 
 def _side_by_side(columns: Sequence[pa.Array], mark: bytes) -> pa.Array:
     """In each row, the texts that are not null, with a mark between them. Null if all are."""
+    columns = [each for each in columns if each.null_count < len(each)] or columns[:1]
     marks = pa.array([b"", mark], pa.large_binary())
     parts, has_any = [], np.zeros(len(columns[0]), np.bool_)
     for column in columns:
         is_valid = np.asarray(column.is_valid())
         parts += [marks.take((has_any & is_valid).view(np.int8)), column]
         has_any |= is_valid
-    return only(pc.binary_join_element_wise(*parts, marks[0], null_handling="replace"), has_any)
+    return only(pc.binary_join_element_wise(*parts[1:], marks[0], null_handling="replace"), has_any)
 
 
 class _Turns(NamedTuple):

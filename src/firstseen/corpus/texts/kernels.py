@@ -5,11 +5,22 @@ A **node** is a row of integers that says what one value is, and where it lies.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
 from firstseen.runtime.arrays import Bytes, Ints
-from firstseen.runtime.jit import helper, kernel, reads, stage, trailing_zeros, word_at, writes
+from firstseen.runtime.jit import (
+    helper,
+    intrinsic,
+    kernel,
+    reads,
+    stage,
+    trailing_zeros,
+    word_at,
+    writes,
+)
 
 #: The columns of a table of nodes. `Values` says what they hold.
 KIND, START, END, STORE, ROW, PARENT, KEY = range(7)
@@ -20,7 +31,7 @@ INVALID, TOO_DEEP = -1, -2
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _PLUS, _MINUS, _POINT, _ZERO, _NINE = b'"\\:,+-.09'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
-_SMALL_A, _SMALL_E, _SMALL_F, _SMALL_U = b"aefu"
+_SMALL_E, _SMALL_U = b"eu"
 _LOWER_CASE_BIT = 0x20
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
     np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
@@ -28,14 +39,26 @@ _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
 #: What each byte stands for after a backslash, or 0 if it may not come there.
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+_DIGITS = np.full(256, -1, np.int64)
+_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _LOW_BITS = np.uint64(0x0101010101010101)
 _HIGH_BITS = np.uint64(0x8080808080808080)
+
+
+@intrinsic
+def _put_word(_: Any, address: Any, word: Any) -> Any:
+    """Store a uint64 at a memory address, aligned or not."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()), align=1)
+
+    return types.void(types.uint64, types.uint64), generate
 
 
 @helper
 def past_blanks(data: Bytes, at: int, end: int) -> int:
     """The first position from `at` that is not JSON's white space, or `end`."""
-    while at < end and data[at] <= _SPACE and data[at] in (_SPACE, _TAB, _CR, _LF):
+    while at < end and data[np.uint64(at)] <= _SPACE and data[at] in (_SPACE, _TAB, _CR, _LF):
         at += 1
     return at
 
@@ -75,19 +98,16 @@ def _past_plain(data: Bytes, at: int, end: int) -> int:
 
 @helper
 def _code_unit(data: Bytes, at: int, end: int) -> int:
-    """The number in the escape `\\uXXXX` at `at`, or -1 if there is no such."""
+    """The number in the escape `\\uXXXX` at `at`, or a negative one if there is no such."""
     if at + 6 > end or data[at] != _BACKSLASH or data[at + 1] != _SMALL_U:
         return -1
     code = 0
     for index in range(at + 2, at + 6):
-        is_letter = _SMALL_A <= data[index] | _LOWER_CASE_BIT <= _SMALL_F
-        if not (is_letter or _ZERO <= data[index] <= _NINE):
-            return -1
-        code = code * 16 + (data[index] & 15) + 9 * is_letter  # The low bits of `a` are 1.
+        code = code << 4 | _DIGITS[data[np.uint64(index)]]  # Once negative, it stays so.
     return code
 
 
-@stage
+@helper
 def unescaped(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The code point of the valid escape at `at`, and its end. A lone surrogate gives U+FFFD."""
     code = _code_unit(data, at, end)
@@ -106,14 +126,19 @@ def _past_string(data: Bytes, at: int, end: int) -> int:
     """The end of the string that starts at `at`, or -1 if no valid one does."""
     if at >= end or data[at] != _QUOTE:
         return -1
-    at = _past_plain(data, at + 1, end)
+    at += 1
     while at < end:
-        if data[at] == _QUOTE:
+        byte = data[np.uint64(at)]
+        if byte == _QUOTE:
             return at + 1
-        if data[at] == _BACKSLASH and at + 1 < end and _UNESCAPED[data[at + 1]]:
-            at = _past_plain(data, at + 2, end)
+        if byte < _SPACE:
+            break
+        if byte != _BACKSLASH:
+            at = _past_plain(data, at, end)
+        elif at + 1 < end and _UNESCAPED[data[np.uint64(at + 1)]]:
+            at += 2
         elif _code_unit(data, at, end) >= 0:
-            at = _past_plain(data, at + 6, end)
+            at += 6
         else:
             break
     return -1
@@ -152,7 +177,7 @@ def _number_or_word(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @stage
 def _scan_one(
-    data: Bytes, at: int, end: int, closers: Bytes, least: int, found: Ints, count: int
+    data: Bytes, at: int, end: int, closers: Bytes, least: int, found: Ints, keys: Ints, count: int
 ) -> tuple[int, int]:
     """The kind of the value from `at` to `end`, and the new `count` of what `scan` has found."""
     depth = key_start = key_end = child_start = child_kind = 0
@@ -161,8 +186,12 @@ def _scan_one(
     while True:
         if is_complete and depth == 1 and child_kind >= least:
             if count < len(found):
-                found[count, 0], found[count, 1], found[count, 2] = child_kind, child_start, at
-                found[count, 3], found[count, 4] = key_start, key_end
+                found[count, KIND], found[count, START], found[count, END] = (
+                    child_kind,
+                    child_start,
+                    at,
+                )
+                keys[count, 0], keys[count, 1] = key_start, key_end
             count += 1
         at = past_blanks(data, at, end)
         if at == end or (is_complete and depth == 0):
@@ -211,52 +240,72 @@ def _scan_one(
     writes(types.uint8),
     types.int64,
     writes(types.int64, 2),
-    writes(types.int64),
+    writes(types.int64, 2),
 )
-def scan(data: Bytes, nodes: Ints, closers: Bytes, least: int, found: Ints, counts: Ints) -> None:
+def scan(data: Bytes, nodes: Ints, closers: Bytes, least: int, found: Ints, keys: Ints) -> int:
     """Check the JSON of each node, set its kind, and find its children: its items or members.
+
+    Returns how many children there are, even if `found` has no room for them all.
 
     Args:
         closers: Room for the brackets that are still to close. Its length limits the depth.
         least: Children of a lower kind are left out.
-        found: For each child, its kind, start and end, and the start and end of its key.
-        counts: How many children each node has, even if `found` has no room for them all.
+        found: The children's nodes, but for `KEY`.
+        keys: The start and end of each child's key. Both are 0 for an item.
     """
     count = 0
     for number in range(len(nodes)):
         start, end = nodes[number, START], nodes[number, END]
-        kind, reached = _scan_one(data, start, end, closers, least, found, count)
-        nodes[number, KIND], counts[number] = kind, reached - count if kind >= 0 else 0
-        count += counts[number]
+        kind, reached = _scan_one(data, start, end, closers, least, found, keys, count)
+        nodes[number, KIND] = kind
+        if kind >= 0:
+            for child in range(count, min(reached, len(found))):
+                found[child, STORE], found[child, ROW] = nodes[number, STORE], nodes[number, ROW]
+                found[child, PARENT] = number
+            count = reached
+    return count
+
+
+@helper
+def _decode_one(data: Bytes, at: int, end: int, text: Bytes, size: int) -> int:
+    source, target = np.uint64(data.ctypes.data), np.uint64(text.ctypes.data)
+    while at < end:
+        if data[np.uint64(at)] == _BACKSLASH:
+            code, at = unescaped(data, at, end)
+            # In UTF-8, the first byte tells how many more follow, and each of those holds six bits.
+            more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
+            text[np.uint64(size)] = (0xFF80 >> more) & 0xFF | code >> 6 * more if more else code
+            for index in range(1, more + 1):
+                text[np.uint64(size + index)] = 0x80 | (code >> 6 * (more - index)) & 0x3F
+            size += 1 + more
+        elif at + 8 <= len(data):
+            # All 8 bytes are copied. Those from a backslash or the end on are later written over.
+            word = word_at(source + np.uint64(at))
+            _put_word(target + np.uint64(size), word)
+            backslashes = _bytes_below(word ^ np.uint64(_BACKSLASH) * _LOW_BITS, 1)
+            if backslashes or at + 8 > end:
+                count = min(trailing_zeros(backslashes) >> 3, end - at)
+                at, size = at + count, size + count
+            else:
+                at, size = at + 8, size + 8
+        else:
+            text[size] = data[at]
+            at, size = at + 1, size + 1
+    return size
 
 
 @stage
-def _decode_one(data: Bytes, at: int, end: int, text: Bytes, size: int) -> int:
-    while at < end:
-        if data[at] != _BACKSLASH:
-            plain = data[at : _past_plain(data, at + 1, end)]
-            target = text[size : size + len(plain)]
-            for index in range(len(plain)):
-                target[index] = plain[index]
-            at, size = at + len(plain), size + len(plain)
-            continue
-        code, at = unescaped(data, at, end)
-        # In UTF-8, the first byte tells how many more follow, and each of those holds six bits.
-        more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
-        text[size] = (0xFF80 >> more) & 0xFF | code >> 6 * more if more else code
-        for index in range(1, more + 1):
-            text[size + index] = 0x80 | (code >> 6 * (more - index)) & 0x3F
-        size += 1 + more
-    return size
+def _decode_all(data: Bytes, spans: Ints, text: Bytes, offsets: Ints) -> None:
+    for number in range(len(spans)):
+        start, end = spans[number, 0], spans[number, 1]
+        quotes = int(start < end and data[start] == _QUOTE)
+        offsets[number + 1] = _decode_one(data, start + quotes, end - quotes, text, offsets[number])
 
 
 @kernel(reads(types.uint8), reads(types.int64, 2), writes(types.uint8), writes(types.int64))
 def decode(data: Bytes, spans: Ints, text: Bytes, offsets: Ints) -> None:
     """Write the text of the valid string, or the spelling of the number or word, in each span.
 
-    `text` needs as many bytes as the spans have. `offsets` gets the end of each, after its first 0.
+    `text` needs 8 bytes more than the spans have. `offsets` gets the end of each, after a first 0.
     """
-    for number in range(len(spans)):
-        start, end = spans[number, 0], spans[number, 1]
-        quotes = int(start < end and data[start] == _QUOTE)
-        offsets[number + 1] = _decode_one(data, start + quotes, end - quotes, text, offsets[number])
+    _decode_all(data, spans, text, offsets)

@@ -33,7 +33,7 @@ from firstseen.corpus.texts.kernels import (
     STORE,
     STRING,
 )
-from firstseen.runtime.arrays import Bools, Ints
+from firstseen.runtime.arrays import Array, Bools, Ints
 
 #: What a message to the user calls each kind of value.
 NOUNS = dict.fromkeys((INTEGER, FLOAT, OTHER), "a number") | {
@@ -98,24 +98,32 @@ class Values:
         """Which value holds each of these children."""
         return self.nodes[:, PARENT]
 
+    @cached_property
+    def _kinds(self) -> Array:
+        return self.nodes[:, KIND].astype(np.int8)
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self.nodes[:, KEY].astype(np.int32)
+
     @property
     def are_present(self) -> Bools:
         """Which are there, if only as a null."""
-        return self.nodes[:, KIND] > ABSENT
+        return self._kinds > ABSENT
 
     @property
     def are_filled(self) -> Bools:
         """Which are neither absent nor null."""
-        return self.nodes[:, KIND] > NULL
+        return self._kinds > NULL
 
     def are(self, *kinds: int) -> Bools:
         """Which are of these kinds."""
-        return _among(self.nodes[:, KIND], kinds)
+        return _among(self._kinds, kinds)
 
     def are_named(self, names: Iterable[str]) -> Bools:
         """Which children have one of these keys."""
         keys = self._shared.keys
-        return _among(self.nodes[:, KEY], [keys[name] for name in names if name in keys])
+        return _among(self._keys, [keys[name] for name in names if name in keys])
 
     def keys(self) -> pa.Array:
         """The keys of members, as a dictionary array."""
@@ -177,13 +185,16 @@ class Values:
 
         With `in_any_case`, an object that lacks it may have one member that is spelt otherwise.
         """
-        children, nodes = self.children, _nodes(self.nodes[:, ROW])
+        children = self.children
+        named = children[children.are_named([name])]
+        if np.array_equal(named.parents, np.arange(len(self))):
+            return named
+        nodes = _nodes(self.nodes[:, ROW])
         if in_any_case:
             spellings = {key for key in self._shared.keys if key.casefold() == name.casefold()}
-            alike = children[children.are_named(spellings - {name})]
+            alike = children[children.are_named(spellings)]
             alike = alike[np.bincount(alike.parents)[alike.parents] == 1]
             nodes[alike.parents] = alike.nodes
-        named = children[children.are_named([name])]
         nodes[named.parents] = named.nodes
         return self._of(nodes)
 
@@ -256,19 +267,17 @@ class Values:
 
     def _scanned(self, store: pa.Buffer, least: int = ABSENT, depth: int = MAX_DEPTH) -> Values:
         """The children of values in JSON. This also sets the kinds of the values themselves."""
-        data, counts = np.frombuffer(store, np.uint8), np.zeros(len(self), np.int64)
+        data, closers = np.frombuffer(store, np.uint8), np.empty(depth, np.uint8)
         size = int((self.nodes[:, END] - self.nodes[:, START]).sum())
-        room = min(8 * len(self) + size // 64, size // 2)  # A guess that seldom falls short.
+        count = min(8 * len(self) + size // 64, size // 2)  # A guess that seldom falls short.
         while True:
-            found = np.empty((room, 5), np.int64)
-            kernels.scan(data, self.nodes, np.empty(depth, np.uint8), least, found, counts)
-            if (room := int(counts.sum())) <= len(found):
+            nodes, keys = np.empty((count, KEY + 1), np.int64), np.empty((count, 2), np.int64)
+            if (count := kernels.scan(data, self.nodes, closers, least, nodes, keys)) <= len(nodes):
                 break
-        found, nodes = found[:room], self.nodes.repeat(counts, axis=0)
-        nodes[:, :STORE], nodes[:, KEY] = found[:, :3], _NO_KEY
-        nodes[:, PARENT] = np.arange(len(self)).repeat(counts)
-        if (is_member := found[:, 4] > 0).any():
-            nodes[is_member, KEY] = self._key_numbers(_decoded(store, found[is_member, 3:]))
+        nodes, keys = nodes[:count], keys[:count]
+        is_member = keys[:, 1] > 0
+        numbers = self._key_numbers(_decoded(store, keys)) if is_member.any() else _NO_KEY
+        nodes[:, KEY] = np.where(is_member, numbers, _NO_KEY)
         return self._of(nodes)
 
     def _taken(self, store: pa.Array) -> pa.Array:
@@ -344,9 +353,9 @@ def _nodes(rows: Ints | Sequence[int]) -> Ints:
     return nodes
 
 
-def _among(numbers: Ints, wanted: Sequence[int]) -> Bools:
+def _among(numbers: Array, wanted: Sequence[int]) -> Bools:
     # For a few wanted numbers, this is several times as fast as `np.isin`.
-    numbers, is_among = np.ascontiguousarray(numbers), np.zeros(len(numbers), np.bool_)
+    is_among = np.zeros(len(numbers), np.bool_)
     for number in wanted:
         is_among |= numbers == number
     return is_among
@@ -354,6 +363,6 @@ def _among(numbers: Ints, wanted: Sequence[int]) -> Bools:
 
 def _decoded(data: pa.Buffer, spans: Ints) -> pa.Array:
     spans, offsets = np.ascontiguousarray(spans), np.zeros(len(spans) + 1, np.int64)
-    text = pa.allocate_buffer(int((spans[:, 1] - spans[:, 0]).sum()))
+    text = pa.allocate_buffer(int((spans[:, 1] - spans[:, 0]).sum()) + 8)
     kernels.decode(np.frombuffer(data, np.uint8), spans, np.frombuffer(text, np.uint8), offsets)
     return binary_over(text[: offsets[-1]], offsets)

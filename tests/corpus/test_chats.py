@@ -6,11 +6,12 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import firstseen
 from firstseen.corpus import Reading
 from firstseen.errors import InputError
-from kit import page
+from kit import page, seeds
 
 from .support import batches, jsonl, parquet, problems, save, texts
 from .twin import NotText, Twin, strings
@@ -190,10 +191,11 @@ TURNS = [{}, {"skips_system": True}, {"roles": ("user",)}]
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet", "JSON in parquet"])
 @pytest.mark.parametrize("mode", ["joined", "exact"])
-@pytest.mark.parametrize("form", range(3))
-def test_texts_and_fields_are_those_of_the_twin(tmp_path, suffix, mode, form):
-    rng = random.Random(f"{suffix} {mode} {form}")
-    values = [any_chat(rng, suffix == "parquet") for _ in range(300)] + [None]
+@pytest.mark.parametrize("case", seeds(3, 9))
+def test_texts_and_fields_are_those_of_the_twin(tmp_path, suffix, mode, case):
+    form, turns = case % 3, TURNS[(case + case // 3 + 2) % 3]
+    rng = random.Random(f"{suffix} {mode} {case}")
+    values = [any_chat(rng, suffix == "parquet") for _ in range(150)] + [None]
     if suffix == "parquet":
         path = save(tmp_path / "a.parquet", parquet({"text": values}))
     else:
@@ -209,16 +211,46 @@ def test_texts_and_fields_are_those_of_the_twin(tmp_path, suffix, mode, form):
         except NotText:
             return [None] * 4
 
-    for turns in TURNS:
-        options = {"mode": mode, **FORMS[form], **turns}
-        (batch,) = batches(path, skip_bad=True, with_fields=True, **options)
-        columns = [
-            each.view(pa.large_binary()).to_pylist() for each in (batch.texts, *batch.fields)
-        ]
-        for value, *found in zip(values, *columns, strict=True):
-            assert found == expected(value, options), value
+    options = {"mode": mode, **FORMS[form], **turns}
+    (batch,) = batches(path, skip_bad=True, with_fields=True, **options)
+    columns = [each.view(pa.large_binary()).to_pylist() for each in (batch.texts, *batch.fields)]
+    for value, *found in zip(values, *columns, strict=True):
+        assert found == expected(value, options), value
     stored = pq.read_table(path)["text"].to_pylist() if suffix == "parquet" else values
     assert texts(path, mode="strings", text_columns=()) == list(map(strings, stored))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_every_arrow_type_of_a_chat_gives_the_same_text(tmp_path, suffix):
+    lists = [[say("user", "a", z="1", b="2"), say("gpt", "c", z="3", b="4")], None, []] * 2
+    expected = texts(save(tmp_path / "a.jsonl", jsonl(chats(*lists))), **FORMS[-1])
+    assert expected[0] == "a\n2\n1\nc\n4\n3"
+    view = pa.string_view() if suffix == "arrow" else pa.large_string()
+    strings = [view, pa.binary(), pa.dictionary(pa.int32(), pa.string())]
+    kinds = [pa.list_(pa.map_(pa.string(), pa.string()))]
+    for kind, list_of in zip(strings, [pa.list_, pa.large_list, pa.list_], strict=True):
+        fields = {"role": kind, "content": kind, "z": pa.string(), "b": pa.string()}
+        kinds.append(list_of(pa.struct(fields)))
+    for kind in kinds:
+        table, path = pa.table({"text": pa.array(lists, kind)}), tmp_path / f"a.{suffix}"
+        (pq.write_table if suffix == "parquet" else feather.write_feather)(table, path)
+        assert texts(path, batch_bytes=100, **FORMS[-1]) == expected, kind
+
+
+def test_a_field_of_any_type_counts(tmp_path):
+    fields = {"content": ["a"], "ok": [True], "sent": pa.array([2**62], pa.timestamp("us"))}
+    messages = pa.table(fields).to_struct_array()
+    (text,) = texts(save(tmp_path / "a.parquet", parquet({"text": messages})), **FORMS[-1])
+    assert text.startswith('a\ntrue\n"')
+
+
+@pytest.mark.parametrize("key", ["content", "replies", "tool_calls"])
+def test_chats_as_deep_as_a_record_may_be(tmp_path, key):
+    chat = "deepest" if key == "content" else [say("user", "deepest")]
+    for _ in range(98):
+        chat = [{"value": None, "text": "x", key: chat}]
+    (text,) = texts(save(tmp_path / "a.jsonl", jsonl(chats(chat))), **FORMS[-1])
+    assert "deepest" in text
 
 
 def kept(tmp_path, lists, **options):

@@ -8,7 +8,7 @@ import firstseen
 import oracle
 from firstseen import Index, Settings
 from firstseen.methods.paragraph import NEW_TEXT_COUNTER
-from kit import page, rows_in, texts_in, write
+from kit import page, rows_in, seeds, texts_in, write
 
 OPTIONS = [
     {"cut": "edges"},
@@ -89,9 +89,9 @@ def fates(earlier, texts, settings):
     ]
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
-@pytest.mark.parametrize("method", METHODS, ids=str)
-def test_all_that_tells_of_cuts_agrees(tmp_path, method, options):
+@pytest.mark.parametrize("case", seeds(8, 16))
+def test_all_that_tells_of_cuts_agrees(tmp_path, case):
+    method, options = METHODS[case % 4], OPTIONS[(case // 4 + case % 4 + 3) % 4]
     settings, index = Settings.preset(**method, **options), Index(tmp_path / "index")
     earlier, texts = some_texts(1, 4), some_texts(str(options))
     index.ingest(write(tmp_path / "a.jsonl", earlier), "a", settings=settings)

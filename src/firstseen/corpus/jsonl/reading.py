@@ -21,7 +21,7 @@ from firstseen.corpus.shelf import Shelf
 from firstseen.corpus.tables.labels import combined_keys
 from firstseen.corpus.tables.vectors import vectors_of
 from firstseen.corpus.texts.arrow_types import is_utf8
-from firstseen.corpus.texts.columnar import ColumnTexts, Found, NotPlainError, with_texts
+from firstseen.corpus.texts.columnar import ColumnTexts, Find, Found, NotPlainError, with_texts
 from firstseen.corpus.texts.form import DECODER
 from firstseen.corpus.texts.kernels import INVALID, KIND, OBJECT, TOO_DEEP
 from firstseen.corpus.texts.values import NOUNS, Values, merged
@@ -68,7 +68,7 @@ def batch_of_block(url: str, block: Block, reading: Reading) -> Batch:
         vectors=vectors,
         values={name: json_groups(labels[name]) for name in reading.value_columns},
     )
-    finds = [(name, partial(_text_at, records, name)) for name in reading.text_columns]
+    finds: list[Find] = [(name, partial(_text_at, records, name)) for name in reading.text_columns]
     if reading.takes_every_column:
         finds = [("", lambda finder: finder.at(records, []))]
     batch = with_texts(batch, reading, finds, records.problems)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from firstseen.corpus.texts.kernels import BYTES, INTEGER, LIST, OBJECT, OTHER, STRING
+from firstseen.corpus.texts.kernels import BOOLEAN, BYTES, INTEGER, LIST, OBJECT, OTHER, STRING
 from firstseen.runtime.arrays import Bools
 
 
@@ -45,7 +45,9 @@ def kind_of_type(kind: pa.DataType) -> int:
         return STRING if kind in (pa.string(), pa.large_string(), pa.string_view()) else BYTES
     if pa.types.is_struct(kind) or pa.types.is_map(kind):
         return OBJECT
-    return LIST if is_list(kind) else INTEGER if pa.types.is_integer(kind) else OTHER
+    if pa.types.is_integer(kind):
+        return INTEGER
+    return LIST if is_list(kind) else BOOLEAN if pa.types.is_boolean(kind) else OTHER
 
 
 def holds_strings(kind: pa.DataType) -> bool:

@@ -66,7 +66,7 @@ def with_texts(
 ) -> Batch:
     """Give a batch the texts and fields of its columns. Finding them may add to `bad_rows`."""
     newest = replace(reading, whole_messages=True, every_field=True)
-    finders, texts, fields = [], [], []
+    finders, texts, fields = [], [], list[pa.Array]()
     for name, find in finds:
         finders.append(finder := ColumnTexts(name, reading))
         texts.append((found := find(finder)).text)
@@ -109,7 +109,7 @@ def check_roles(reading: Reading, found: Collection[str], where: str) -> None:
 def _record_texts(columns: Sequence[pa.Array], reading: Reading) -> pa.Array:
     if len(columns) == 1:
         return columns[0]
-    has_text = sum(map(lengths_of, columns)) > 0
+    has_text = form.have_text(columns)
     if reading.mode == "exact":
         columns = [column.fill_null(b"") for column in columns]
     mark = b"\n" if reading.mode == "joined" else NEXT_FIELD
@@ -235,7 +235,7 @@ class ColumnTexts:
 
     def _turns(self, items: Values) -> _Turns:
         """The items whose role is chosen. Replies come after the items of their list."""
-        levels = []
+        levels: list[_Turns] = []
         while not levels or len(items):
             roles = self._roles_of(items)
             texts, replies = self._items(items)
@@ -320,7 +320,7 @@ class ColumnTexts:
             counts = np.bincount(replies.parents, minlength=count)
             digits = pa.array(counts, mask=counts == 0).cast(pa.large_string())
             tails.append(concatenated(b"replies" + NEXT_FIELD, digits.cast(pa.large_binary())))
-        has_tail = sum(map(lengths_of, tails)) > 0
+        has_tail = form.have_text(tails)
         if not has_tail.any():
             return words, replies
         if self._is_exact:

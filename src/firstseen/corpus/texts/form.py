@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -84,7 +84,10 @@ def one_by_one(values: Values, convert: Callable[[Any], bytes | None]) -> pa.Arr
             made = {each: convert(DECODER.decode(each.decode())) for each in set(stored)}
             texts = map(made.get, stored)
         else:
-            texts = map(convert, python_values(stored))
+            try:
+                texts = map(convert, python_values(stored))
+            except (ValueError, OverflowError):  # Python has no such time.
+                texts = map(convert, stored.cast(pa.large_string()).to_pylist())
         groups.append((places, pa.array(texts, pa.large_binary())))
     return merged(len(values), groups)
 
@@ -105,6 +108,11 @@ def only(texts: pa.Array, is_wanted: Bools) -> pa.Array:
     is_valid = pa.array(is_wanted & np.asarray(texts.is_valid()))
     buffers = [is_valid.buffers()[1], pa.py_buffer(offsets_of(texts)), texts.buffers()[2]]
     return pa.Array.from_buffers(texts.type, len(texts), buffers)
+
+
+def have_text(columns: Sequence[pa.Array]) -> Bools:
+    """Which rows have text in any of the columns."""
+    return np.asarray(sum(map(lengths_of, columns))) > 0
 
 
 def filled(texts: pa.Array) -> pa.Array:

@@ -132,7 +132,7 @@ class Values:
 
     def refuse(self, cause: ColumnError) -> None:
         """Note that the records of these values are bad."""
-        for row in self.nodes[:, ROW].tolist():
+        for row in np.unique(self.nodes[:, ROW]).tolist():
             self.problems.setdefault(row, cause)
 
     @cached_property
@@ -216,7 +216,7 @@ class Values:
         return values
 
     def texts(self, *, may_be_binary: bool = False) -> pa.Array:
-        """The texts of strings, and the spellings of integers, as `large_binary`.
+        """The texts of strings, and the spellings of integers and booleans, as `large_binary`.
 
         A string that is not UTF-8 is null, and its record bad. With `may_be_binary`, that is no
         fault in a value of the kind `BYTES`.
@@ -263,7 +263,7 @@ class Values:
         keys, coded = self._shared.keys, names.dictionary_encode()
         distinct = (name.decode(errors="replace") for name in coded.dictionary.to_pylist())
         numbers = np.array([keys.setdefault(name, len(keys)) for name in distinct], np.int64)
-        return numbers[np.asarray(coded.indices)]
+        return numbers.take(np.asarray(coded.indices))
 
     def _scanned(self, store: pa.Buffer, least: int = ABSENT, depth: int = MAX_DEPTH) -> Values:
         """The children of values in JSON. This also sets the kinds of the values themselves."""
@@ -282,8 +282,7 @@ class Values:
 
     def _taken(self, store: pa.Array) -> pa.Array:
         places = self.nodes[:, START]
-        # Values stay in their order, so if none is missing there is nothing to copy.
-        return store if len(places) == len(store) else store.take(places)
+        return store if np.array_equal(places, np.arange(len(store))) else store.take(places)
 
     def _unnested(self, store: pa.Array, least: int) -> Iterator[Values]:
         """The children of values in an Arrow array. A struct's null fields are not members."""

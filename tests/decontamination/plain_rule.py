@@ -96,23 +96,32 @@ class PlainRule:
         fields = self.items[item]
         if item in self.unseen or self._words(fields) < self.prompt_words:
             return "uncheckable"
-        return "checked" if self._is_long(fields) else "whole_only"
+        own = [field for field in fields if self.sharers[item[0], field.stream] <= 3]
+        is_checked = self._is_long(own) or any(self._is_long([field]) for field in fields)
+        return "checked" if is_checked else "whole_only"
 
     def matches(self, strings):
         """The column and share of each item's best match in a document. `+` is several columns."""
         streams = [stream for stream in map(stream_of, strings) if stream]
         document, found = b"".join(streams), {}
-        runs = {b"".join(streams[n : n + k]) for n in range(len(streams)) for k in range(1, 17)}
         for item, fields in self.items.items():
             options = [(field.column, self._share(field, streams, document)) for field in fields]
-            is_whole_prompt = not self._is_long(fields) and self._words(fields) >= self.prompt_words
-            if (is_whole_prompt and b"".join(field.stream for field in fields) in runs) or any(
+            if self._is_whole_prompt(fields, streams) or any(
                 self._adjoins_enough(fields, number, document) for number in range(len(fields))
             ):
                 options.append(("+", 1.0))
             if (best := max(options, key=lambda option: option[1], default=("", 0)))[1]:
                 found[item] = best
         return found
+
+    def _is_whole_prompt(self, fields, streams):
+        if self._words(fields) < self.prompt_words or any(self._is_long([f]) for f in fields):
+            return False
+        own = [field.stream for field in fields]
+        return b"".join(own) in (*streams, b"".join(streams)) or any(
+            stream == max(own, key=len) and set(own) <= set(streams[max(n - 16, 0) : n + 17])
+            for n, stream in enumerate(streams)
+        )
 
     def _words(self, fields):
         return sum(len(self.word_starts[field.stream]) for field in fields)
@@ -131,7 +140,7 @@ class PlainRule:
         if self._is_long([field]) and stream in document:
             return 1.0
         is_own = self.sharers[field.item[0], stream] <= 3
-        if stream in streams and is_own and self._words([field]) >= self.prompt_words:
+        if stream in (*streams, document) and is_own and self._words([field]) >= self.prompt_words:
             return 1.0
         seeds = {seed: at for seed, at in self._seeds(stream).items() if seed not in self.templates}
 

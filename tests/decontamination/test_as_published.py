@@ -187,6 +187,12 @@ def test_a_short_item_is_found_only_as_a_whole_prompt_and_is_never_clean():
     assert (last["state"], last["whole_only"]) == ("unchecked", True)
 
 
+def test_a_short_item_is_found_in_columns_of_any_order():
+    saved("quiz.jsonl", [{"question": "Herons eat", "answer": "small fish"}])
+    rows = [{"a": answer, "id": "17", "q": "Herons eat..."} for answer in ("Small fish", "Grass")]
+    assert counts([*rows, "Herons eat small fish."], "quiz.jsonl") == (2, 1, 1)
+
+
 def test_an_item_with_a_long_field_of_signs_is_never_clean():
     rows = [{"task": words(0, 20), "input": "[({<" * 10}, {"task": words(1, 20), "input": "?"}]
     counts(["[({<" * 10], saved("quiz.jsonl", rows))

@@ -5,7 +5,7 @@ import json
 import random
 import unicodedata
 from collections import Counter
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -60,7 +60,16 @@ def random_strings(chance, items):
         torn = field[:cut] + ["zzzzz"] * chance.choice([1, len(field) + chance.randint(35, 65)])
         shuffled = chance.sample(item, len(item))
         lettered = [w for each in shuffled for w in [*each, "é" * chance.choice([0, 1, 16, 17])]]
-        forms = [[field], item, [field[:cut]], [field[cut:]], [torn + field[cut:]], [lettered]]
+        forms = [
+            [field],
+            item,
+            shuffled,
+            [[*chain(*item)]],
+            [field[:cut]],
+            [field[cut:]],
+            [torn + field[cut:]],
+            [lettered],
+        ]
         for words in chance.choice(forms):
             filler = chance.choices(WORDS, k=chance.choice([0, 0, 0, 20]))
             strings.append(chance.choice(DISGUISES)(spelt(words + filler, chance)))

@@ -14,8 +14,8 @@ MOST_SHARERS = 3
 SLACK_BYTES = 250
 #: Between two fields that adjoin, as "Answer:" or a choice's letter stands there.
 MOST_LETTERS_BETWEEN = 16
-#: A whole item may be spread over so many of a document's strings in a row.
-MOST_STRINGS = 16
+#: The fields of a short item may each be a string of a document, so many from the longest.
+NEARBY_STRINGS = 16
 _SHORTEST_PROMPT_WORDS = 4
 _SEED_BYTES_PER_WORD = 3
 _LONGEST_NGRAM = 100

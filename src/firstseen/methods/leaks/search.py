@@ -16,7 +16,7 @@ from numba import float64, int64, types, uint8, uint32
 
 from firstseen.corpus.buffers import lengths_of
 from firstseen.methods.leaks import table
-from firstseen.methods.leaks.rule import MOST_LETTERS_BETWEEN, MOST_STRINGS, SLACK_BYTES, Rule
+from firstseen.methods.leaks.rule import MOST_LETTERS_BETWEEN, NEARBY_STRINGS, SLACK_BYTES, Rule
 from firstseen.methods.leaks.stream import (
     ALPHABET,
     MOST_GROWTH,
@@ -69,8 +69,8 @@ class _Space(NamedTuple):
     hits: Array
     passed: Array  # two rows: the picks, and the positions that pass the filters
     counts: Ints
-    string_starts: Ints  # a ring, with those of the latest strings
     adjoined: Ints  # the fields that adjoin so far
+    string_starts: Array  # of the document's strings that have letters, and then its length
     last_hits: Array  # of each field; 0 between documents
     settled: Array  # for each field, one more than the last row that was seen to hold it whole
     seed_counts: Array  # how often the stretch holds the seed at each place of the field weighed
@@ -78,9 +78,9 @@ class _Space(NamedTuple):
 
 
 _LIMITS = types.NamedTuple((int64, int64, float64, int64), _Limits)
-_LISTS, _TABLES = [writes(int64)] * 3, [writes(uint32, 2)] * 2
+_LISTS, _TABLES = [writes(int64)] * 2, [writes(uint32, 2)] * 2
 _SPACE = types.NamedTuple(
-    (writes(uint8), writes(uint8, 2), writes(int64, 2), *_TABLES, *_LISTS, *[writes(uint32)] * 4),
+    (writes(uint8), writes(uint8, 2), writes(int64, 2), *_TABLES, *_LISTS, *[writes(uint32)] * 5),
     _Space,
 )
 
@@ -112,8 +112,8 @@ class Search:
             np.empty((_USUAL_HITS, 4), np.uint32),
             np.empty((2, _SIFTED_LETTERS + WINDOW), np.uint32),
             np.zeros(4, np.int64),
-            np.empty(MOST_STRINGS, np.int64),
             np.empty(min(self._limits.min_words, fields), np.int64),
+            workspace.array(longest // 2 + 2, np.uint32),
             *np.zeros((2, fields), np.uint32),
             *np.zeros((2, self._longest_field), np.uint32),
         )
@@ -164,24 +164,41 @@ def _holds(space: _Space, position: int, fields: Fields, place: int, length: int
     return True
 
 
+@helper
+def _has_all_fields(fields: Fields, space: _Space, item: int, first: int, end: int) -> bool:
+    """Whether each field of an item equals one of some consecutive strings."""
+    for field in range(fields.first_fields[item], fields.first_fields[item + 1]):
+        place, length = fields.starts[field], fields.starts[field + 1] - fields.starts[field]
+        is_there = length == 0
+        for string in range(first, end):
+            start = signed(space.string_starts[string])
+            if space.string_starts[string + 1] == start + length:
+                is_there = is_there or _holds(space, start, fields, place, length)
+        if not is_there:
+            return False
+    return True
+
+
 @stage
 def _find_prompts(fields: Fields, seeds: Seeds, longest: int, space: _Space, strings: int) -> None:
-    """Find the field that the latest string equals, and the item that the latest few do."""
-    end = space.counts[_LENGTH]
-    for back in range(1, min(strings, MOST_STRINGS) + 1):
-        start = space.string_starts[(strings - back) % MOST_STRINGS]
-        if end - start > longest:
-            return
+    """Find the fields and items that are all of a string, and last those that are the document."""
+    for string in range(strings + (strings > 1)):
+        start = signed(space.string_starts[string % strings])
+        end = signed(space.string_starts[min(string + 1, strings)])
         key = table.prompt_key(space.letters, start, end)
-        is_likely = passes(seeds.bit_filter, key)
-        number = first_above(seeds.prompt_keys, signed(key)) - 1 if is_likely else -1
+        if end - start > longest or not passes(seeds.bit_filter, key):
+            continue
+        near = max(string - NEARBY_STRINGS, 0), min(string + NEARBY_STRINGS + 1, strings)
+        number = first_above(seeds.prompt_keys, signed(key)) - 1
         while number >= 0 and seeds.prompt_keys[number] == signed(key):
             field, after, scope = seeds.prompts[number]
             place, length = fields.starts[field], fields.starts[after] - fields.starts[field]
-            is_allowed = length == end - start and (back == 1 or scope == table.JOINED)
-            if is_allowed and _holds(space, start, fields, place, length):
+            item, number = fields.items[field], number - 1
+            if length != end - start or not _holds(space, start, fields, place, length):
+                continue
+            is_all = after - field == fields.first_fields[item + 1] - fields.first_fields[item]
+            if scope == table.ONE_FIELD or is_all or _has_all_fields(fields, space, item, *near):
                 _add_find(space, field, scope, signed(0), start, end)
-            number -= 1
 
 
 @helper
@@ -358,7 +375,7 @@ def _search(
 ) -> tuple[int, int]:
     """Search texts until they end or a buffer is full. Gives the texts done, and their finds."""
     counts = space.counts
-    counts[_FINDS] = 0
+    counts[_FINDS] = space.string_starts[0] = 0
     for row in range(texts.starts.size):
         text, found = texts.data[texts.starts[row] : texts.ends[row]], counts[_FINDS]
         counts[_ROW], counts[_LENGTH], counts[_HITS], position, strings = row, 0, 0, 0, 0
@@ -366,10 +383,9 @@ def _search(
             start = counts[_LENGTH]
             position, counts[_LENGTH] = spell_string(text, position, spelling, space.letters, start)
             position += 1
-            if counts[_LENGTH] > start:
-                space.string_starts[strings % MOST_STRINGS] = start
-                strings += 1
-                _find_prompts(fields, seeds, limits.longest_prompt, space, strings)
+            strings += counts[_LENGTH] > start
+            space.string_starts[strings] = counts[_LENGTH]
+        _find_prompts(fields, seeds, limits.longest_prompt, space, strings)
         _list_hits(fields, seeds, limits, space)
         if counts[_HITS] >= len(space.hits):
             return row, found

@@ -70,7 +70,9 @@ class Seeds(NamedTuple):
     buckets: Array  # the first seed of each `home_of`, and then the total
     counted_words: Ints  # of each original
     prompt_keys: Ints  # sorted
-    prompts: Ints  # for each of those: its first field, the one after its last, and its scope
+    #: For each of those: its first field, the one after its last, and its scope. An item is here
+    #: with all its fields, and with its longest, which leads to the others.
+    prompts: Ints
 
 
 #: The scope of a find: a field and all its copies, that field alone, or several of its item's.
@@ -104,23 +106,8 @@ def build_table(
         slices = slices._replace(ends=np.where(is_left_out, slices.starts, slices.ends))
         fields, originals = _spelt(slices, first_fields, letters, marks)
 
-    def in_items(values: Array) -> Ints:
-        return np.diff(offsets_from(values)[first_fields])
-
-    has_seed, item_words = np.diff(fields.starts) >= rule.seed_bytes, in_items(fields.words)
-    is_long = has_seed & (fields.words >= rule.min_words)
-    is_prompt = ~is_long & (fields.words >= rule.prompt_words) & (sharers <= MOST_SHARERS)
-    is_checked = (in_items(has_seed) > 0) & (item_words >= rule.min_words)
-    is_whole_prompt = ~is_checked & (item_words >= rule.prompt_words)
-    lone, whole = np.flatnonzero(is_prompt), np.flatnonzero(is_whole_prompt)
-    prompts = np.concatenate(
-        [
-            np.column_stack([lone, lone + 1, np.full_like(lone, ONE_FIELD)]),
-            np.column_stack([first_fields[whole], first_fields[whole + 1], whole * 0 + JOINED]),
-        ]
-    )
-    checks = np.select([is_checked, is_whole_prompt], [CHECKED, WHOLE_ONLY], UNCHECKABLE)
-    checks[in_items(is_unseen) > 0] = UNCHECKABLE
+    prompts, checks = _prompts_and_checks(fields, sharers, rule)
+    checks[fields.items[is_unseen]] = UNCHECKABLE
     seeds = _seeds_of(fields, marks, prompts, rule, workspace)
     arrays = alphabet()._asdict() | fields._asdict() | seeds._asdict()
     arrayfile.save(path, arrays | {"checks": checks})
@@ -154,6 +141,30 @@ def _sharing(fields: Fields, originals: Ints, first_items: Ints) -> tuple[Ints, 
     is_common = (sharers > MOST_SHARERS) & (2 * sharers > np.diff(first_items)[benchmarks])
     has_other = np.isin(items, items[~is_common & (fields.words > 0)])
     return sharers, is_common & has_other
+
+
+def _prompts_and_checks(fields: Fields, sharers: Ints, rule: Rule) -> tuple[Ints, Ints]:
+    """What is too short for seeds and is looked for as a whole; how far each item is checked."""
+    first_fields, lengths = fields.first_fields, np.diff(fields.starts)
+
+    def in_items(values: Array) -> Ints:
+        return np.diff(offsets_from(values)[first_fields])
+
+    has_seed, is_own = lengths >= rule.seed_bytes, sharers <= MOST_SHARERS
+    is_long = has_seed & (fields.words >= rule.min_words)
+    has_long, is_prompt = in_items(is_long) > 0, in_items(fields.words) >= rule.prompt_words
+    # A copy seldom shows a label such as the subject, so an item must do without its words.
+    has_enough = in_items(fields.words * is_own) >= rule.min_words
+    is_checked = has_long | (has_enough & (in_items(has_seed & is_own) > 0))
+
+    lone = np.flatnonzero(~is_long & is_own & (fields.words >= rule.prompt_words))
+    short = np.flatnonzero(is_prompt & ~has_long)
+    longest = np.lexsort((-lengths, fields.items))[first_fields[short]]
+    firsts = np.concatenate([lone, longest, first_fields[short]])
+    ends = np.concatenate([lone + 1, longest + 1, first_fields[short + 1]])
+    scopes = np.repeat([ONE_FIELD, JOINED], [len(lone), 2 * len(short)])
+    checks = np.select([is_checked, is_prompt], [CHECKED, WHOLE_ONLY], UNCHECKABLE)
+    return np.column_stack([firsts, ends, scopes]), checks
 
 
 def _seeds_of(

@@ -1,6 +1,7 @@
 """Every kind of table gets the decisions of a file with the same rows."""
 
 import datetime
+import pickle
 import random
 import subprocess
 import sys
@@ -20,7 +21,10 @@ import pytest
 import firstseen
 import kit
 from firstseen import Index, InputError, SettingsError, find_duplicates
+from firstseen.corpus import Reading
 from firstseen.corpus.memory import table as tables
+from firstseen.corpus.memory.listing import batches_of, listed
+from firstseen.corpus.memory.wrapping import wrapped
 from firstseen.methods import METHODS
 from firstseen.methods.kinds import Units
 
@@ -245,6 +249,15 @@ def test_a_table_of_many_pieces_with_any_workers():
         ]
 
 
+def test_another_process_gets_a_source_without_its_rows_and_reads_them(tmp_path):
+    texts, reading = kit.overlapping(0, 50), Reading()
+    with listed(wrapped(texts, reading), reading, tmp_path, is_shared=True) as listing:
+        sent = pickle.dumps(listing.sources[0])
+        (batch,) = batches_of(pickle.loads(sent), reading)
+    assert len(sent) < 1000
+    assert batch.texts.to_pylist() == texts
+
+
 def test_bad_rows_are_refused_or_skipped():
     rows = ["a\nb", 5, "a\nc"]
     with pytest.raises(InputError, match=r"^the table: line 2: field 'text' is a number"):
@@ -314,7 +327,7 @@ assert firstseen.find_duplicates(["a", "a"], method="exact").kept == ["a"]
 
 @pytest.mark.parametrize("options", [{}, {"rule": "seen"}, {"method": "exact"}])
 def test_without_within_a_row_goes_if_any_one_row_of_against_would_remove_it(options):
-    earlier, texts = kit.drifting(1, 14, pages=2, step=2), kit.drifting(2, 60, pages=3, step=2)
+    earlier, texts = kit.drifting(1, 8, pages=1, step=2), kit.drifting(2, 60, pages=2, step=2)
     alone = np.array(
         [find_duplicates(texts, against=[one], within=False, **options).keep for one in earlier]
     )

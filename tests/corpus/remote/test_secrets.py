@@ -1,15 +1,19 @@
 """A URL's password and query reach its server, and nothing that is written or printed."""
 
+import json
 import pickle
 import traceback
 
 import pytest
+from msgspec.structs import replace
 
 import firstseen
 import kit
 from firstseen import FirstseenError, Index, corpus
 from firstseen.corpus.locations import public
 from firstseen.corpus.remote import secrets
+from firstseen.store import manifest_file
+from firstseen.store.folder import read_manifest
 
 from ..support import jsonl, texts
 
@@ -116,6 +120,20 @@ def test_a_refresh_is_given_them_again(at, tmp_path, given):
     assert index.refresh(sources=at(given)).stale == ()
     assert kit.texts_in(tmp_path / "out") == [A, B]
     assert_clean(folder=tmp_path)
+
+
+def test_an_index_of_an_earlier_release_is_cleaned_at_its_next_write(tmp_path):
+    index, url = Index(tmp_path / "index"), "sftp://someone:pa55word@host/files"
+    index.ingest({"text": [A]}, "a")
+    manifest = read_manifest(index.path)
+    old = manifest.updated(replace(manifest.datasets[0], source_root=url))
+    (index.path / "MANIFEST").write_bytes(manifest_file.encode(old))
+    with (index.path / "HISTORY").open("a") as file:
+        file.write("\n" + json.dumps({"index": str(index.path), "dataset": "b", "log": url}))
+    assert_clean(index.status())
+    index.protect("a")
+    assert_clean(folder=tmp_path)
+    assert index.status().datasets[0].source == "sftp://someone@host/files"
 
 
 def test_urls_that_differ_in_their_queries_stay_apart(web):

@@ -68,7 +68,7 @@ def find_duplicates(
     if scratch:
         disk.make_folder(scratch)
     reading = reading_under(settings, reading)
-    # Where no copy within a table is removed in another's favour, its order does not matter.
+    # A table's order matters only if its rows are compared with each other for the result.
     unordered = replace(reading, keep_by=None, descending=False, tie_breakers=())
     inputs = {_DATA: (wrapped(data, reading, scratch), reading if within else unordered)}
     if against is not None:
@@ -84,7 +84,7 @@ def find_duplicates(
         for tag, (table, its_reading) in inputs.items():
             with listed(table, its_reading, folder, is_shared=is_shared, called=tag) as listing:
                 release = release_to_sketch(run, listing, its_reading, settings, folder)
-                # By meaning, every row of `against` always counts.
+                # Only the semantic method heeds this, and it counts every row of `against`.
                 is_within = within and tag == _DATA
                 after = screen_release(run, manifest, tag, release, within=is_within)
             if not within and not method.compares_vectors:
@@ -121,7 +121,7 @@ def _candidates(state: Snapshot, dataset: Dataset, other: Dataset) -> Iterator[t
     """
     bands = stored_bands(state.settings)
     starts = np.zeros((dataset.units, bands), np.int64)
-    counts, holders = np.zeros_like(starts, np.int16), []
+    counts, holders = np.zeros_like(starts, np.int16), list[Ints]()
     for band in range(bands):
         (keys, rows), (held, by) = _postings(state, dataset, band), _postings(state, other, band)
         first, end = held.searchsorted(keys), held.searchsorted(keys, "right")
@@ -130,11 +130,11 @@ def _candidates(state: Snapshot, dataset: Dataset, other: Dataset) -> Iterator[t
         holders.append(by)
     all_holders = np.concatenate(holders)
     for window in windows(dataset.units, _PAIRS_AT_ONCE // max(counts.sum(1).max(initial=0), 1)):
-        lengths, rows = counts[window].ravel(), range(window.start, window.stop)
+        lengths, some = counts[window].ravel(), range(window.start, window.stop)
         # Each run of holders counts up from its start.
         places = np.repeat(starts[window].ravel() - offsets_from(lengths)[:-1], lengths)
         candidates = all_holders[places + np.arange(places.size)]
-        yield rows, np.column_stack([np.repeat(rows, counts[window].sum(1)), candidates])
+        yield some, np.column_stack([np.repeat(some, counts[window].sum(1)), candidates])
 
 
 def _postings(state: Snapshot, dataset: Dataset, band: int) -> tuple[Words, Ints]:

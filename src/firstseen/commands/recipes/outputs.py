@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from firstseen import corpus
 from firstseen.commands.common.outputs import output_of
-from firstseen.commands.recipes.accounts import among
+from firstseen.commands.recipes.accounts import Indexed, among
 from firstseen.commands.recipes.context import ARRAYS, Context, Files
 from firstseen.commands.recipes.recipe import IndexStep, Recipe
 from firstseen.commands.recipes.results import Action
@@ -35,6 +35,7 @@ from firstseen.pipeline.output.record import Owner, Record
 from firstseen.pipeline.run import Run
 from firstseen.runtime import disk
 from firstseen.runtime.arrayfile import Mapped
+from firstseen.store import checking
 from firstseen.store.snapshot import Snapshot
 
 _FILES = "files"
@@ -49,6 +50,8 @@ class Decided(NamedTuple):
     step: int
     source: Files
     wanted: list[Cleaning]
+    #: Where the decisions are, if in an index.
+    indexed: Indexed | None = None
 
 
 class Dropped(NamedTuple):
@@ -177,6 +180,9 @@ class Outputs:
                 context.note(Action(decided.step, "rewrite", tag))
             if context.is_dry and missing:
                 return None
+            if missing and decided.indexed:  # Damage there must not pass for a change of mind.
+                snapshot, dataset = decided.indexed
+                run.one("checksum", checking.check_whole, snapshot, dataset.files())
             if missing:
                 prepare(run, source.sources, missing[0].reading)
             if not context.is_dry:
@@ -196,20 +202,22 @@ class Outputs:
         """Delete the files that no step has asked for, but those of the `unknown` tags."""
         context, recipe = self._context, self._recipe
         withdrawn = {a.dataset for a in context.actions if a.action == "withdraw"}
-        for tag in sorted(self._records.keys() - unknown):
-            for url in self._records[tag]:
-                if (tag, corpus.place_of(url)) in self._used:
-                    continue
-                if tag not in withdrawn:
-                    context.note(Action(self._step_of(url), "delete", tag))
-                if not context.is_dry:
-                    _, spared = self._output(tag, url).purge(run.engine)
-                    context.warnings += [
-                        f"{corpus.join(url, path)} has been edited, so it was left"
-                        for path in spared
-                    ]
-                    self._remove_if_empty(url)
-                    self._owner(tag).forget(url)
+        places = {(tag, url) for tag, records in self._records.items() for url in records}
+        # An interrupted run may have left hidden files in a place that it has not recorded.
+        places |= {(path.name, str(path)) for path in recipe.work.glob(f"step-*/{_FILES}/*")}
+        places |= {(tag, recipe.output_of(tag)) for tag in self._records}
+        for tag, url in sorted(places):
+            if tag in unknown or (tag, corpus.place_of(url)) in self._used:
+                continue
+            if url in self._records.get(tag, ()) and tag not in withdrawn:
+                context.note(Action(self._step_of(url), "delete", tag))
+            if not context.is_dry:
+                _, spared = self._output(tag, url).purge(run.engine)
+                context.warnings += [
+                    f"{url}/{path} has been edited, so it was left" for path in spared
+                ]
+                self._remove_if_empty(url)
+                self._owner(tag).forget(url)
         if not context.is_dry:
             self._list.save_note(sorted(entry.tag for entry in recipe.entries))
 

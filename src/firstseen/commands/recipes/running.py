@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.commands.common.reporting import about_listing
-from firstseen.commands.recipes import accounts, card, census, indexing, tokens
+from firstseen.commands.recipes import accounts, card, census, indexing, screening, tokens
 from firstseen.commands.recipes.accounts import Account, Indexed
 from firstseen.commands.recipes.context import (
     ARRAYS,
@@ -149,8 +149,7 @@ class _Runner:
         if context.is_dry:
             return RunReport(dry_run=True, actions=self._actions(), output=public(recipe.output))
 
-        for screener in self.screeners:
-            screener.finish()
+        screening.save_receipts(recipe, self.screeners)
         findings_of_all = [passage.findings for passage in passages.values()]
         trails = [each.trail for each in findings_of_all]
         changes = tuple(filter(None, self._changes(before, findings_of_all)))
@@ -225,7 +224,7 @@ class _Runner:
                 files[stage] = written
             decided = None
             if indexed := index.decide(run, entry, files.get(stage), findings):
-                decided = Decided(index.step.number, files[stage], cleanings_of(*indexed))
+                decided = Decided(index.step.number, files[stage], cleanings_of(*indexed), indexed)
                 reads_text = set(index.step.reading_of(entry).text_columns) <= set(
                     reading.text_columns
                 )

@@ -27,7 +27,7 @@ from firstseen.commands.decontamination import benchmarks, findings, job, operat
 from firstseen.commands.filtering import api, finding, lists
 from firstseen.commands.recipes import census
 from firstseen.commands.recipes.context import ARRAYS, Cached, Context, Files, during, name_of
-from firstseen.commands.recipes.recipe import DecontaminationStep, Entry, FilterStep, Step
+from firstseen.commands.recipes.recipe import DecontaminationStep, Entry, FilterStep, Recipe, Step
 from firstseen.commands.recipes.results import Action, Verb
 from firstseen.corpus import Listing, Reading
 from firstseen.methods.leaks.rule import VERSION
@@ -103,9 +103,6 @@ class Screener(ABC):
         self._results.append(result)
         return result
 
-    def finish(self) -> None:  # noqa: B027
-        """Write whatever speaks of all datasets."""
-
     @cached_property
     def _loaded(self) -> Any:
         return self._load()
@@ -167,22 +164,17 @@ class _Filter(Screener):
             for block in step.blocks
         ]
 
-    def finish(self) -> None:
+    def receipt(self) -> Path:
+        """The file in the cache that has the documents of each entry, in all datasets."""
         paths = [each.folder / name for each in self._results for name in each.result.pieces]
 
         def make(folder: Path) -> None:
             arguments = self._run.room, paths, self._loaded, RECEIPT, folder / RECEIPT
             self._run.one("log", finding.save_receipt, *arguments)
 
-        name, cache = (
-            name_of("receipt", [each.folder.name for each in self._results]),
-            self._context.cache,
-        )
-        made = (cache.get(name, type(None)) or cache.put(name, make)).folder / RECEIPT
-        place = self._context.recipe.folder_of(self.step.number) / RECEIPT
-        if not place.exists() or corpus.digest(str(place)) != corpus.digest(str(made)):
-            disk.make_folder(place.parent)
-            disk.rename(shutil.copyfile(made, self._run.new_path("receipt")), place)
+        cache = self._context.cache
+        name = name_of("receipt", [each.folder.name for each in self._results])
+        return (cache.get(name, type(None)) or cache.put(name, make)).folder / RECEIPT
 
     def _load(self) -> list[lists.Loaded]:
         pairs = zip(self._blocks, self.listings, strict=True)
@@ -212,6 +204,18 @@ def screener_of(context: Context, step: Step) -> Screener:
             return _Filter(context, step)
         assert isinstance(step, DecontaminationStep)
         return _Decontaminator(context, step)
+
+
+def save_receipts(recipe: Recipe, screeners: Iterable[Screener]) -> None:
+    """Put each filter's receipt in its step's folder, and delete any others."""
+    filters = (each for each in screeners if isinstance(each, _Filter))
+    made = {recipe.folder_of(each.step.number) / RECEIPT: each.receipt() for each in filters}
+    for place in set(recipe.work.glob(f"step-*/{RECEIPT}")) - made.keys():
+        disk.remove(place)
+    for place, path in made.items():
+        if not (place.exists() and corpus.digest(str(place)) == corpus.digest(str(path))):
+            disk.make_folder(place.parent)
+            disk.rename(shutil.copyfile(path, place.with_suffix(".new")), place)
 
 
 def _save_removed(

@@ -473,3 +473,13 @@ def test_a_takedown_rewrites_only_its_files_and_can_be_undone(tmp_path):
     project.block()
     project.run()
     assert project.output() == first
+
+
+def test_a_users_files_in_the_work_folder_stay(tmp_path):
+    project = Project.of(tmp_path, [EXACT], a=[page(0)])
+    mine = [write(project.root / "work" / name, ["mine"]) for name in ("cache/x.jsonl", "card.md")]
+    with pytest.raises(OutputError, match=r"did not write .*card\.md"):
+        project.run()
+    mine.pop().unlink()
+    project.run()
+    assert texts_in(mine[0]) == ["mine"]

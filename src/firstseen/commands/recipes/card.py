@@ -48,7 +48,7 @@ _MARKUP = re.compile(r"[&<>\\`*_\[\]|~$@#{}]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 
 
 @dataclass
-class Findings:
+class Figures:
     """All that a run knows of one dataset. `tokens` is by stage, and then by value."""
 
     trail: Trail
@@ -70,7 +70,7 @@ class Table(NamedTuple):
 
 def save(
     context: Context,
-    datasets: Sequence[Findings],
+    datasets: Sequence[Figures],
     indexes: Sequence[StepIndex],
     changes: tuple[Change, ...],
     between_steps_bytes: int,
@@ -95,7 +95,7 @@ def save(
 
 def _card(
     recipe: Recipe,
-    datasets: Sequence[Findings],
+    datasets: Sequence[Figures],
     settings: dict[int, Settings],
     changes: tuple[Change, ...],
 ) -> Card:
@@ -144,7 +144,7 @@ def _card(
     )
 
 
-def _ways(recipe: Recipe, dataset: Findings) -> Iterator[tuple[Amount, ...]]:
+def _ways(recipe: Recipe, dataset: Figures) -> Iterator[tuple[Amount, ...]]:
     """The amounts of each value after each step. A dataset of no rows has one way, of zeros."""
     sums, visited = dataset.account.result, {visit.step for visit in dataset.trail.visits}
     stages = [(0, RAW, 0)]
@@ -190,7 +190,7 @@ def _without_secrets(value: Any) -> Any:
     return public(value) if isinstance(value, str) else value
 
 
-def _overlaps(dataset: Findings, settings: dict[int, Settings]) -> Iterator[Overlap]:
+def _overlaps(dataset: Figures, settings: dict[int, Settings]) -> Iterator[Overlap]:
     for stage, matches in dataset.account.result.matches.items():
         visit = dataset.trail.visits[stage - 1]
         unit = "cuts" if method_of(settings[visit.step]).units.are_spans else "documents"
@@ -198,7 +198,7 @@ def _overlaps(dataset: Findings, settings: dict[int, Settings]) -> Iterator[Over
             yield Overlap(visit.name, dataset.trail.tag, other, count, unit)
 
 
-def _screenings(step: Step, datasets: Sequence[Findings]) -> list[Screening]:
+def _screenings(step: Step, datasets: Sequence[Figures]) -> list[Screening]:
     return [
         screening.result
         for each in datasets
@@ -207,7 +207,7 @@ def _screenings(step: Step, datasets: Sequence[Findings]) -> list[Screening]:
     ]
 
 
-def _contamination(step: Step, datasets: Sequence[Findings]) -> Iterator[Contamination]:
+def _contamination(step: Step, datasets: Sequence[Figures]) -> Iterator[Contamination]:
     """An item that is in several datasets counts once."""
     for each in zip(*(s.benchmarks for s in _screenings(step, datasets)), strict=True):
         found = {item for of_dataset in each for item in of_dataset.found}

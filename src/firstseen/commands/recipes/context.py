@@ -8,6 +8,7 @@ is missing or damaged is simply made again.
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from firstseen.runtime.arrayfile import Mapped
 
 T = TypeVar("T")
 _CACHE, _RESULT, _DIGEST = "cache", "result.json", "DIGEST"
+_NAME = re.compile("[a-z]+-[0-9a-f]{32}")
 _LAST_RUN = "last-run"
 #: The array file in the folder of a result.
 ARRAYS = "arrays"
@@ -47,7 +49,7 @@ class Files(NamedTuple):
 
 
 class Visit(Struct, frozen=True):
-    """One dataset's passage through one step.
+    """One dataset in one step.
 
     Attributes:
         decisions: The name of a result in the cache, or a digest of what the step's index holds.
@@ -126,7 +128,7 @@ class Cache:
     def sweep(self) -> None:
         """Delete the results that this run has not asked for."""
         for folder in sorted(self._root.glob("*")):
-            if folder.name not in self._used:
+            if _NAME.fullmatch(folder.name) and folder.name not in self._used:
                 disk.remove(folder)
 
 

@@ -123,6 +123,8 @@ class Outputs:
     def check(self, run: Run, raw: Mapping[str, Listing], prune: bool) -> None:
         """Refuse whatever would harm a file, before any work. Find outputs that have moved."""
         recipe = self._recipe
+        if not self._records and (path := next(recipe.work.glob("card.*"), None)):
+            raise OutputError(f"this recipe did not write {path}; name another work folder")
         for tag, records in self._records.items():
             for record in [each for each in records.values() if not self._is_between(each.url)]:
                 if corpus.place_of(record.url) != corpus.place_of(recipe.output_of(tag)):
@@ -204,7 +206,7 @@ class Outputs:
         withdrawn = {a.dataset for a in context.actions if a.action == "withdraw"}
         places = {(tag, url) for tag, records in self._records.items() for url in records}
         # An interrupted run may have left hidden files in a place that it has not recorded.
-        places |= {(path.name, str(path)) for path in recipe.work.glob(f"step-*/{_FILES}/*")}
+        places |= {(path.name, str(path)) for path in recipe.work.glob(f"step-*/{_FILES}/*/")}
         places |= {(tag, recipe.output_of(tag)) for tag in self._records}
         for tag, url in sorted(places):
             if tag in unknown or (tag, corpus.place_of(url)) in self._used:

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,7 +50,7 @@ _CHORES = ("rebuild", "withdraw", "follow", "delete")
 
 
 @dataclass
-class _Passage:
+class _Pending:
     """One dataset whose steps have all decided.
 
     Attributes:
@@ -58,9 +58,9 @@ class _Passage:
         files: By stage, where there are any.
     """
 
-    findings: card.Findings
+    figures: card.Figures
     last: Decided
-    files: dict[int, Files] = field(default_factory=dict)
+    files: dict[int, Files]
 
 
 def run(
@@ -123,6 +123,8 @@ def _scratch(context: Context) -> Iterator[Path]:
 
 @dataclass
 class _Runner:
+    """A run that has passed its checks. `shared` lasts for all of it."""
+
     context: Context
     shared: Run
     outputs: Outputs
@@ -135,28 +137,25 @@ class _Runner:
         before = last_trails(recipe.work)
         for index in self.indexes:
             index.arrange(self.shared)
-        passages: dict[str, _Passage] = {}
+        pending: dict[str, _Pending] = {}
         for entry in recipe.entries:
             with self._run_for(entry.tag) as (run, findings):
                 files = self._identify(run, entry, raw[entry.tag], before.get(entry.tag), findings)
-                if passage := self._decide(run, entry, files, findings):
-                    passages[entry.tag] = passage
+                if decided := self._decide(run, entry, files, findings):
+                    pending[entry.tag] = decided
                     if not recipe.annotate:
-                        self._deliver(run, passage)
+                        self._deliver(run, decided)
         if recipe.annotate:  # A cluster's size is known only once all datasets are decided.
-            self._deliver_with_sizes(list(passages.values()))
-        self.outputs.purge(self.shared, unknown=raw.keys() - passages.keys())
+            self._deliver_with_sizes(list(pending.values()))
+        self.outputs.purge(self.shared, unknown=raw.keys() - pending.keys())
         if context.is_dry:
             return RunReport(dry_run=True, actions=self._actions(), output=public(recipe.output))
 
         screening.save_receipts(recipe, self.screeners)
-        findings_of_all = [passage.findings for passage in passages.values()]
-        trails = [each.trail for each in findings_of_all]
-        changes = tuple(filter(None, self._changes(before, findings_of_all)))
-        saved = card.save(
-            context, findings_of_all, self.indexes, changes, self.outputs.between_steps_bytes
-        )
-        save_trails(recipe.work, trails)
+        figures = [each.figures for each in pending.values()]
+        changes = tuple(filter(None, self._changes(before, figures)))
+        saved = card.save(context, figures, self.indexes, changes, self.outputs.between_steps_bytes)
+        save_trails(recipe.work, [each.trail for each in figures])
         context.cache.sweep()
         return RunReport(
             dry_run=False,
@@ -191,7 +190,7 @@ class _Runner:
         with during(f"dataset {entry.tag!r}"):
             return census.identify(run, listing, reading, findings if is_new else None)
 
-    def _decide(self, run: Run, entry: Entry, raw: Files, findings: Path) -> _Passage | None:
+    def _decide(self, run: Run, entry: Entry, raw: Files, findings: Path) -> _Pending | None:
         """Take a dataset through its steps. A dry run gives None, unless there is nothing to do."""
         context, tag = self.context, entry.tag
         reading = census.reading_of(context.recipe, entry)
@@ -225,9 +224,8 @@ class _Runner:
             decided = None
             if indexed := index.decide(run, entry, files.get(stage), findings):
                 decided = Decided(index.step.number, files[stage], cleanings_of(*indexed), indexed)
-                reads_text = set(index.step.reading_of(entry).text_columns) <= set(
-                    reading.text_columns
-                )
+                columns = index.step.reading_of(entry).text_columns
+                reads_text = set(columns) <= set(reading.text_columns)
                 digest = indexing.digest_of(*indexed)
                 visits.append(Visit(index.step.number, index.step.name, True, digest, reads_text))
                 deciders.append(indexed)
@@ -245,13 +243,13 @@ class _Runner:
                     "account", accounts.draw_up, folder, trail, counted, deciders
                 ),
             )
-        return _Passage(card.Findings(trail, counted.result, account, screenings), decided, files)
+        return _Pending(card.Figures(trail, counted.result, account, screenings), decided, files)
 
-    def _deliver(self, run: Run, passage: _Passage) -> None:
+    def _deliver(self, run: Run, pending: _Pending) -> None:
         """Write a dataset's output, and count its tokens."""
-        found, files = passage.findings, passage.files
+        found, files = pending.figures, pending.files
         with during(f"dataset {found.trail.tag!r}"):
-            written = self.outputs.write(run, found.trail.tag, passage.last, files[0], is_last=True)
+            written = self.outputs.write(run, found.trail.tag, pending.last, files[0], is_last=True)
         if written and (tokenizer := self.tokenizer) and not self.context.is_dry:
             files = {len(found.trail.visits): written} | files
             digest = corpus.digest(str(found.account.folder / ARRAYS))
@@ -263,15 +261,13 @@ class _Runner:
                 lambda _: tokens.estimate(run, tokenizer, found.trail, found.account, files),
             ).result
 
-    def _deliver_with_sizes(self, passages: Sequence[_Passage]) -> None:
-        if len(passages) < len(self.context.recipe.entries):
-            for passage in passages:
-                self.context.note(
-                    Action(passage.last.step, "rewrite", passage.findings.trail.tag, False)
-                )
+    def _deliver_with_sizes(self, pending: Sequence[_Pending]) -> None:
+        if len(pending) < len(self.context.recipe.entries):
+            for each in pending:
+                self.context.note(Action(each.last.step, "rewrite", each.figures.trail.tag, False))
             return
-        trails = [passage.findings.trail for passage in passages]
-        folders = [passage.findings.account.folder for passage in passages]
+        trails = [each.figures.trail for each in pending]
+        folders = [each.figures.account.folder for each in pending]
         indexes = {index.step.number: index.snapshot for index in self.indexes}
         room = self.shared.room
         sizes = self._cached(
@@ -281,23 +277,22 @@ class _Runner:
                 "clusters", accounts.sum_clusters, to, room, trails, folders, indexes
             ),
         )
-        for number, (passage, trail, folder) in enumerate(
-            zip(passages, trails, folders, strict=True)
-        ):
-            is_indexed = trail.visits and trail.visits[-1].has_index
-            raw_rows = (folder, f"rows-{len(trail.visits)}") if is_indexed else None
-            edits = WithSizes(passage.last.wanted[0].edits, (sizes.folder, str(number)), raw_rows)
-            wanted = [cleaning._replace(edits=edits) for cleaning in passage.last.wanted]
-            passage.last = passage.last._replace(wanted=wanted)
-            with self._run_for(trail.tag) as (run, _):
-                self._deliver(run, passage)
+        for number, each in enumerate(pending):
+            visits, raw_rows = trails[number].visits, None
+            if visits and visits[-1].has_index:
+                raw_rows = folders[number], f"rows-{len(visits)}"
+            edits = WithSizes(each.last.wanted[0].edits, (sizes.folder, str(number)), raw_rows)
+            wanted = [cleaning._replace(edits=edits) for cleaning in each.last.wanted]
+            each.last = each.last._replace(wanted=wanted)
+            with self._run_for(trails[number].tag) as (run, _):
+                self._deliver(run, each)
 
     def _cached(self, name: str, kind: type[T], make: Callable[[Path], T]) -> Cached[T]:
         """A result from the cache. A dry run makes a missing one in its scratch folder."""
         cache = Cache(self.shared.scratch) if self.context.is_dry else self.context.cache
         return self.context.cache.get(name, kind) or cache.put(name, make)
 
-    def _changes(self, before: dict[str, Trail], now: Sequence[card.Findings]) -> Iterator[Change]:
+    def _changes(self, before: dict[str, Trail], now: Sequence[card.Figures]) -> Iterator[Change]:
         cache, tags = Cache(self.shared.root), {found.trail.tag for found in now}
         for found in now:
             new, old = found.trail, before.get(found.trail.tag)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -110,6 +110,8 @@ def _benchmark(name: str, given: Any) -> Benchmark:
     if isinstance(given, str | os.PathLike):
         path, columns = _split_columns(os.fspath(given))
         return Benchmark(name, locations(path), columns)
+    if isinstance(given, Iterator):  # Only its elements tell rows from paths.
+        given = list(given)
     if not is_table(given):
         return Benchmark(name, locations(given))
     from firstseen.corpus.memory.wrapping import wrapped

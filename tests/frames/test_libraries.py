@@ -39,7 +39,9 @@ def test_chats_that_datasets_stores_as_json(tmp_path):
 
 def test_a_series_is_cut_by_position_and_keeps_its_labels():
     texts = pd.Series([f"{A}\nfooter of a page", f"{B}\nfooter of a page", "other"], [0, 2, 1])
+    texts = texts.astype(object)
     left = find_duplicates({"text": texts}, method="paragraph", min_chars=1).kept["text"]
+    assert left.dtype == object
     assert left.str.strip().to_dict() == {0: texts[0], 2: B, 1: "other"}
 
 
@@ -164,6 +166,9 @@ def serialized(table):
     [
         lambda texts: datasets.Dataset.from_dict({"body": texts})["body"],
         lambda texts: datasets.Dataset.from_list([{"a": {"b": text}} for text in texts])["a"]["b"],
+        lambda texts: datasets.Dataset.from_dict({"n": range(len(texts))}).with_transform(
+            lambda rows: {"n": [texts[n] for n in rows["n"]]}
+        )["n"],
         lambda texts: pl.LazyFrame({"text": texts}),
         lambda texts: ({"text": text} for text in texts),
         np.array,

@@ -76,6 +76,12 @@ def test_the_same_rows_are_a_retry_and_others_need_replace(index):
     assert index.ingest(rows[:5], "a", replace=True).outcome == "replaced"
 
 
+def test_groups_of_mixed_types_are_looked_up_as_they_were_ingested(index):
+    index.ingest({"text": ["a", "b"], "site": [1, "x"]}, "a", group_by="site")
+    seen = index.lookup(["a", "b", "b"], groups=[1, "x", 1])["seen"]
+    assert seen.to_pylist() == [True, True, False]
+
+
 def test_other_system_turns_are_other_content(index):
     def chats(rules):
         return [[{"role": "system", "content": rules}, {"role": "user", "content": "a b"}]]

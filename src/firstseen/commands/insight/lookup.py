@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from firstseen.corpus import Batch, Reading
 from firstseen.corpus.memory.listing import batches_of, listed
+from firstseen.corpus.memory.values import from_python
 from firstseen.corpus.memory.wrapping import wrapped
-from firstseen.corpus.tables.groups import groups_of
+from firstseen.corpus.tables.groups import group_of, groups_of
 from firstseen.corpus.texts.arrow_types import decoded
 from firstseen.errors import SettingsError
 from firstseen.methods import method_of
@@ -64,7 +65,10 @@ def groups_for(settings: Settings, values: Any, count: int) -> pa.Array | None:
             f"this index is grouped by {settings.group_by!r}; give each text's value there, "
             "with groups=[...] or --group"
         )
-    return groups_of(decoded(pa.array(values)))
+    column = from_python(values)
+    if isinstance(column, list):
+        return pa.array(map(group_of, column), pa.large_binary())
+    return groups_of(decoded(pa.array(column)))
 
 
 def _read(

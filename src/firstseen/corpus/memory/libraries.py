@@ -18,6 +18,7 @@ from firstseen.corpus.memory.values import Column, cut_values, from_python
 from firstseen.corpus.model import Edit
 from firstseen.corpus.reading import Reading
 from firstseen.corpus.tables.categories import has_dictionary, without_removed_values
+from firstseen.errors import InputError
 
 _GATHERED_ROWS = 1000
 #: Arrow has no integers of 128 bits, but this holds them all.
@@ -43,11 +44,13 @@ class Pandas(Table):
     def _edited(self, change: Edit, reading: Reading) -> Any:
         left = self._frame.take(np.flatnonzero(change.keep))
         name, *steps = self._cut_path(change, reading)
+        if name and self._places[name] >= left.shape[1]:
+            raise InputError(f"{name!r} is an index, which cannot be cut; call reset_index() first")
         if name:
             old = self._series(name)
             values = cut_values(old.to_numpy(object), steps, change)[change.keep]
             kind = "category" if old.dtype == "category" else old.dtype
-            left.isetitem(self._places[name], self._pandas.array(values, dtype=kind))
+            left.isetitem(self._places[name], self._pandas.Series(values, left.index, kind))
         for place, kind in enumerate(left.dtypes):
             if _has_categories(kind):
                 before, after = (frame.iloc[:, place].array for frame in (self._frame, left))

@@ -82,7 +82,9 @@ def _columns_for(table: Table, reading: Reading) -> dict[str, Column]:
     """The columns that are read. If one is missing, the error is to list all, so they are null."""
     names = table.names()
     if names and all(path_among(path, names)[0] in names for path, _ in reading.named_columns()):
-        columns = {name: table.column(name) for name in sorted(reading.columns_among(names))}
+        # Where columns are named, their order in the table must not change its digest.
+        wanted = sorted(reading.columns_among(names)) if reading.text_columns else names
+        columns = {name: table.column(name) for name in wanted}
         return columns | dict(_ranks(columns, reading))
     # Even with no columns at all, the rows have to count.
     return dict.fromkeys(names or ["(no columns)"], pa.nulls(len(table)))

@@ -78,7 +78,7 @@ class Records(Table):
 
     def __init__(self, rows: list[Mapping[Any, Any] | None]) -> None:
         self._rows, self._filled = rows, [row or {} for row in rows]
-        self._keys = sorted(set().union(*self._filled), key=str)
+        self._keys = list(dict.fromkeys(chain.from_iterable(self._filled)))
         super().__init__(len(rows), self._keys)
 
     def column(self, name: str) -> Column:

@@ -62,7 +62,9 @@ def _library_column(data: Any, name: str, scratch: Path | None) -> Table | None:
         return Pandas(data.to_frame(name)).given_as(lambda left: left[name].rename(data.name))
     if is_instance(data, "polars", "Series"):
         return Polars(data.to_frame(name)).given_as(lambda left: left[name].rename(data.name))
-    if is_instance(data, "datasets", "Column") and is_instance(data.source, "datasets", "Dataset"):
+    # A nested column, or one that a transform makes, has no stored column of its own.
+    shown = getattr(data.source, "format", {}) if is_instance(data, "datasets", "Column") else {}
+    if shown and shown["type"] != "custom":
         dataset = data.source.select_columns(data.column_name)
         if data.column_name != name:
             dataset = dataset.rename_column(data.column_name, name)

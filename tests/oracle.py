@@ -187,7 +187,7 @@ def passes(settings, unit, other):
     own_texts = [parts.own.signed for parts in (mine, theirs) if parts.own and parts.own.signed]
     own_texts_match = (
         tolerance is None
-        or differing <= tolerance
+        or (differing <= tolerance and (len(own_texts) < 2 or unit.dataset != other.dataset))
         or mine.text == theirs.text
         or (len(own_texts) == 2 and are_alike(*own_texts))
     )

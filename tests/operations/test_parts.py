@@ -73,6 +73,10 @@ DISTINCT = {
         "field",
     ),
     "instructions in every prompt": (prompts("a", 100), "own text"),
+    "numbers in a short slot": (
+        [f"{PASSAGE} {words(n // 3, 9)} {n}" for n in range(45)],
+        "own text",
+    ),
     "questions after a passage": (
         [f"{PASSAGE}\n{words(n, 8)}?\nAnswer: {words(-n, 2)}" for n in FIVE],
         "closing question",

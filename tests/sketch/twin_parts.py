@@ -83,7 +83,7 @@ def crowded(keys, sizes):
     if len(keys) < 20 or not in_crowds:
         return set()
     sharing = {text for text, of_text in keys.items() if any(holders[k] > 1 for k in of_text)}
-    is_cheap = sum(map(sizes.get, sharing)) <= sum(sizes.values()) / 8
+    is_cheap = sum(map(sizes.get, sharing - in_crowds)) <= sum(sizes.values()) / 8
     return sharing if is_cheap else in_crowds
 
 
@@ -101,12 +101,16 @@ def own_texts(texts, settings):
             continue
         found[text] = Own()
         for least in (1, max(median_high(levels) - 1, 1)):
-            if has_slot(each, covered(levels, least, length)):
+            if has_slot(each, in_template := covered(levels, least, length)):
+                others, numbers = [w for at, w in enumerate(each) if at not in in_template], 0
+                for word in others if len(others) <= 15 else ():
+                    if re.search("[0-9]", word):
+                        numbers = twin.mix(numbers ^ twin.word_token(word))
                 own = [s for s, level in zip(shingles, levels, strict=True) if level < least]
                 hashes = {twin.polynomial(map(twin.word_token, shingle)) for shingle in own}
                 telling = 0.75 * settings.num_perms * (len(own) / len(shingles))
                 tolerance = int((1 - settings.threshold) * telling) if telling >= 8 else -1
-                found[text] = Own(signed(hashes, settings.seed), tolerance)
+                found[text] = Own(signed(hashes, settings.seed ^ numbers), tolerance)
                 break
     return found
 

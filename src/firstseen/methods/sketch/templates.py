@@ -86,9 +86,9 @@ def telling_keys(keys: Words, sizes: Array) -> Words | None:
     of_crowds = _keys_of_crowds(keys, _held_by(ordered, _COMMON_KEY_HOLDERS))
     if not len(of_crowds):
         return None
-    shared = table_of(_held_by(ordered, 2))
-    is_cheap = sizes[holds_any(keys, keys.shape[1], shared)].sum() <= _CHEAP_SHARE * sizes.sum()
-    return shared if is_cheap else table_of(of_crowds)
+    few, all_shared = table_of(of_crowds), table_of(_held_by(ordered, 2))
+    are_added = holds_any(keys, keys.shape[1], all_shared) & ~holds_any(keys, keys.shape[1], few)
+    return all_shared if sizes[are_added].sum() <= _CHEAP_SHARE * sizes.sum() else few
 
 
 def _keys_of_crowds(keys: Words, common: Words) -> Words:

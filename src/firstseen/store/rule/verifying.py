@@ -204,12 +204,16 @@ def _obstacle(datasets: Ints, bars: Bars, later: int, earlier: int, agreed: int,
         return FIELD
     if not _questions_match(one.question, other.question, differing):
         return QUESTION
-    if differing <= tolerance or one.digest == other.digest:
+    if tolerance == ANY or one.digest == other.digest:
         return NOTHING
     at, other_at = _own_text_at(datasets, later), _own_text_at(datasets, earlier)
-    have_slots = at and other_at and entry(other_at, TOLERANCE) != ANY
-    is_similar = have_slots and _agreeing(PART_SLOTS, at, other_at) >= bars.for_parts
-    return NOTHING if is_similar else OWN_TEXT
+    if at and other_at and entry(other_at, TOLERANCE) != ANY:
+        if _agreeing(PART_SLOTS, at, other_at) >= bars.for_parts:
+            return NOTHING
+        # Under the templates of two datasets, even copies may have other own texts.
+        if later >> UNIT_BITS == earlier >> UNIT_BITS:
+            return OWN_TEXT
+    return NOTHING if differing <= tolerance else OWN_TEXT
 
 
 @helper

@@ -43,6 +43,8 @@ from firstseen.runtime.jit import helper, kernel, reads, stage, writes
 _LONG_SLOT = 8
 #: ...or this many, and most of the text's uncovered ones.
 _SHORT_SLOT = 2
+#: In own text of up to this many words, a number is the point: `the square root of 144`.
+_FEW_WORDS = 15
 #: A shingle more than this many levels below a text's median has under half as many holders.
 _RARER_LEVELS = 1
 LEVEL_BITS = 4
@@ -133,22 +135,30 @@ def list_distinct(texts: Slices, size: int, space: WordSpace, found: Words) -> i
 
 
 @helper
+def _has_digit(word: int, space: WordSpace) -> bool:
+    found = False
+    for at in range(space.edges[2 * word], space.edges[2 * word + 1]):
+        found |= _ZERO <= space.text[at] <= _NINE
+    return found
+
+
+@helper
 def _is_of_letters(word: int, space: WordSpace, date_words: Words) -> bool:
     """Whether a word starts with a letter, has no digit, and is no part of a date."""
-    start, end = space.edges[2 * word], space.edges[2 * word + 1]
-    for at in range(start, end):
-        if _ZERO <= space.text[at] <= _NINE:
-            return False
-    first = space.text[start]
+    first = space.text[space.edges[2 * word]]
     is_letter = first >= 0x80 or _SMALL_A <= first | 0x20 <= _SMALL_Z
-    return is_letter and not _level(date_words, space.tokens[word])
+    return is_letter and not _has_digit(word, space) and not _level(date_words, space.tokens[word])
 
 
 @stage
 def _cover(
     words: int, shingles: int, least_level: int, date_words: Words, space: WordSpace
-) -> tuple[int, bool]:
-    """How many words the shingles from some level up cover, and whether the rest leave a slot."""
+) -> tuple[int, bool, Word]:
+    """How many words the shingles from some level up cover, and whether the rest leave a slot.
+
+    If those are few, this also gives a hash of their numbers, and otherwise 0.
+    """
+    numbers = unsigned(0)
     uncovered = covered_until = letters = letters_in_run = most_in_run = 0
     for word in range(words):
         if word < shingles and space.levels[unsigned(word)] >= least_level:
@@ -157,11 +167,14 @@ def _cover(
             letters_in_run = 0
             continue
         uncovered += 1
+        if uncovered <= _FEW_WORDS and _has_digit(word, space):
+            numbers = mix(numbers ^ space.tokens[word])
         if most_in_run < _LONG_SLOT and _is_of_letters(word, space, date_words):
             letters, letters_in_run = letters + 1, letters_in_run + 1
             most_in_run = max(most_in_run, letters_in_run)
     is_main_run = most_in_run >= _SHORT_SLOT and 2 * most_in_run > letters
-    return words - uncovered, most_in_run >= _LONG_SLOT or is_main_run
+    has_slot = most_in_run >= _LONG_SLOT or is_main_run
+    return words - uncovered, has_slot, numbers if uncovered <= _FEW_WORDS else unsigned(0)
 
 
 @stage
@@ -203,20 +216,21 @@ def sign_own(
     if the template covers less than half of its words.
     """
     (data, starts, ends), (space, signing, signature) = texts, buffers
-    (template, date_words), salt = tables, mix(seed + GOLDEN)
+    template, date_words = tables
     for row in range(starts.size):
         words, shingles = _shingle(data[starts[row] : ends[row]], size, space)
         for index in range(shingles):
             space.levels[index] = _level(template, space.hashes[index])
         least_level = signed(1)
-        covered, has_slot = _cover(words, shingles, least_level, date_words, space)
+        covered, has_slot, numbers = _cover(words, shingles, least_level, date_words, space)
         shares[row] = 0 if 0 < words <= 2 * covered else np.nan
         if shares[row] == 0 and not has_slot:
             # A slot may be filled with a phrase that is itself common, but far less than the rest.
             least_level = max(_median_level(space.levels[:shingles]) - _RARER_LEVELS, least_level)
-            has_slot = _cover(words, shingles, least_level, date_words, space)[1]
+            _, has_slot, numbers = _cover(words, shingles, least_level, date_words, space)
         if shares[row] != 0 or not has_slot:
             continue
+        salt = mix((seed ^ numbers) + GOLDEN)
         own, families[row], signature[:] = 0, NO_OFFER, NO_OFFER
         for index in range(shingles):
             if space.levels[index] >= least_level:

@@ -22,7 +22,7 @@ from benchmarks import corpora
 from benchmarks.harness import Bench, Row, require
 from benchmarks.jaccard import best_earlier
 from firstseen import Settings
-from firstseen.methods.sketch import shingle_hashes
+from firstseen.methods.sketch.stages import shingle_hashes
 from firstseen.runtime.arrays import Bools
 
 FLOOR = 0.6
@@ -30,8 +30,8 @@ RANGES = {"J ≥ 0.9": (0.9, np.inf), "0.8 to 0.9": (0.8, 0.9), "0.7 to 0.8": (0
 
 
 VARIANTS = {
-    "`kept`": Settings(),
-    "`seen`": Settings(rule="seen"),
+    "`kept`": Settings(whole=True),
+    "`seen`": Settings(rule="seen", whole=True),
     "`--no-verify`": Settings.preset(verify=False),
 }
 

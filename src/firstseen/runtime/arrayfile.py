@@ -8,8 +8,9 @@ import mmap
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -38,13 +39,27 @@ Put = Callable[[str, int, Array], None]
 
 
 class _Section(msgspec.Struct, frozen=True):
+    """An entry in a file's table of contents."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
 
 
-#: Each array's start and end in its file.
-_Places = dict[str, tuple[_Section, int, int]]
+class _Place(NamedTuple):
+    """Where an array lies in its file."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    start: int
+    end: int
+
+    def view(self, data: Bytes) -> Array:
+        return np.ndarray(self.shape, self.dtype, data, self.start)
+
+
+_Places = Mapping[str, _Place]
+_decode_sections = msgspec.json.Decoder(list[_Section]).decode
 
 
 class Blank:
@@ -65,9 +80,9 @@ class Blank:
         with disk.Writer(self.path, durable=self._durable) as writer:
 
             def put(name: str, first: int, values: Array) -> None:
-                section, offset, _ = self._places[name]
-                flat = np.ascontiguousarray(values, section.dtype).reshape(-1)
-                offset += first * math.prod(section.shape[1:]) * flat.itemsize
+                place = self._places[name]
+                flat = np.ascontiguousarray(values, place.dtype).reshape(-1)
+                offset = place.start + first * math.prod(place.shape[1:]) * flat.itemsize
                 writer.write_at(offset, flat.view(np.uint8).data)
 
             yield put
@@ -100,8 +115,8 @@ def packed(arrays: Mapping[str, Array]) -> Bytes:
     head, places, size = _head({name: (a.dtype, a.shape) for name, a in arrays.items()})
     data = np.zeros(_aligned(size), np.uint8)
     data[: len(head)] = np.frombuffer(head, np.uint8)
-    for name, (section, start, end) in places.items():
-        data[start:end].view(section.dtype).reshape(section.shape)[...] = arrays[name]
+    for name, place in places.items():
+        place.view(data)[...] = arrays[name]
     return data
 
 
@@ -110,10 +125,7 @@ def unpacked(path: Path) -> Iterator[dict[str, Array]]:
     data = _map(path)
     while data.size:
         places, size = _read_head(data, path)
-        yield {
-            name: data[start:end].view(section.dtype).reshape(section.shape)
-            for name, (section, start, end) in places.items()
-        }
+        yield {name: place.view(data) for name, place in places.items()}
         data = data[_aligned(size) :]
         advance()
 
@@ -134,8 +146,7 @@ class Mapped:
     def __getitem__(self, name: str) -> Array:
         if name not in self:
             raise damaged(self.path, f"it has no array {name!r}")
-        section, start, end = self._places[name]
-        return self._bytes[start:end].view(section.dtype).reshape(section.shape)
+        return self._places[name].view(self._bytes)
 
     def read_ahead(self, wanted: bool) -> None:
         """Say whether a page that comes from the disk should bring its neighbours, as it would."""
@@ -144,7 +155,7 @@ class Mapped:
 
     def pieces(self) -> list[range]:
         """The stretches of bytes whose digests make the checksum. Version 1 has only one."""
-        end = self._places[SELF_CHECKED][1] if SELF_CHECKED in self else self.size
+        end = self._places[SELF_CHECKED].start if SELF_CHECKED in self else self.size
         version, _ = read_header(self._bytes[: HEADER.size].tobytes(), self.path)
         step = _PIECE_BYTES if version > 1 else end
         return [range(start, min(start + step, end)) for start in range(0, end, step)]
@@ -176,25 +187,28 @@ def _head(shapes: Shapes) -> tuple[bytes, _Places, int]:
     """A file's header and table of contents, its arrays' places, and its size."""
     sections = [_Section(name, np.dtype(t).str, shape) for name, (t, shape) in shapes.items()]
     contents = msgspec.json.encode(sections)
-    places, size = _lay_out(sections, len(contents))
+    places, size = _lay_out(contents)
     return HEADER.pack(MAGIC, ARRAY_VERSION, len(contents)) + contents, places, size
 
 
 def _read_head(data: Bytes, path: Path) -> tuple[_Places, int]:
     _, length = read_header(data[: HEADER.size].tobytes(), path)
     try:
-        sections = msgspec.json.decode(data[HEADER.size :][:length].data, type=list[_Section])
-        return _lay_out(sections, length)
+        return _lay_out(data[HEADER.size : HEADER.size + length].tobytes())
     except (ValueError, TypeError, SyntaxError, msgspec.DecodeError):
         raise damaged(path, "its table of contents cannot be read") from None
 
 
-def _lay_out(sections: list[_Section], contents_bytes: int) -> tuple[_Places, int]:
-    places, end = {}, HEADER.size + contents_bytes
-    for section in sections:
-        start = _aligned(end)
-        end = start + math.prod(section.shape) * np.dtype(section.dtype).itemsize
-        places[section.name] = section, start, end
+@lru_cache(maxsize=1024)  # Stage after stage opens the same files.
+def _lay_out(contents: bytes) -> tuple[_Places, int]:
+    """The places of the arrays that a table of contents lists, and the size of their file."""
+    places, end = {}, HEADER.size + len(contents)
+    for section in _decode_sections(contents):
+        dtype, start = np.dtype(section.dtype), _aligned(end)
+        if dtype.hasobject or min(section.shape, default=0) < 0:
+            raise ValueError
+        end = start + math.prod(section.shape) * dtype.itemsize
+        places[section.name] = _Place(dtype, section.shape, start, end)
     return places, end
 
 

@@ -18,6 +18,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from firstseen import corpus
+from firstseen.corpus.locations import public
 from firstseen.errors import (
     FirstseenError,
     IndexBusyError,
@@ -98,7 +99,7 @@ def local_path(location: str | os.PathLike[str], what: str = "the index") -> Pat
         raise SettingsError(f"the path of {what} is empty; give a folder")
     if not corpus.is_local(path := corpus.absolute(text)):
         raise SettingsError(
-            f"{what} cannot be at {text}: it is memory-mapped, so give a folder on a local or "
+            f"{what} cannot be at {public(text)}: it is memory-mapped, so give a folder on a local or "
             "shared file system"
         )
     return Path(path)

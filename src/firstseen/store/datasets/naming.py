@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from firstseen import corpus
+from firstseen.corpus.locations import public
 from firstseen.errors import InputError, check_whole, damaged
 from firstseen.methods import method_of
 from firstseen.runtime.arrayfile import Mapped
@@ -151,7 +152,7 @@ class Finder:
             for number, path in enumerate(self._paths):
                 if corpus.place_of(corpus.join(root, path)) == url:
                     return number
-        cause = "several files" if file is None else f"no file {file!r}"
+        cause = "several files" if file is None else f"no file {public(file)!r}"
         examples = ", ".join(self._paths[:_FILES_NAMED])
         raise InputError(f"dataset {tag!r} has {cause}; name one with --file, such as {examples}")
 

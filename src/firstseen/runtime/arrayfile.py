@@ -49,13 +49,12 @@ class _Section(msgspec.Struct, frozen=True):
 class _Place(NamedTuple):
     """Where an array lies in its file."""
 
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+    shape_and_type: tuple[tuple[int, ...], np.dtype[Any]]
     start: int
     end: int
 
     def view(self, data: Bytes) -> Array:
-        return np.ndarray(self.shape, self.dtype, data, self.start)
+        return np.ndarray(*self.shape_and_type, data, self.start)
 
 
 _Places = Mapping[str, _Place]
@@ -80,9 +79,9 @@ class Blank:
         with disk.Writer(self.path, durable=self._durable) as writer:
 
             def put(name: str, first: int, values: Array) -> None:
-                place = self._places[name]
-                flat = np.ascontiguousarray(values, place.dtype).reshape(-1)
-                offset = place.start + first * math.prod(place.shape[1:]) * flat.itemsize
+                (shape, dtype), start, _ = self._places[name]
+                flat = np.ascontiguousarray(values, dtype).reshape(-1)
+                offset = start + first * math.prod(shape[1:]) * flat.itemsize
                 writer.write_at(offset, flat.view(np.uint8).data)
 
             yield put
@@ -208,7 +207,7 @@ def _lay_out(contents: bytes) -> tuple[_Places, int]:
         if dtype.hasobject or min(section.shape, default=0) < 0:
             raise ValueError
         end = start + math.prod(section.shape) * dtype.itemsize
-        places[section.name] = _Place(dtype, section.shape, start, end)
+        places[section.name] = _Place((section.shape, dtype), start, end)
     return places, end
 
 

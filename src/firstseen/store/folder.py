@@ -99,8 +99,8 @@ def local_path(location: str | os.PathLike[str], what: str = "the index") -> Pat
         raise SettingsError(f"the path of {what} is empty; give a folder")
     if not corpus.is_local(path := corpus.absolute(text)):
         raise SettingsError(
-            f"{what} cannot be at {public(text)}: it is memory-mapped, so give a folder on a local or "
-            "shared file system"
+            f"{what} cannot be at {public(text)}: it is memory-mapped, so give a folder on a "
+            "local or shared file system"
         )
     return Path(path)
 

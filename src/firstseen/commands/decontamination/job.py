@@ -110,8 +110,8 @@ def _benchmark(name: str, given: Any) -> Benchmark:
     if isinstance(given, str | os.PathLike):
         path, columns = _split_columns(os.fspath(given))
         return Benchmark(name, locations(path), columns)
-    if isinstance(given, Iterator):  # Only its elements tell rows from paths.
-        given = list(given)
+    if isinstance(given, Iterator) and not is_table(given):
+        given = list(given)  # Only its elements tell rows from paths.
     if not is_table(given):
         return Benchmark(name, locations(given))
     from firstseen.corpus.memory.wrapping import wrapped

@@ -282,14 +282,16 @@ def _sift(letters: Bytes, count: int, size: int, seeds: Seeds, space: _Space) ->
         while bits:
             picks[unsigned(picked)], picked = block + trailing_zeros(bits), picked + 1
             bits &= bits - unsigned(1)
-    for number in range(picked):
+    likely = 0
+    for pick in picks[:picked]:
         # Few pass, so the processor runs ahead and fetches many words of the filter at once.
-        pick = signed(picks[unsigned(number)])
-        if passes(seeds.pick_filter, table.pick_key(letters, pick, size)):
-            for position in range(max(pick - WINDOW + 1, done), min(pick + 1, count)):
-                if passes(seeds.bit_filter, table.hash_of(letters, position, size)):
-                    passed[kept], kept = position, kept + 1
-            done = pick + 1
+        if passes(seeds.pick_filter, table.pick_key(letters, signed(pick), size)):
+            picks[likely], likely = pick, likely + 1
+    for pick in picks[:likely]:
+        for position in range(max(signed(pick) - WINDOW + 1, done), min(signed(pick) + 1, count)):
+            if passes(seeds.bit_filter, table.quick_key(letters, position, size)):
+                passed[kept], kept = position, kept + 1
+        done = signed(pick) + 1
     return kept
 
 
@@ -369,34 +371,42 @@ def _weigh(fields: Fields, seeds: Seeds, limits: _Limits, space: _Space, first_h
         _add_find(space, field, signed(table.ALL_COPIES), most, start, end)
 
 
+@stage
+def _search_text(
+    text: Bytes, spelling: Alphabet, fields: Fields, seeds: Seeds, limits: _Limits, space: _Space
+) -> bool:
+    """Add one document's finds. Gives whether the buffers had room."""
+    counts, position, strings = space.counts, 0, 0
+    counts[_LENGTH] = counts[_HITS] = space.string_starts[0] = 0
+    while position < text.size:
+        start = counts[_LENGTH]
+        end, counts[_LENGTH] = spell_string(text, position, spelling, space.letters, start)
+        position, strings = end + 1, strings + (counts[_LENGTH] > start)
+        space.string_starts[strings] = counts[_LENGTH]
+    _find_prompts(fields, seeds, limits.longest_prompt, space, strings)
+    _list_hits(fields, seeds, limits, space)
+    if counts[_HITS] >= len(space.hits):
+        return False
+    for hit in range(1, counts[_HITS] + 1):
+        field = space.hits[hit, _FIELD]
+        if space.last_hits[field] and space.settled[field] != counts[_ROW] + 1:
+            _weigh(fields, seeds, limits, space, hit)
+        space.last_hits[field] = 0  # Its chain began with this hit, and is done.
+    return bool(counts[_FINDS] <= len(space.finds))
+
+
 @kernel(SLICES, ALPHABET, table.FIELDS, table.SEEDS, _LIMITS, _SPACE)
 def _search(
     texts: Slices, spelling: Alphabet, fields: Fields, seeds: Seeds, limits: _Limits, space: _Space
 ) -> tuple[int, int]:
     """Search texts until they end or a buffer is full. Gives the texts done, and their finds."""
-    counts = space.counts
-    counts[_FINDS] = space.string_starts[0] = 0
+    space.counts[_FINDS] = 0
     for row in range(texts.starts.size):
-        text, found = texts.data[texts.starts[row] : texts.ends[row]], counts[_FINDS]
-        counts[_ROW], counts[_LENGTH], counts[_HITS], position, strings = row, 0, 0, 0, 0
-        while position < text.size:
-            start = counts[_LENGTH]
-            position, counts[_LENGTH] = spell_string(text, position, spelling, space.letters, start)
-            position += 1
-            strings += counts[_LENGTH] > start
-            space.string_starts[strings] = counts[_LENGTH]
-        _find_prompts(fields, seeds, limits.longest_prompt, space, strings)
-        _list_hits(fields, seeds, limits, space)
-        if counts[_HITS] >= len(space.hits):
+        text, found = texts.data[texts.starts[row] : texts.ends[row]], space.counts[_FINDS]
+        space.counts[_ROW] = row
+        if not _search_text(text, spelling, fields, seeds, limits, space):
             return row, found
-        for hit in range(1, counts[_HITS] + 1):
-            field = space.hits[hit, _FIELD]
-            if space.last_hits[field] and space.settled[field] != row + 1:
-                _weigh(fields, seeds, limits, space, hit)
-            space.last_hits[field] = 0  # Its chain began with this hit, and is done.
-        if counts[_FINDS] > len(space.finds):
-            return row, found
-    return texts.starts.size, counts[_FINDS]
+    return texts.starts.size, space.counts[_FINDS]
 
 
 def expect_kernels() -> None:

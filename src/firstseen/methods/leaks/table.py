@@ -45,7 +45,7 @@ _KEYS_PER_FILTER_WORD = 6
 _SEEDS_PER_BUCKET = 2
 #: So much of a prompt, and its length, make its key.
 _PROMPT_KEY_BYTES = 64
-_FACTORS = tuple(map(unsigned, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9)))
+_FACTORS = tuple(map(unsigned, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)))
 
 
 class Fields(NamedTuple):
@@ -219,12 +219,20 @@ def rank_at(letters: Bytes, position: int) -> int:
 
 
 @helper
+def quick_key(letters: Bytes, start: int, length: int) -> int:
+    """A hash of up to 24 of some letters, which is good enough for a filter."""
+    key = unsigned(0)
+    for word in range(3):
+        key += (load_word(letters, start + 8 * word) & first_bytes(length - 8 * word)) * _FACTORS[
+            word
+        ]
+    return key
+
+
+@helper
 def pick_key(letters: Bytes, pick: int, size: int) -> int:
-    """A quick hash of letters that a seed has from its pick on, wherever that is in the window."""
-    length = size - WINDOW + 1
-    first: int = (load_word(letters, pick) & first_bytes(length)) * _FACTORS[0]
-    second: int = (load_word(letters, pick + 8) & first_bytes(length - 8)) * _FACTORS[1]
-    return first + second
+    """That of the letters which a seed has from its pick on, wherever that is in the window."""
+    return quick_key(letters, pick, min(size - WINDOW + 1, 16))
 
 
 @helper
@@ -381,7 +389,7 @@ def _index(
             for offset in range(WINDOW):
                 lowest = min(lowest, rank_at(letters, place + offset) << 8 | offset)
             _allow(pick_filter, pick_key(letters, place + (lowest & 0xFF), size))
-            _allow(bit_filter, hash_of(letters, place, size))
+            _allow(bit_filter, quick_key(letters, place, size))
     for seed in seeds:
         buckets[signed(home_of(seed, buckets.size - 1)) + 1] += 1
     for bucket in range(1, buckets.size):

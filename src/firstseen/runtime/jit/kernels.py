@@ -15,8 +15,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -26,7 +26,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from firstseen.runtime.jit.cache import PACKAGE, KernelCache, writable_folder
 
 #: More would only wait for the slowest kernel, at a few hundred megabytes each.
-_MOST_PROCESSES = 4
+_MOST_PROCESSES = 6
 #: A pool may have been suspended. After this long, its work is done again.
 _PATIENCE_SECONDS = 120
 #: The kernels of the modules that have been imported, by their full names.
@@ -58,9 +58,9 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
                 if self in _pools and not self.is_cached:
                     _wait_for(_pools[self])
                 if not self.is_cached:
-                    others = [kernel for kernel in list(_expected) if kernel is not self]
-                    start_pool(others, busy_cpus=1)
-                self.compile(self.arguments)
+                    start_pool([kernel for kernel in list(_expected) if kernel is not self])
+                with _without_collecting():
+                    self.compile(self.arguments)
             self.disable_compile()
 
     def _compile_for_args(self, *_: Any, **__: Any) -> Kernel:
@@ -88,7 +88,7 @@ def every_kernel() -> list[Kernel]:
     return list(DECLARED.values())
 
 
-def start_pool(kernels: Sequence[Kernel], busy_cpus: int = 0) -> None:
+def start_pool(kernels: Sequence[Kernel]) -> None:
     """Say why there is a wait, and have other processes compile those that the cache lacks.
 
     The pool belongs to a new interpreter, which runs none of the caller's code. That makes it safe
@@ -105,10 +105,10 @@ def start_pool(kernels: Sequence[Kernel], busy_cpus: int = 0) -> None:
         return
     _say_once(logging.INFO, "compiling kernels for this machine (first run)")
     missing = [kernel for kernel in kernels if kernel not in _pools and not kernel.is_cached]
-    processes = min(usable_cpus() - busy_cpus, len(missing), _MOST_PROCESSES)
+    processes = min(usable_cpus(), len(missing), _MOST_PROCESSES)
     # Where Python is embedded or frozen, the executable is the user's whole program.
     is_python = os.path.basename(sys.executable or "").startswith("python")
-    if processes < 1 or not is_python or getattr(sys, "frozen", False):
+    if not missing or usable_cpus() == 1 or not is_python or getattr(sys, "frozen", False):
         return
     names = [kernel.name for kernel in missing]
     program = f"from {__name__} import _run_pool; _run_pool({names!r}, {processes})"
@@ -147,7 +147,7 @@ def _run_pool(names: list[str], processes: int) -> None:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    gc.disable()  # The compiler makes many objects, and these processes are short.
+    gc.disable()
     # The processes are forks, so they share these imports and the compiler's start.
     for name in names:
         importlib.import_module(name.partition(":")[0])
@@ -159,6 +159,18 @@ def _run_pool(names: list[str], processes: int) -> None:
 
 def _load(name: str) -> None:
     DECLARED[name].load()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes many objects that last, so looking for garbage among them is wasted."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache

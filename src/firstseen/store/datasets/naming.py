@@ -46,6 +46,8 @@ class Names:
                 rows = arrays["unit_starts"].searchsorted(units, "right") - 1
                 columns["start"], columns["end"] = arrays["spans"][units].T
             paths, first_rows = self._files_of(dataset)
+            if rows.size and not 0 <= rows.min() <= rows.max() < first_rows[-1]:
+                raise damaged(arrays.path, "it puts a unit in no row")
             files = first_rows[:-1].searchsorted(rows, "right") - 1
             columns |= {"file": paths.take(files), "row": rows - first_rows[files]}
             if "id_starts" in arrays:

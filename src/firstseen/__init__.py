@@ -4,7 +4,7 @@ Importing this package is quick: NumPy, Arrow and the kernels load when they are
 """
 
 from firstseen.commands.decontamination.api import decontaminate
-from firstseen.commands.filtering.api import filter
+from firstseen.commands.filtering.function import filter
 from firstseen.commands.recipes.api import run
 from firstseen.commands.split import split
 from firstseen.commands.warmup import warmup

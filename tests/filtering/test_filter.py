@@ -113,6 +113,17 @@ def test_a_changed_list_removes_and_restores_and_rewrites_only_what_changes(craw
     assert identities(Path("out"))["b.parquet"] == other
 
 
+def test_a_receipt_is_never_that_of_an_earlier_list(crawl):
+    for listed, flags in (
+        ("10", ["--receipt", "r.jsonl"]),
+        ("11", []),
+        ("11", ["--receipt", "r.jsonl"]),
+    ):
+        Path("ids.txt").write_text(listed)
+        crawl("--block", "id=ids.txt", *flags)
+    assert [row["entry"] for row in rows_in("r.jsonl")] == ["11"]
+
+
 def test_slips_are_refused_with_their_cause(crawl):
     Path("list.txt").write_text("a.com/1\n")
     slips = {

@@ -11,7 +11,7 @@ import pytest
 import firstseen
 from firstseen import Index, OutputError
 from kit import page, rows_in, texts_in, tree, write
-from operations.support import identities, pages
+from operations.support import Site, identities, pages
 
 COMMANDS = {
     "dedup": "dedup {}",
@@ -168,6 +168,60 @@ def test_sources_that_lost_nothing_are_never_taken_for_a_moved_output(site, is_w
     with pytest.raises(OutputError, match="no longer in"):
         site.index.withdraw("a", purge_output=True, outputs=site.source("a"))
     assert tree(site.source("a")) == before
+
+
+def test_moved_sources_are_not_purged_as_a_moved_output(site):
+    site.release("a", [1], [2, 2])
+    (site.source("a") / "_SUCCESS").touch()
+    site.ingest("a")
+    raw, clean = (
+        site.source("a").rename(site.path / "raw"),
+        site.output("a").rename(site.path / "o"),
+    )
+    before = tree(raw)
+    with pytest.raises(OutputError, match="no longer in"):
+        site.index.withdraw("a", purge_output=True, outputs=raw)
+    assert site.index.withdraw("a", purge_output=True, outputs=[raw, clean]).purged_files == 2
+    assert tree(raw) == before
+
+
+def test_a_copy_of_the_inputs_is_not_taken_for_an_earlier_output(months):
+    Path("ids.txt").write_text("nobody")
+    shutil.copytree("jan", "out")
+    assert "holds other files" in months(COMMANDS["filter"], "jan", status=1).err
+
+
+def test_a_copied_project_leaves_the_outputs_of_the_original_alone(site, tmp_path_factory):
+    site.ingest("a")
+    before, copy = tree(site.results), Site(tmp_path_factory.mktemp("copy") / site.path.name)
+    shutil.copytree(site.path, copy.path)
+    copy.ingest("b")
+    shutil.rmtree(copy.output("a"))
+    copy.index.withdraw("a")
+    with pytest.raises(OutputError, match="no longer in"):
+        copy.index.withdraw("a", purge_output=True)
+    assert tree(site.results) == before
+
+
+def test_a_purge_takes_only_the_latest_dataset_of_a_tag_and_none_inside_it(site):
+    site.ingest("a", output=site.output("first"))
+    site.index.withdraw("a")
+    site.ingest("a", "other")
+    site.index.withdraw("a")
+    site.ingest("b", output=site.output("a") / "b")
+    assert site.index.withdraw("a", purge_output=True).purged_files == 2
+    assert (len(tree(site.output("first"))), len(tree(site.output("a")))) == (2, 3)
+
+
+def test_an_output_that_moved_while_stale_is_marked_once_it_is_named(site):
+    for tag, numbers in {"a": [1], "b": [2]}.items():
+        site.release(tag, numbers, numbers)
+        site.ingest(tag)
+    site.index.withdraw("a")
+    moved = site.output("b").rename(site.results / "moved")
+    site.index.refresh()
+    site.index.refresh(outputs=moved)
+    assert marked(site) == ["moved"]
 
 
 def test_a_new_dataset_does_not_replace_the_files_of_a_withdrawn_one(site):

@@ -10,7 +10,7 @@ from typer import Option, Typer
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.printing import note, say, say_json, say_table
-from firstseen.commands.filtering import api
+from firstseen.commands.filtering import api, function
 from firstseen.runtime.phrases import counted
 
 app = Typer()
@@ -74,7 +74,7 @@ def filter(
 
     Example: firstseen filter raw --block-urls url=takedown.txt --output clean
     """
-    report = api.filter(
+    report = function.filter(
         inputs,
         **rules,
         block_texts=list(map(_Path, block_texts)) if block_texts else None,

@@ -13,6 +13,7 @@ from firstseen import corpus
 from firstseen.commands.artifacts.signatures import OpenArtifact, open_artifact
 from firstseen.commands.common import admission
 from firstseen.commands.common.outputs import (
+    forget_earlier_outputs,
     log_of,
     log_writer,
     output_of,
@@ -167,6 +168,8 @@ def _add(
 
     # The new dataset, whole. A retry adds _SUCCESS and does any merges.
     if locked:
+        if not old:
+            forget_earlier_outputs(locked.root, request.tag, but=request.output)
         admission.commit(locked, after.manifest, request.tag, plan.settings, request.protect)
     delivery.finish(request.marker, None if dataset.stale else b"")
     return after

@@ -100,7 +100,7 @@ def plan_ingest(before: Snapshot, request: Request) -> Plan:
     check_results(guard, output, side_files, listing.excluded, request.overwrite, bool(old))
     if output and not has_recorded_output:
         paths = [source.path for source in listing.sources]
-        output.check_free(request.overwrite, paths if old else ())
+        output.check_free(request.overwrite, paths if old and output.is_marked() else ())
     return Plan(request, listing, settings, before, old, output, log, has_recorded_output)
 
 

@@ -29,7 +29,7 @@ from firstseen.pipeline.checksum import prepare
 from firstseen.pipeline.deliver import Delivery
 from firstseen.pipeline.edits import cleanings_of
 from firstseen.pipeline.indexing.decide import decided
-from firstseen.pipeline.output.guard import Guard
+from firstseen.pipeline.output.guard import Guard, lies_in
 from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.run import Run, open_run
 from firstseen.runtime.resources import Resources
@@ -159,6 +159,8 @@ def _prepare(
             root, sources, problems = find_sources(
                 run.engine, new.source_root, files, request.sources
             )
+            if output and lies_in(root, output.url):  # A file that lost nothing is like its source.
+                problems = [f"{root} is the output; give --sources the folder of the inputs"]
             paths = tuple(cleaning.path for cleaning in missing)
             result = dataclasses.replace(result, rewritten_files=paths, problems=tuple(problems))
             if not request.dry_run and not problems:

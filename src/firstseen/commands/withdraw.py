@@ -123,8 +123,8 @@ def _purge(
         sources = [Source(corpus.join(note.source_root or "", path), path, 0, "") for path in paths]
         guard, is_main = Guard(sources=sources, index=state), output.url == note.output
         if _has_none_left(output):
-            if moved := moved_output(engine, guard, output, moved_to, is_marked=False):
-                owner.save(moved.record)
+            if moved := moved_output(engine, guard, output, moved_to, note.source_root):
+                output.owner.save(moved.record)
                 output.owner.forget(output.url)
                 output = moved
             elif is_main and not note.is_purged:

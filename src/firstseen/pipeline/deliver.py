@@ -14,6 +14,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from firstseen import corpus
 from firstseen.corpus import Source
 from firstseen.pipeline.checksum import check_unchanged
@@ -186,8 +188,11 @@ def _stage_cleaned(
         check_unchanged(source)
         with suppress(OSError):  # Some file systems have no links, and none links to another.
             os.link(source.url, corpus.join(url, name))
-            return name, Written(path, source.size, cleaning.source.digest, cleaning.made_from())
-    return _stage_written(url, staging, path, write_cleaned, cleaning, *means)
+            return name, Written(
+                path, source.size, cleaning.source.digest, cleaning.made_from(), True
+            )
+    name, file = _stage_written(url, staging, path, write_cleaned, cleaning, *means)
+    return name, replace(file, is_copy=file.digest == cleaning.source.digest)
 
 
 def _saved(save: Save, path: Path) -> Written:

@@ -81,8 +81,8 @@ def request_for(
     if flags.get("order") not in (None, "paths", "arguments"):
         raise SettingsError(f"order must be paths or arguments, not {flags['order']!r}")
     table = None
-    if isinstance(inputs, Iterator):  # Only its items tell rows from paths.
-        inputs = list(inputs)
+    if isinstance(inputs, Iterator) and not is_table(inputs):
+        inputs = list(inputs)  # Only its items tell rows from paths.
     if takes_tables and is_table(inputs):
         from firstseen.corpus.memory.wrapping import wrapped
 

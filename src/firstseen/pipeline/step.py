@@ -48,6 +48,8 @@ class Job(msgspec.Struct, frozen=True):
     parameters: str = ""
     #: The files of its benchmarks or lists.
     references: tuple[FileRecord, ...] = ()
+    #: The keyword and the digest of each single file that it wrote.
+    side_files: frozenset[tuple[str, str]] = frozenset()
     #: None until it has finished. Another release may give another, so its version is kept.
     result: Any = None
     version: str = __version__
@@ -113,10 +115,8 @@ class Step:
         listings = [self.listing, *self._references]
         if output and self.earlier and self.earlier.command != self.job.command:
             output.record = Record(output.url)
-        # With no record, files at just the right paths may be those of this very command.
-        may_be_repeat = bool(
-            output and not self.earlier and set(self.paths) & output.files().keys()
-        )
+        # With no record, a finished folder may be what this very command wrote.
+        may_be_repeat = bool(output and not self.earlier and output.is_marked())
         check_results(
             Guard(self._read, [source for each in listings for source in each.sources]),
             output,
@@ -148,6 +148,7 @@ class Step:
                 earlier.command == self.job.command
                 and earlier.inputs == _identified(engine, [self.listing])
                 and earlier.references == _identified(engine, self._references)
+                and self._side_digests() <= earlier.side_files
                 and all(file.is_current() for file in self.side_files.values())
                 and (
                     not output or len(output.intact(engine, output.own_files())) == len(self.paths)
@@ -213,9 +214,13 @@ class Step:
             return earlier.arguments == job.arguments or set(earlier.inputs) <= set(job.inputs)
         return (earlier.inputs, earlier.parameters) == (job.inputs, job.parameters)
 
+    def _side_digests(self) -> frozenset[tuple[str, str]]:
+        files = self.side_files.items()
+        return frozenset((kind, each.digest) for kind, file in files for each in file.record.files)
+
     def _save_note(self, result: object) -> None:
         if self.request.table is None and (self.output or self._is_cached):
-            self._owner.save_note(replace(self.job, result=result))
+            self._owner.save_note(replace(self.job, side_files=self._side_digests(), result=result))
 
 
 def _is_finished(output: Output, has_marker: bool) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,15 +27,21 @@ def moved(manifest: Manifest, old_root: Path, root: Path) -> Manifest:
 
 def followed(location: str, old_root: Path, root: Path) -> str:
     """A location that was recorded at `old_root`, as it is from `root`."""
-    is_copy = old_root != root and old_root.exists() and not old_root.samefile(root)
-    if old_root == root or (os.path.lexists(location) and not is_copy):
+    if os.path.lexists(location) and not is_copy(old_root, root):
         return location
+    return next(filter(os.path.exists, twins_of(location, old_root, root)), location)
+
+
+def is_copy(old_root: Path, root: Path) -> bool:
+    """Whether `root` was copied from `old_root`, and not moved."""
+    return old_root != root and old_root.exists() and not old_root.samefile(root)
+
+
+def twins_of(location: str, old_root: Path, root: Path) -> Iterator[str]:
+    """Where a location would be, if a folder above both it and `old_root` had gone along."""
     # If `a/x/index` is now `b/x/index`, then `a/x` has become `b/x`, or `a` has become `b`.
     old, new = old_root, root
-    while old.name and old.name == new.name:
+    while old != new and old.name == new.name:
         old, new = old.parent, new.parent
         if Path(location).is_relative_to(old):
-            twin = new / Path(location).relative_to(old)
-            if twin.exists():
-                return str(twin)
-    return location
+            yield str(new / Path(location).relative_to(old))

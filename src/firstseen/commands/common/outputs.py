@@ -13,12 +13,13 @@ from msgspec.structs import replace
 
 from firstseen import corpus
 from firstseen.corpus import Source
+from firstseen.corpus.locations import entry_at
 from firstseen.corpus.sources import FileRecord
 from firstseen.errors import InputError, OutputError
 from firstseen.pipeline.output import old_records, saving
 from firstseen.pipeline.output.guard import Guard, lies_in
 from firstseen.pipeline.output.publishing import Output
-from firstseen.pipeline.output.record import Owner
+from firstseen.pipeline.output.record import Owner, Record
 from firstseen.pipeline.output.saving import Save, SideFile
 from firstseen.runtime.tasks import Engine, Task, advance
 from firstseen.store.datasets import removal_log
@@ -40,16 +41,28 @@ def output_of(snapshot: Snapshot, dataset: Dataset) -> Output:
 
 
 def outputs_under(snapshot: Snapshot, tag: str) -> list[Output]:
-    """Every folder that holds text of a tag's datasets, but those that others have moved into."""
+    """Every folder that holds a dataset's text, without the files in others' output folders."""
     dataset = snapshot.manifest.find(tag)
     outputs = [output_of(snapshot, dataset)] if dataset and dataset.output else []
     # The dataset's own comes first, so that its record is known by one comparison.
     in_use = [*(output.url for output in outputs), *Guard(index=snapshot).outputs()]
     for owner in Owner(snapshot.root, tag), reader_of(snapshot.root, tag):
         for record in owner.records():
-            if record.is_folder and not any(_overlap(record.url, url) for url in in_use):
+            if record.is_folder and not any(lies_in(record.url, url) for url in in_use):
+                if inner := [url for url in in_use if lies_in(url, record.url)]:
+                    files = (f for f in record.files if not _lies_in_any(record, f.path, inner))
+                    record = replace(record, files=tuple(files), pending=())
                 outputs.append(Output(owner, record.url, record))
     return outputs
+
+
+def forget_earlier_outputs(root: Path, tag: str, but: str | None) -> None:
+    """Before a withdrawn tag is used again: no purge of the new dataset may take the old files."""
+    if Owner(root, tag).note(dict) is not None:
+        for owner in Owner(root, tag), reader_of(root, tag):
+            for record in owner.records():
+                if record.is_folder and record.url != but:
+                    owner.forget(record.url)
 
 
 def unmark_outdated(before: Snapshot, after: Manifest) -> None:
@@ -89,25 +102,23 @@ def gone(tag: str, url: str, remedy: str) -> OutputError:
 
 
 def moved_output(
-    engine: Engine, guard: Guard, output: Output, folders: Sequence[str], is_marked: bool
+    engine: Engine, guard: Guard, output: Output, folders: Sequence[str], source_root: str | None
 ) -> Output | None:
     """Where an output that is gone is found among `folders`, with its record.
 
-    A file that lost nothing is the same as its source, so a folder without the marker is taken
-    only if it has every file, and none of them is an input.
+    A file that lost nothing is the same as its source, so a folder of sources can look like the
+    output. Some other file must be there too, or else all sources must still be in their place.
     """
     in_use = {corpus.place_of(url) for url in guard.outputs()}
     for place in _places(output.url, folders):
-        moved = Output(output.owner, place, output.record)
-        found = {file.path for file in moved.intact(engine, moved.own_files())}
-        is_whole = found >= {file.path for file in moved.record.files}
-        is_there = moved.is_marked() or (is_whole and not (is_marked and moved.record.has_marker))
-        if (
-            found
-            and is_there
-            and corpus.place_of(place) not in in_use
-            and not guard.inputs_among(moved)
-        ):
+        moved, files = Output(output.owner, place, output.record), output.record.files
+        found = moved.intact(engine, moved.own_files())
+        is_complete = found >= set(files)
+        is_no_source = any(not file.is_copy for file in found) or (
+            is_complete and all(entry_at(corpus.join(source_root or "", f.path)) for f in files)
+        )
+        is_there = found and is_no_source and (is_complete or moved.is_marked())
+        if is_there and corpus.place_of(place) not in in_use and not guard.inputs_among(moved):
             return moved
     return None
 
@@ -119,12 +130,14 @@ def with_moved_outputs(
     for dataset in snapshot.manifest.datasets if folders else ():
         if dataset.output and (output := output_of(snapshot, dataset)).is_gone():
             guard = Guard(index=snapshot)
-            if moved := moved_output(engine, guard, output, folders, not dataset.stale):
+            if moved := moved_output(engine, guard, output, folders, dataset.source_root):
                 dataset = replace(dataset, output=moved.url)
                 snapshot = snapshot.updated(dataset)
                 Guard(index=snapshot, own=dataset).check_folder(moved, overwrite=False)
                 if not dry_run:
                     moved.owner.save(moved.record)
+                if not (dry_run or dataset.stale or moved.record.pending or moved.lacking()):
+                    moved.finish(moved.record.files, moved.record.has_marker)
     return snapshot
 
 
@@ -143,8 +156,8 @@ def find_sources(
     return root, [], min(failures, key=len)
 
 
-def _overlap(url: str, other: str) -> bool:
-    return url == other or lies_in(url, other) or lies_in(other, url)
+def _lies_in_any(record: Record, path: str, folders: Sequence[str]) -> bool:
+    return any(lies_in(corpus.join(record.url, path), folder) for folder in folders)
 
 
 def _places(recorded: str, folders: Sequence[str]) -> list[str]:

@@ -22,7 +22,7 @@ from firstseen import corpus
 from firstseen.corpus.locations import public
 from firstseen.errors import damaged
 from firstseen.runtime import disk
-from firstseen.store.moving import followed
+from firstseen.store.moving import followed, is_copy, twins_of
 
 OUTPUTS = "outputs"
 T = TypeVar("T")
@@ -36,6 +36,8 @@ class Written(msgspec.Struct, frozen=True):
     digest: str
     #: A digest of its source and its edits. Empty where that is not known.
     made_from: str = ""
+    #: Whether it has the very bytes of its source.
+    is_copy: bool = False
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -104,10 +106,20 @@ class Owner:
     def _stored(self, url: str | None = None) -> Iterator[tuple[Path, Record]]:
         for path in sorted(self._folder.glob("*.record")) if os.path.isdir(self._folder) else ():
             if record := self._read(path, Record):
-                if not self._is_in_cache:
-                    record = replace(record, url=followed(record.url, Path(record.home), self.root))
-                if url is None or corpus.place_of(record.url) == corpus.place_of(url):
-                    yield path, record
+                yield from ((path, found) for found in self._located(record, url))
+
+    def _located(self, record: Record, url: str | None) -> Iterator[Record]:
+        """The record with its output's place as it is now, if that is `url` or none is given."""
+        home = self.root if self._is_in_cache else Path(record.home)
+        if url is not None:
+            places = map(corpus.place_of, [record.url, *twins_of(record.url, home, self.root)])
+            if corpus.place_of(url) in places:
+                yield replace(record, url=url)
+        # A copy of an owner has only the outputs that were copied with it.
+        elif (now := followed(record.url, home, self.root)) != record.url or not is_copy(
+            home, self.root
+        ):
+            yield replace(record, url=now)
 
     def _read(self, path: Path, kind: type[T]) -> T | None:
         try:

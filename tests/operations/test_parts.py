@@ -133,6 +133,21 @@ def test_a_slot_may_hold_a_phrase_that_is_itself_common(ingest):
     assert ingest([f"{PASSAGE} {words(n % 8, 8)}" + "." * n for n in range(200)]).kept == 8
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "code"}, {"shingle": "char:20"}, {"bands": 4}, {"text_cap_chars": 5000}],
+    ids=str,
+)
+def test_own_text_under_other_settings_and_orders(tmp_path, options):
+    rows = [{"id": n, "text": text} for n, text in enumerate(prompts("a", 60, template=50) * 2)]
+    path = kit.write(tmp_path / "in" / "a.jsonl", rows)
+    path.write_text(f"not JSON\n{path.read_text()}")
+    (tmp_path / "in" / "empty.jsonl").touch()
+    options = options | {"keep_by": "id:desc", "on_error": "skip"}
+    firstseen.dedup(path.parent, output=tmp_path / "out", **options)
+    assert kit.rows_in(tmp_path / "out") == rows[60:]
+
+
 def test_every_group_learns_the_template():
     rows = [{"text": text, "model": model} for model in "abc" for text in prompts("a", 30)]
     assert firstseen.find_duplicates(rows, group_by="model").keep.all()

@@ -1,8 +1,8 @@
 """The template stage: learn a dataset's template, and sign the own text of rows that have it.
 
 The template comes from the dataset alone. So no withdrawal or change of order can affect it, and
-a refresh has nothing to hash. It comes from the texts with the lowest digests, which are the same
-however the work is cut.
+a refresh has nothing to hash. It is counted in the texts with the lowest digests, which are the
+same however the work is cut.
 
 Rows that match through a template share a band key with many others. Only such *crowded* rows are
 read again, and most datasets have none.

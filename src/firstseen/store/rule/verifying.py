@@ -188,6 +188,7 @@ def _questions_match(question: int, other: int, differing: int) -> Any:
 
 @stage
 def _obstacle(datasets: Ints, bars: Bars, later: int, earlier: int, agreed: int, lent: int) -> Any:
+    """The first thing that keeps two holders apart, whose wholes agree in `agreed` slots."""
     one, other = _record_of(datasets, bars.slots, later), _record_of(datasets, bars.slots, earlier)
     are_stored, differing = one.is_stored and other.is_stored, bars.slots - agreed
     if are_stored and one.signs != other.signs:
@@ -197,6 +198,8 @@ def _obstacle(datasets: Ints, bars: Bars, later: int, earlier: int, agreed: int,
         return WHOLE
     tolerance = tolerance_of(datasets, later, lent)
     if not are_stored:
+        # Parts cannot be compared, so a document that has any needs the same signature. Rows with
+        # very little own text often have that by chance, so they need the same size too.
         if differing == 0 and (tolerance != NONE or _may_be_as_long(datasets, later, earlier)):
             return NOTHING
         return NOTHING if one.is_empty and other.is_empty and differing <= tolerance else UNKNOWN

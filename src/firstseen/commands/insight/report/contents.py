@@ -10,12 +10,13 @@ import numpy as np
 
 from firstseen.commands.insight.clusters import Clusters
 from firstseen.commands.insight.diffs import Excerpt, excerpt, word_diff
-from firstseen.commands.insight.results import ClustersReport, Line
+from firstseen.commands.insight.results import ClustersReport, Line, Passage
 from firstseen.commands.insight.sources import Unreadable, in_context, read_texts
 from firstseen.commands.insight.view import View
 from firstseen.methods.kinds import Units
 from firstseen.methods.sketch.templates import ANY, FAMILY, TOLERANCE
 from firstseen.runtime.arrays import Ints
+from firstseen.runtime.phrases import abridged
 from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import rounded
 from firstseen.store.datasets.naming import Finder
@@ -23,6 +24,7 @@ from firstseen.store.datasets.places import Place
 from firstseen.store.manifest import UNIT_BITS, Dataset
 
 _DIFF_CHARS = 1200
+_TEMPLATE_PASSAGES, _PASSAGE_CHARS = 16, 400
 _SEED = 0
 
 
@@ -42,8 +44,8 @@ class Template(NamedTuple):
 
     example: Place
     documents: int
-    #: The example beside another such document, if both can be read.
-    diff: Excerpt | None
+    #: The start of the example, against another such document. Empty unless both can be read.
+    passages: list[Passage]
 
 
 class Contents(NamedTuple):
@@ -107,10 +109,11 @@ def _templates(view: View, datasets: list[Dataset], count: int) -> list[Template
     places = view.places(np.array([name for _, *names in found for name in names], np.int64))
     texts, templates = read_texts(view.snapshot, places), []
     for (size, *_), first, last in zip(found, places[::2], places[1::2], strict=True):
-        text, other, diff = texts.get(first), texts.get(last), None
-        if isinstance(text, str) and isinstance(other, str):
-            diff = excerpt(word_diff(other, text), _DIFF_CHARS)
-        templates.append(Template(first, size, diff))
+        text, other = texts.get(first), texts.get(last)
+        diff = word_diff(other, text) if isinstance(text, str) and isinstance(other, str) else ()
+        shown = [passage for passage in diff if passage.side != "match"][:_TEMPLATE_PASSAGES]
+        passages = [Passage(each.side, abridged(each.text, _PASSAGE_CHARS)) for each in shown]
+        templates.append(Template(first, size, passages))
     return templates
 
 

@@ -1,6 +1,7 @@
 """Holding cleaned texts against a template.
 
-A table has a power of two of entries, at least half of them 0, which marks a free one.
+A table has a power of two of entries, at least half of them 0, which marks a free one. Any other
+is a hash whose lowest `LEVEL_BITS` have given way to its level.
 """
 
 from __future__ import annotations

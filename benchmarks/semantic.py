@@ -28,7 +28,7 @@ def run(bench: Bench) -> None:
     """Measure each size once."""
     require_linux("anonymous memory")
     rows = []
-    sizes = bench.size([(20_000, 8_000, 384), (200_000, 12_000, 128)], [(3_000, 1_000, 64)])
+    sizes = bench.size([(20_000, 8_000, 384), (200_000, 5_000, 128)], [(3_000, 1_000, 64)])
     for count, arcs, width in sizes:
         vectors = along_arcs(count, arcs)
         with bench.scratch() as folder:

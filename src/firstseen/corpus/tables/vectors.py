@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from firstseen.corpus.texts.arrow_types import is_list, is_string
 from firstseen.errors import InputError
 
-_VECTORS = pa.large_list(pa.float64())
+_VECTORS = pa.large_list(pa.float32())
 
 
 def vectors_of(column: pa.Array, name: str) -> pa.Array:
@@ -21,7 +21,7 @@ def vectors_of(column: pa.Array, name: str) -> pa.Array:
         if pa.types.is_null(column.type):
             return pa.nulls(len(column), _VECTORS)
         if is_list(column.type):
-            return column.cast(_VECTORS)
+            return column.cast(_VECTORS, safe=False)
         cause = f"it holds {column.type}"
     except pa.ArrowException as error:
         cause = str(error)

@@ -129,7 +129,7 @@ def nearest_kept(block: Rows, kept: Rows, threshold: float) -> tuple[Ints, Array
     """Like `nearest`, where each row of the block that has no match is kept for those after it."""
     matches, cosines = nearest(block, kept, threshold)
     rows, others, inside = close(block, block, threshold)
-    inside[rows[:, np.newaxis] < others] = 0
+    inside[(rows[:, np.newaxis] < others) | (matches[others] != NO_MATCH)] = 0
     for at in np.flatnonzero(inside.any(1)).tolist():
         to_kept = inside[at] * (matches[others] == NO_MATCH)
         if to_kept[best := to_kept.argmax()] > cosines[rows[at]]:

@@ -21,7 +21,7 @@ from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import semantic
 from firstseen.methods.semantic import embedding, search
-from firstseen.methods.semantic.embedding import EMPTY, Embedder, Vectors
+from firstseen.methods.semantic.embedding import EMPTY, Embedder, Vectors, from_column
 from firstseen.methods.semantic.search import BLOCK_ROWS, NO_MATCH, Rows
 from firstseen.methods.settings import Settings
 from firstseen.methods.sketch.digests import xxh3
@@ -135,8 +135,9 @@ class _Embedding(Finder):
                 for at, chunk in enumerate(self._embedder.chunks(fields, self._cache)):
                     yield _part(batch.part(at * embedding.CHUNK_ROWS, len(chunk.views)), chunk)
             else:
-                given = embedding.from_column(batch.vectors, batch.problems, source.url, first_row)
-                yield _part(batch, given)
+                for at in range(0, len(batch.texts), BLOCK_ROWS):
+                    part, row = batch.part(at, BLOCK_ROWS), first_row + at
+                    yield _part(part, from_column(part.vectors, part.problems, source.url, row))
             first_row += len(batch.texts)
 
         return find

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import firstseen
 from firstseen import InputError, SettingsError, find_duplicates, split
-from firstseen.commands.split import sides
+from firstseen.commands.split import dealing, sides
 from firstseen.pipeline.indexing import linking
-from kit import drifting, overlapping, page, rows_in, tree, write
+from kit import drifting, overlapping, page, rows_in, texts_in, tree, write
 
 
 def numbered(texts):
@@ -82,11 +82,29 @@ def test_rows_of_one_template_are_told_apart_by_their_own_text():
         split(texts, whole=True)
 
 
+@pytest.mark.parametrize("as_files", [False, True])
+def test_sides_whose_own_templates_differ_are_checked(tmp_path, as_files):
+    """Some rows share an opening, which is template in all the data but too rare on one side."""
+    template, opening = page("template", lines=20), page("opening", lines=5)
+    texts = [f"{template}\n{opening * (n < 21)}\n{page(n, lines=1, words=9)}" for n in range(120)]
+    texts = [text.translate(str.maketrans("0123456789", "abcdefghij")) for text in texts]
+    assert find_duplicates(texts).keep.all()
+    assert crossing(texts[::2], texts[1::2]) > 0
+    if as_files:
+        source = write(tmp_path / "lang=en/in.jsonl", texts)
+        split(source, output=tmp_path / "out", test_size=0.5, group_by="lang")
+        train, test = texts_in(tmp_path / "out/train"), texts_in(tmp_path / "out/test")
+    else:
+        train, test = split(texts, test_size=0.5)
+    assert (len(train), len(test)) == (60, 60)
+    assert crossing(train, test) == 0
+
+
 @given(st.lists(st.integers(0, 12), max_size=9), st.integers(1, 30), st.integers(1, 3))
 def test_a_size_is_met_whenever_some_chains_have_it(sizes, wanted, slack):
     sums = {sum(some) for count in range(len(sizes) + 1) for some in combinations(sizes, count)}
     sizes = np.array(sizes, np.int64)
-    total = sizes[sides.choose(sizes, wanted, slack, 0)].sum()
+    total = sizes[dealing.choose(sizes, wanted, slack, 0)].sum()
     assert (abs(total - wanted) <= slack) == any(abs(each - wanted) <= slack for each in sums)
 
 

@@ -73,6 +73,13 @@ def link_sketches(snapshot: Snapshot, keys_path: Path, path: Path) -> None:
     arrayfile.save(path, {"roots": _roots(parents)})
 
 
+def joined(roots: Ints, pairs: Ints) -> Ints:
+    """The roots once these pairs of rows match too."""
+    parents = roots.copy()
+    _join(parents, *np.ascontiguousarray(pairs.T))
+    return _roots(parents)
+
+
 def _link_within(
     neighbourhoods: Ints, parents: Ints, are_matches: Callable[[Ints, Ints], Bools], size: int
 ) -> None:

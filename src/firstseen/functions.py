@@ -51,7 +51,7 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
 
 def find_duplicates(
     data: Any,
-    text_column: str | int | Sequence[str | int] = "text",
+    text_column: Any = "text",
     *,
     against: Any = None,
     within: bool = True,

@@ -2,6 +2,7 @@
 
 import random
 import re
+import uuid
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -15,7 +16,7 @@ from firstseen.methods.lists.urls import Urls
 from kit import edited, page, rows_in, texts_in, write
 from operations.support import identities
 
-TRACKING = re.compile(r"(utm_[^=]*|gclid|fbclid)(=|$)")
+TRACKING = re.compile(r"(?i)(utm_[^=]*|gclid|fbclid)(=|$)")
 
 
 def plain_spelling(url):
@@ -24,6 +25,7 @@ def plain_spelling(url):
     port = "" if parts.port in (None, 80, 443) else f":{parts.port}"
     query = "&".join(each for each in parts.query.split("&") if each and not TRACKING.match(each))
     rest = port + parts.path.rstrip("/") + (f"?{query}" if query else "")
+    rest += f"#{parts.fragment}" if parts.fragment.startswith("/") else ""
     pieces = re.split(r"(?i)(%2f|%26|%25)", rest)
     return host + b"".join(
         piece.upper().encode() if number % 2 else unquote_to_bytes(piece)
@@ -38,7 +40,7 @@ def random_url(chance):
         ["example.com", "Example.COM.", "müller.de", "xn--mller-kva.de", "w.io"],
         ["", ":80", ":443", ":8080"],
         ["", "/", "/A/b", "/a/b/", "/K%C3%b6ln", "/Köln", "/a%2fb", "/100%", "/%7Eme/%4"],
-        ["", "?", "?q=1", "?utm_source=x", "?q=a%26b&fbclid=2&gclidx=1", "?gclid&next=//a/"],
+        ["", "?", "?q=1", "?UTM_source=x", "?q=a%26b&fbclid=2&gclidx=1", "?gclid&next=//a/"],
         ["", "#top", "#/a?b", " "],
     ]
     return "".join(map(chance.choice, choices))
@@ -145,6 +147,24 @@ def test_slips_are_refused_with_their_cause(crawl):
     write("raw/c.jsonl", [{"id": 1, "link": "a.com/1"}])
     assert "c.jsonl" in crawl("--block-urls", "url=list.txt", status=1).err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("flag", "entry"),
+    [("--block-domains", each) for each in ("||a.com^", "1,a.com", '"a.com"', "0.0.0.0 a.com")]
+    + [("--block-urls", each) for each in ("a.com/1\t2026", "<a.com/1>", "a.com/*", "caf\xe9")],
+)
+def test_an_entry_that_could_only_miss_is_refused(crawl, flag, entry):
+    Path("list").write_text(f"b.org\n{entry}\n", "latin-1")
+    assert " is not " in crawl(flag, "url=list", status=1).err
+
+
+def test_uuids_match_and_a_column_of_lists_is_refused():
+    label = uuid.UUID(int=2**100)
+    table = pa.table({"key": pa.array([label.bytes, bytes(16)], pa.uuid()), "tags": [["a"], []]})
+    assert firstseen.filter(table, block={"key": [str(label)]}).keep.tolist() == [False, True]
+    with pytest.raises(InputError, match="holds lists"):
+        firstseen.filter(table, block={"tags": ["a"]})
 
 
 def test_bad_records_and_short_texts_go(run):

@@ -110,7 +110,8 @@ class Trial:
     """A scenario, with the states before and after an undisturbed run and that run's steps."""
 
     def __init__(self, path, scenario):
-        (user_cache() / "digests").mkdir(parents=True, exist_ok=True)  # Or one run has more steps.
+        for name in "digests", "writers":  # Or the first run would have more steps.
+            (user_cache() / name).mkdir(parents=True, exist_ok=True)
         self.site = site = Site(path)
         for name, files in RELEASES.items():
             site.release(name, *files)

@@ -224,6 +224,37 @@ def test_an_output_that_moved_while_stale_is_marked_once_it_is_named(site):
     assert marked(site) == ["moved"]
 
 
+@pytest.mark.parametrize("name", ["filter", "decontaminate"])
+def test_a_cleaned_file_outlives_its_source(months, name):
+    months(COMMANDS[name], "jan")
+    Path("jan/part.jsonl").unlink()
+    shutil.copy("feb/part.jsonl", "jan/next.jsonl")
+    assert "such as part.jsonl" in months(COMMANDS[name], "jan", status=1).err
+
+
+def test_one_kind_of_attributes_does_not_replace_another(months):
+    months("attributes exact {}", "jan")
+    assert "holds other files" in months("attributes paragraph {}", "jan", status=1).err
+
+
+def test_a_purge_spares_a_place_where_another_has_written_the_same_bytes(site):
+    site.ingest("a", dry_run=True, output=site.output("x"))
+    site.ingest("a")
+    shutil.rmtree(site.output("x"))
+    Index(site.path / "other").ingest(
+        site.source("a"), "a", output=site.output("x"), method="exact"
+    )
+    site.index.withdraw("a", purge_output=True)
+    assert (len(tree(site.output("a"))), len(tree(site.output("x")))) == (0, 3)
+
+
+def test_a_purge_finds_annotated_files_after_the_project_has_moved(site, tmp_path_factory):
+    site.ingest("a")
+    site.index.annotate("a", output=site.output("annotated"))
+    moved = Site(site.path.rename(tmp_path_factory.mktemp("moved") / "project"))
+    assert moved.index.withdraw("a", purge_output=True).purged_files == 4
+
+
 def test_a_new_dataset_does_not_replace_the_files_of_a_withdrawn_one(site):
     site.ingest("a")
     site.index.withdraw("a")

@@ -50,7 +50,7 @@ def attributes(request: Request, settings: Settings) -> AttributesReport:
     # Signs and parts are worked in when signatures are used, so that those serve any index.
     settings = dataclasses.replace(settings, signs=False, whole=True)
     parameters = record.parameters_of(settings, request.reading)
-    step = Step("attributes", request, [method.name, parameters], marker=record.RECORD)
+    step = Step(f"attributes {method.attribute_kind}", request, parameters, marker=record.RECORD)
     step.paths = side_files.names_for(step.listing.sources)
     identity: dict[str, Any] = {
         "schema_version": record.SCHEMA_VERSION,
@@ -93,7 +93,7 @@ def _take_over(step: Step, old: Artifact, identity: dict[str, Any]) -> None:
     if old.source_key == step.listing.root and {f.path for f in old.outputs} <= {*step.paths}:
         arguments = step.job.arguments
     result = msgspec.to_builtins(old) if is_same else None
-    job = Job("attributes", arguments, old.inputs, step.job.parameters, result=result)
+    job = Job(f"attributes {old.kind}", arguments, old.inputs, step.job.parameters, result=result)
     files = tuple(Written(file.path, file.size, file.digest) for file in old.outputs)
     step.take_over(job, Record(step.output.url, files))
     step.output.is_cache = True

@@ -129,6 +129,8 @@ def _purge(
                 output = moved
             elif is_main and not note.is_purged:
                 raise gone(owner.name, output.url, _ELSEWHERE)
+            elif not is_main:
+                continue  # It may have been deleted. If it has moved, --outputs can still find it.
         if is_main:
             owner.save_note(replace(note, is_purged=True))
         count, left = output.purge(engine, keep=guard.inputs_among(output))

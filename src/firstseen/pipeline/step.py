@@ -211,7 +211,14 @@ class Step:
         """Whether the last run here was of this job, or of one that this one only adds files to."""
         job = self.job
         if self._is_cached:
-            return earlier.arguments == job.arguments or set(earlier.inputs) <= set(job.inputs)
+            # A cleaned file whose source has gone may be the only copy of its text.
+            is_cache = bool(self.output and self.output.is_cache)
+            has_sources = is_cache or {f.path for f in earlier.inputs} <= {
+                f.path for f in job.inputs
+            }
+            return (earlier.arguments == job.arguments and has_sources) or set(
+                earlier.inputs
+            ) <= set(job.inputs)
         return (earlier.inputs, earlier.parameters) == (job.inputs, job.parameters)
 
     def _side_digests(self) -> frozenset[tuple[str, str]]:

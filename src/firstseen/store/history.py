@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -73,6 +74,16 @@ def last_place(root: Path) -> Path | None:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 return Path(msgspec.json.decode(line, type=_Place).index)
     return None
+
+
+def places(root: Path) -> set[Path]:
+    """Everywhere that the index has been."""
+    return _places_in(root, (root / HISTORY).stat().st_size if (root / HISTORY).exists() else 0)
+
+
+@lru_cache(maxsize=1)
+def _places_in(root: Path, _size: int) -> set[Path]:
+    return set(map(Path, {line.index for line in _lines(root, _Place)}))
 
 
 def _lines(root: Path, kind: type[T]) -> Iterator[T]:

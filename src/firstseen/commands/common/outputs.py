@@ -22,8 +22,10 @@ from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.output.record import Owner, Record
 from firstseen.pipeline.output.saving import Save, SideFile
 from firstseen.runtime.tasks import Engine, Task, advance
+from firstseen.store import history
 from firstseen.store.datasets import removal_log
 from firstseen.store.manifest import Dataset, Manifest
+from firstseen.store.moving import followed, is_copy
 from firstseen.store.snapshot import Snapshot
 
 
@@ -46,23 +48,33 @@ def outputs_under(snapshot: Snapshot, tag: str) -> list[Output]:
     outputs = [output_of(snapshot, dataset)] if dataset and dataset.output else []
     # The dataset's own comes first, so that its record is known by one comparison.
     in_use = [*(output.url for output in outputs), *Guard(index=snapshot).outputs()]
-    for owner in Owner(snapshot.root, tag), reader_of(snapshot.root, tag):
-        for record in owner.records():
-            if record.is_folder and not any(lies_in(record.url, url) for url in in_use):
-                if inner := [url for url in in_use if lies_in(url, record.url)]:
-                    files = (f for f in record.files if not _lies_in_any(record, f.path, inner))
-                    record = replace(record, files=tuple(files), pending=())
-                outputs.append(Output(owner, record.url, record))
+    for owner, record in _records_under(snapshot.root, tag):
+        if not owner.has_lost(record) and not any(lies_in(record.url, url) for url in in_use):
+            if inner := [url for url in in_use if lies_in(url, record.url)]:
+                files = (f for f in record.files if not _lies_in_any(record, f.path, inner))
+                record = replace(record, files=tuple(files), pending=())
+            outputs.append(Output(owner, record.url, record))
     return outputs
+
+
+def _records_under(root: Path, tag: str) -> list[tuple[Owner, Record]]:
+    """The records of a tag's folders: the index's, and its readers' wherever it has been."""
+    found = [(Owner(root, tag), record) for record in Owner(root, tag).records()]
+    for old_root in {root, *history.places(root)}:
+        if not is_copy(old_root, root):
+            reader = reader_of(old_root, tag)
+            found += [
+                (reader, replace(r, url=followed(r.url, old_root, root))) for r in reader.records()
+            ]
+    return [(owner, record) for owner, record in found if record.is_folder]
 
 
 def forget_earlier_outputs(root: Path, tag: str, but: str | None) -> None:
     """Before a withdrawn tag is used again: no purge of the new dataset may take the old files."""
     if Owner(root, tag).note(dict) is not None:
-        for owner in Owner(root, tag), reader_of(root, tag):
-            for record in owner.records():
-                if record.is_folder and record.url != but:
-                    owner.forget(record.url)
+        for owner, record in _records_under(root, tag):
+            if record.url != but:
+                owner.forget(record.url)
 
 
 def unmark_outdated(before: Snapshot, after: Manifest) -> None:

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from firstseen.commands.filtering.api import ListReport
-from firstseen.commands.filtering.lists import Loaded, hashes_of, texts_of
+from firstseen.commands.filtering.lists import Loaded, hashes_of, spelt_values, texts_of
 from firstseen.corpus import Batch, Source
 from firstseen.corpus.buffers import flattened, lengths_of, unflattened
+from firstseen.errors import InputError
 from firstseen.methods.lists.urls import Urls
-from firstseen.methods.sketch.texts import slices_of
 from firstseen.pipeline.indexing.indexed import indexed
 from firstseen.pipeline.output.saving import save_table
 from firstseen.pipeline.scan import Find, Finder, Part, Scanned
@@ -74,15 +74,17 @@ class ListFinder(Finder):
 def _matches(loaded: Loaded, batch: Batch) -> tuple[Ints, Ints]:
     """Pairs of a row and an entry that names it. A host may lie in several listed domains."""
     block = loaded.block
-    if loaded.index:
-        rows, names, _ = matches_in(loaded.index, indexed(batch, loaded.index.settings))
+    if loaded.of_texts:
+        rows, names, _ = matches_in(loaded.of_texts, indexed(batch, loaded.of_texts.settings))
         return rows, names & UNIT_MASK
     assert block.column
     texts, rows = texts_of(batch.values[block.column]), np.arange(len(batch.texts))
+    if pc.any(pc.starts_with(texts, '["')).as_py():
+        raise InputError(f"the column {block.column!r} holds lists; block by one of single values")
     if block.kind == "domains":
         rows, slices = Urls.of(texts).domains()
     else:
-        slices = Urls.of(texts).whole() if block.kind == "urls" else slices_of(texts)
+        slices = Urls.of(texts).whole() if block.kind == "urls" else spelt_values(texts)
     entries = loaded.first_with(hashes_of(slices))
     is_match = (entries >= 0) & (slices.ends > slices.starts)  # A blank entry names nothing.
     return rows[is_match], entries[is_match]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from firstseen.commands.filtering.api import Block, FilterReport, reading_for
 from firstseen.corpus import Reading
@@ -83,7 +83,7 @@ def filter(
         "filter",
         reading_for(reading, blocks, reads_text),
         None,
-        {**options},
+        cast(Any, options),
         output=output,
         removals=removals,
         scratch=scratch,

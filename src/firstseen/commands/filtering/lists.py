@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from firstseen.commands.common.screening import screen_release
 from firstseen.commands.filtering.api import Block
 from firstseen.corpus import Batch, Listing, Reading, Source
 from firstseen.corpus.buffers import binary_over, flattened, lengths_of
-from firstseen.corpus.formats import TABLE, format_named
+from firstseen.corpus.formats import TABLE, format_named, name_in
 from firstseen.errors import InputError
 from firstseen.methods.lists import kernels
 from firstseen.methods.lists.urls import Urls
@@ -36,7 +37,12 @@ from firstseen.store.snapshot import Snapshot
 #: Any listed text may be the match, also one that is a near copy of another.
 _OF_TEXTS = Settings(rule="seen", whole=True)
 #: What a list of domains may have around one: `*.example.com`, or a whole address with no path.
-_DOMAIN = r"^(\w+://)?(\*?\.)?[^\s/?#*]+/?$"
+_DOMAIN = r"^(\w+://)?(\*?\.)?[\pL\pN\pM_.-]+(:\d+)?/?$"
+#: A URL with something around or beside it, or a pattern, would match nothing.
+_URL = r"^(\w+://|//)?[\pL\pN\pM_.:@%\[\]-]+([/?#]([^\t]*[^\t*])?)?$"
+_UUID = r"^([0-9a-f]{8})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{12})$"
+_UUID_CHARS = 36
+_BLANKS = " \t\r\n\xa0\u200b\ufeff"
 
 
 class Loaded(NamedTuple):
@@ -48,7 +54,7 @@ class Loaded(NamedTuple):
     #: An array file: each entry's text and hash, and a hash table of their numbers.
     path: Path
     #: For a list of texts, a throwaway index of them.
-    index: Snapshot | None
+    of_texts: Snapshot | None
 
     def first_with(self, hashes: Words) -> Ints:
         """The first entry with each hash, or -1."""
@@ -64,12 +70,14 @@ class Loaded(NamedTuple):
 
 
 def reading_of(block: Block) -> Reading:
-    """How to read a list. A text file has one column, and others by default the corpus's."""
-    is_text_file = format_named(block.url or "") is TABLE["txt"] or not block.url
+    """How to read a list. A name that tells no format is text, unless a column is named."""
+    named = format_named(name_in(block.url)) if block.url else None
+    is_text_file = named is TABLE["txt"] or not (named or block.own_column)
+    format = "txt" if is_text_file and block.url else None
     column = block.own_column or ("text" if is_text_file else block.column) or "text"
     if block.kind == "texts":
-        return Reading((column,), whole_messages=True)
-    return Reading((), value_columns=(column,))
+        return Reading((column,), whole_messages=True, format=format)
+    return Reading((), value_columns=(column,), format=format)
 
 
 def load(run: Run, block: Block, listing: Listing | None, cache: Path) -> Loaded:
@@ -81,8 +89,7 @@ def load(run: Run, block: Block, listing: Listing | None, cache: Path) -> Loaded
         if block.kind == "texts":
             index = screen_release(run, Manifest(settings=_OF_TEXTS), "list", release)
     except InputError as error:
-        hint = "PATH#COLUMN"
-        message = str(error).replace("--block", hint).replace("--text-column", hint)
+        message = re.sub(r"--(block(?!-)|text-column)", "PATH#COLUMN", error.args[0])
         raise InputError(f"the list {block.name}: {message}") from None
     path = run.one("lists", _save_table, run.room, pieces, run.new_path("list"))
     return Loaded(block, cached_name(block.kind, block.column, release.content), path, index)
@@ -96,6 +103,19 @@ def hashes_of(slices: Slices) -> Words:
 def texts_of(values: pa.Array) -> pa.Array:
     """The text of each of `Batch.values`, which is empty for a null."""
     return pc.binary_slice(values, 1, 2**31).view(pa.large_string())
+
+
+def spelt_values(texts: pa.Array) -> Slices:
+    """Values as they are compared. A UUID loses its dashes, as in a column of that type."""
+    if (lengths_of(texts) == _UUID_CHARS).any():
+        texts = pc.replace_substring_regex(texts, _UUID, r"\1\2\3\4\5")
+    return slices_of(texts)
+
+
+def _check_all(entries: pa.Array, pattern: str, what: str) -> None:
+    fits = np.asarray(pc.match_substring_regex(entries, pattern))
+    if (others := np.flatnonzero(~fits & (lengths_of(entries) > 0))).size:
+        raise InputError(f"{entries[int(others[0])].as_py()!r} is not {what}")
 
 
 def _saved(run: Run, block: Block) -> Listing:
@@ -117,14 +137,18 @@ class _EntryFinder(Finder):
         self.identity = self._kind = block.kind
 
     def open(self, number: int, source: Source) -> Find:
-        is_text_file = format_named(source.path) is TABLE["txt"]
+        is_text_file = format_named(source.path) in (TABLE["txt"], None)
 
         def find(batch: Batch) -> Iterator[Part]:
             entries = batch.texts.fill_null("")
             for values in batch.values.values():
                 entries = texts_of(values)
+            try:
+                entries.validate(full=True)
+            except pa.ArrowInvalid:
+                raise InputError(f"{source.url} is not UTF-8; save it as that") from None
             if is_text_file or self._kind != "values":
-                entries = pc.utf8_trim_whitespace(entries)
+                entries = pc.utf8_trim(entries, _BLANKS)
             if self._kind in ("urls", "domains"):
                 entries = pc.if_else(pc.starts_with(entries, "#"), "", entries)  # A comment.
             arrays = flattened("entry", entries) | {"hashes": hashes_of(self._compared(entries))}
@@ -134,15 +158,13 @@ class _EntryFinder(Finder):
 
     def _compared(self, entries: pa.Array) -> Slices:
         if self._kind == "urls":
+            _check_all(entries, _URL, "one URL; give each alone on its line, with no quotes or *")
             return Urls.of(entries).whole()
         if self._kind != "domains":
-            return slices_of(entries)
-        is_domain = np.asarray(pc.match_substring_regex(entries, _DOMAIN))
-        if (others := np.flatnonzero(~is_domain & (lengths_of(entries) > 0))).size:
-            raise InputError(
-                f"{entries[int(others[0])].as_py()!r} is not a domain; list single pages in "
-                "another file, for --block-urls"
-            )
+            return spelt_values(entries)
+        _check_all(
+            entries, _DOMAIN, "a domain; give each alone on its line, and pages to --block-urls"
+        )
         return Urls.of(pc.replace_substring_regex(entries, r"^(\w+://)?\*?\.", "")).hosts()
 
 

@@ -35,10 +35,15 @@ def _find(data: Bytes, start: int, end: int, byte: int) -> Any:
 
 
 @helper
+def _lowered(byte: int) -> Any:
+    return byte | _LOWER if ord("A") <= byte <= ord("Z") else byte
+
+
+@helper
 def _equals(data: Bytes, start: int, end: int, word: Bytes, word_start: int, word_end: int) -> Any:
     same = end - start == word_end - word_start
     for at in range(end - start):
-        same = same and data[start + at] == word[word_start + at]
+        same = same and _lowered(data[start + at]) == word[word_start + at]
     return same
 
 
@@ -83,11 +88,12 @@ def spell_urls(data: Bytes, starts: Ints, ends: Ints, out: Bytes, bounds: Ints) 
     """
     size = 0
     for row in range(starts.size):
-        start, end = starts[row], _find(data, starts[row], ends[row], _HASH)
-        while start < end and data[start] <= _SPACE:
+        start, last_end = starts[row], ends[row]
+        while start < last_end and data[start] <= _SPACE:
             start += 1
-        while start < end and data[end - 1] <= _SPACE:
-            end -= 1
+        while start < last_end and data[last_end - 1] <= _SPACE:
+            last_end -= 1
+        end = _find(data, start, last_end, _HASH)
         query = _find(data, start, end, _QUESTION)
         path = _find(data, start, query, _SLASH)
         if (
@@ -105,7 +111,7 @@ def spell_urls(data: Bytes, starts: Ints, ends: Ints, out: Bytes, bounds: Ints) 
 
         bounds[row, 0] = size
         for at in range(start, port - (port > start and data[port - 1] == _DOT)):
-            out[size] = data[at] | _LOWER if ord("A") <= data[at] <= ord("Z") else data[at]
+            out[size] = _lowered(data[at])
             size += 1
         bounds[row, 1] = size
         is_usual = _equals(data, port, path, _PORTS, 0, 4) or _equals(
@@ -122,6 +128,9 @@ def spell_urls(data: Bytes, starts: Ints, ends: Ints, out: Bytes, bounds: Ints) 
                 out[size], separator = separator, _AND
                 size = _unescaped(data, first, last, out, size + 1)
             first = last + 1
+        # A fragment such as `#!/alice` or `#/alice` names a page of its own.
+        if end + 2 < last_end and (data[end + 1] == ord("!") or data[end + 1] == _SLASH):
+            size = _unescaped(data, end, last_end, out, size)
         bounds[row, 2] = size
 
 

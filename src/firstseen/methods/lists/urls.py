@@ -1,7 +1,8 @@
 """URLs in one spelling, and the domains that their hosts lie in.
 
 The spelling has no scheme, user, `www.`, usual port, fragment, trailing slash or tracking
-parameter. Its host is in lower case, and escapes are decoded. Keys depend on it, so it never
+parameter. A fragment that names a page, as `#!/alice` does, stays. The host is in lower
+case, and escapes are decoded. Keys depend on it, so it never
 changes.
 """
 

@@ -80,6 +80,19 @@ class Owner:
         path = stored[0] if stored else self._folder / f"{_hashed(record.url)}.record"
         self._put(path, replace(record, url=public(record.url), home=str(self.root)))
 
+    def sign(self, url: str) -> None:
+        """Note in the user's cache that this owner is the last to have written to a place."""
+        with suppress(OSError):
+            _signature_of(url).parent.mkdir(parents=True, exist_ok=True)
+            _signature_of(url).write_text(_hashed(f"{self.root} {self.name}"))
+
+    def has_lost(self, record: Record) -> bool:
+        """Whether another owner is known to have written there since, perhaps the same bytes."""
+        with suppress(OSError):
+            signature = _signature_of(record.url).read_text()
+            return signature not in ("", _hashed(f"{record.home} {self.name}"))
+        return False
+
     def forget(self, url: str) -> None:
         """Delete the record of a place."""
         for path, _ in self._stored(url):
@@ -142,6 +155,10 @@ class Owner:
 def user_cache() -> Path:
     """firstseen's folder among the user's caches."""
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "firstseen"
+
+
+def _signature_of(url: str) -> Path:
+    return user_cache() / "writers" / _hashed(corpus.place_of(url))
 
 
 def _hashed(text: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 import firstseen
 from firstseen import Index, InputError, OutputError, Settings, SettingsError
-from firstseen.pipeline.indexing import sketch_parts
+from firstseen.pipeline.indexing import sketch as sketch_stage
 from firstseen.pipeline.output.publishing import Output
 from kit import overlapping, page, rows_in, tree, write
 
@@ -28,13 +28,13 @@ def shards(tmp_path):
 @pytest.fixture
 def hashed(monkeypatch):
     """The texts that have been hashed."""
-    texts, sketch_texts = [], sketch_parts.sketch_texts
+    texts, sketch_texts = [], sketch_stage.sketch_texts
 
     def recording(batch, settings):
         texts.extend(batch.to_pylist())
         return sketch_texts(batch, settings)
 
-    monkeypatch.setattr(sketch_parts, "sketch_texts", recording)
+    monkeypatch.setattr(sketch_stage, "sketch_texts", recording)
     return texts
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from firstseen.pipeline.indexing import sketch_parts
+from firstseen.pipeline.indexing import sketch as sketch_stage
 from operations.support import Site
 
 
@@ -13,11 +13,11 @@ def site(tmp_path):
 @pytest.fixture
 def hashed(monkeypatch):
     """Every text that is sketched from here on."""
-    real, texts = sketch_parts.sketch_texts, []
+    real, texts = sketch_stage.sketch_texts, []
 
     def recording(batch, settings):
         texts.extend(text.as_buffer().to_pybytes().decode() for text in batch if text.is_valid)
         return real(batch, settings)
 
-    monkeypatch.setattr(sketch_parts, "sketch_texts", recording)
+    monkeypatch.setattr(sketch_stage, "sketch_texts", recording)
     return texts

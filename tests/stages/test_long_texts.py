@@ -8,7 +8,7 @@ import pytest
 import firstseen
 from firstseen.errors import SettingsError
 from firstseen.methods import paragraph, passage
-from firstseen.pipeline.indexing import sketch_parts
+from firstseen.pipeline.indexing import sketch as sketch_stage
 from kit import page, rows_in, write
 
 
@@ -36,7 +36,7 @@ def test_sketching_in_parts_changes_nothing(tmp_path, monkeypatch, options):
         return report.counters, rows_in(output), rows_in(log)
 
     whole = cleaned("whole")
-    for module in (sketch_parts, paragraph, passage):
+    for module in (sketch_stage, paragraph, passage):
         monkeypatch.setattr(module, "WINDOW_BYTES", 200)
     assert cleaned("parts") == whole
     assert whole[2]

@@ -20,8 +20,7 @@ from firstseen.corpus.stored import StoredFile
 from firstseen.errors import InputError, SettingsError
 from firstseen.methods import method_of
 from firstseen.methods.settings import KEY_SCHEME, Settings, fingerprint_words
-from firstseen.methods.sketch import Sketch
-from firstseen.methods.sketch.units import of_documents
+from firstseen.methods.sketch.units import Sketch, of_documents
 from firstseen.pipeline.run import Run
 from firstseen.pipeline.scan import Findings
 from firstseen.runtime.tasks import Task, advance

@@ -88,7 +88,7 @@ def find_duplicates(
                 is_within = within and tag == _DATA
                 after = screen_release(run, manifest, tag, release, within=is_within)
             if not within and not method.compares_vectors:
-                after = run.one("decide", _against_alone, after, run.new_path("removals"))
+                after = run.one("decide", against_alone, after, run.new_path("removals"))
             manifest, sides[tag] = after.manifest, Side(table, its_reading, _removals(after, tag))
         dataset = manifest.require(_DATA)
         decisions = Decisions(after, dataset)
@@ -97,7 +97,7 @@ def find_duplicates(
         return Duplicates(sides[_DATA], sides.get(_AGAINST), change, clusters, settings, skipped)
 
 
-def _against_alone(snapshot: Snapshot, path: Path) -> Snapshot:
+def against_alone(snapshot: Snapshot, path: Path) -> Snapshot:
     """The state in which the last dataset has only its matches in the one before it, if any."""
     *earlier, dataset = snapshot.manifest.datasets
     # Under this rule, a candidate never gives way to its own match.

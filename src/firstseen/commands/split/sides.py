@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from firstseen.commands.common import admission
 from firstseen.commands.common.reporting import about_listing
 from firstseen.commands.common.screening import screen_release
-from firstseen.commands.frames.finding import _against_alone
+from firstseen.commands.frames.finding import against_alone
 from firstseen.commands.split.dealing import ImpossibleError, deal
 from firstseen.corpus import Copy, Edit, Listing, Reading, Source, locate, rewrite
 from firstseen.corpus.memory.listing import listed
@@ -222,7 +222,7 @@ def _crossing(run: Run, sketched: Scanned, settings: Settings, path: Path, alone
         state = Snapshot(run.root, Manifest(settings=settings))
         for side in earlier, later:
             state = screen_release(run, state.manifest, side, releases[side])
-            state = run.one("decide", _against_alone, state, run.new_path("removals"))
+            state = run.one("decide", against_alone, state, run.new_path("removals"))
         found = Decisions(state, state.manifest.require(later)).removals
         matches = rows[earlier][found["match"] & UNIT_MASK]
         pairs.append(np.column_stack([rows[later][found["unit"]], matches]))

@@ -371,7 +371,7 @@ def test_bad_records_are_logged_and_then_refused_once_they_are_not_allowed(tmp_p
     logged = [(row["outcome"], row["row"], row["match_row"]) for row in project.log()]
     assert logged == [("skipped", 0, None), ("removed", 2, 1)]
     project.options.clear()
-    with pytest.raises(InputError, match="line 1"):
+    with pytest.raises(InputError, match='line 1.* with on_error = "skip"'):
         project.run()
 
 

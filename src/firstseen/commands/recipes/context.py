@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -32,6 +32,10 @@ from firstseen.runtime.arrayfile import Mapped
 T = TypeVar("T")
 _CACHE, _RESULT, _DIGEST = "cache", "result.json", "DIGEST"
 _NAME = re.compile("[a-z]+-[0-9a-f]{32}")
+_FLAG = re.compile(
+    r"(?<= )--((text|id)-column|(keep|group)-by|format|delimiter|quoting|roles|min-words"
+    r"|block(-\w+)?)\b"
+)
 _LAST_RUN = "last-run"
 #: The array file in the folder of a result.
 ARRAYS = "arrays"
@@ -171,17 +175,19 @@ class Context:
     cache: Cache
     actions: list[Action] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _worked_on: set[tuple[str | None, int]] = field(default_factory=set)
 
     def has_worked_on(self, tag: str, step: int) -> bool:
-        """Whether a step has just decided about a dataset, or one that shares its files has."""
+        """Whether this run has an action for a dataset at a step, or one that shares its files."""
         shared = {each.number for each in self.recipe.steps if not isinstance(each, IndexStep)}
         steps = shared if step in shared else {step}
-        of_dataset = takewhile(lambda action: action.dataset == tag, reversed(self.actions))
-        return any(each.step in steps and each.action != "follow" for each in of_dataset)
+        return any((tag, number) in self._worked_on for number in steps)
 
     def note(self, action: Action) -> None:
         """Add an action to the report, and announce it."""
         self.actions.append(action)
+        if action.action != "follow":
+            self._worked_on.add((action.dataset, action.step))
         if self.announces and not self.is_dry:
             logging.getLogger("firstseen").info("%s", action)
 
@@ -192,4 +198,10 @@ def during(place: object) -> Iterator[None]:
     try:
         yield
     except FirstseenError as error:
-        raise type(error)(f"{place}: {error}") from error
+        raise type(error)(f"{place}: {in_keys(str(error))}") from error
+
+
+def in_keys(message: str) -> str:
+    """Another command's message, with a recipe's keys in place of flags that `run` lacks."""
+    message = message.replace("--on-error skip", 'on_error = "skip"')
+    return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), message)

@@ -25,6 +25,7 @@ from firstseen.commands.recipes.context import (
     Trail,
     Visit,
     during,
+    in_keys,
     last_trails,
     name_of,
     save_trails,
@@ -167,7 +168,7 @@ class _Runner:
             between_steps_bytes=self.outputs.between_steps_bytes,
             page=str(recipe.work / card.PAGE),
             card=str(recipe.work / card.MARKDOWN),
-            warnings=tuple(dict.fromkeys(context.warnings)),
+            warnings=tuple(dict.fromkeys(map(in_keys, context.warnings))),
         )
 
     @contextmanager

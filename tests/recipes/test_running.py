@@ -371,7 +371,7 @@ def test_bad_records_are_logged_and_then_refused_once_they_are_not_allowed(tmp_p
     logged = [(row["outcome"], row["row"], row["match_row"]) for row in project.log()]
     assert logged == [("skipped", 0, None), ("removed", 2, 1)]
     project.options.clear()
-    with pytest.raises(InputError, match='line 1.* with on_error = "skip"'):
+    with pytest.raises(InputError, match=r'line 1.* with on_error = "skip"'):
         project.run()
 
 
@@ -436,6 +436,15 @@ def test_files_are_linked_between_steps_but_never_to_inputs_or_the_output(tmp_pa
     nodes = [(project.root / folder / "a/one.jsonl").stat().st_ino for folder in folders]
     assert nodes[1] == nodes[2]
     assert len(set(nodes)) == 3
+
+
+def test_a_link_that_a_killed_run_has_left_does_no_harm(tmp_path):
+    project = Project.of(tmp_path, [EXACT, FUZZY, PASSAGE], a=[page(0)])
+    project.run()
+    linked = project.root / "work/step-2/files/a/one.jsonl"
+    linked.with_name(".firstseen-staging-0").mkdir()
+    linked.rename(linked.parent / ".firstseen-staging-0/0")
+    assert project.did() == [(2, "rewrite", "a")]
 
 
 def test_a_step_takes_only_its_datasets(tmp_path):

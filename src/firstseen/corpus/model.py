@@ -30,7 +30,6 @@ class Piece(msgspec.Struct, frozen=True):
         size: Its share of the stored file's bytes.
         start, stop: Where it lies, in a unit of its format's choosing, such as row groups.
         first_row: How many rows come before it.
-        warnings: In a file's first piece, sentences about what its rewrite cannot keep.
     """
 
     source: Source
@@ -38,7 +37,6 @@ class Piece(msgspec.Struct, frozen=True):
     start: int = 0
     stop: int = 0
     first_row: int = 0
-    warnings: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):

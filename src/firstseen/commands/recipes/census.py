@@ -36,8 +36,8 @@ class Census(Struct, frozen=True):
     rows: tuple[int, ...]
     pieces: tuple[str, ...]
     bad_records: int
+    first_problem: str | None
     lacks_breakdown: str | None
-    warnings: tuple[str, ...]
 
 
 def list_raw(recipe: Recipe, entry: Entry) -> Listing:
@@ -86,9 +86,8 @@ def take(
         scanned = scan(run, dataclasses.replace(release, cache=folder), _Counter())
         arrayfile.save(folder / ARRAYS, {"skipped": bad_rows(scanned)})
         pieces = tuple(piece.path.name for piece in scanned.pieces)
-        rows = tuple(scanned.rows())
-        lost = tuple(each for of_file in release.pieces for p in of_file for each in p.warnings)
-        return Census(rows, pieces, scanned.skipped, lacks_breakdown, (*lost[:5], *_about(scanned)))
+        problem = next(iter(scanned.problems()), None)
+        return Census(tuple(scanned.rows()), pieces, scanned.skipped, problem, lacks_breakdown)
 
     def make(folder: Path) -> Census:
         try:
@@ -102,14 +101,10 @@ def take(
     census = context.cache.get(name, Census)
     if not (census or context.is_dry):
         census = context.cache.put(name, make)
-        context.warnings += [f"dataset {tag!r}: {warning}" for warning in census.result.warnings]
+        if problem := census.result.first_problem:
+            skipped = counted(census.result.bad_records, "bad record")
+            context.warnings.append(f"dataset {tag!r}: skipped {skipped}, such as {problem}")
     return census
-
-
-def _about(scanned: Scanned) -> list[str]:
-    if not scanned.skipped:
-        return []
-    return [f"skipped {counted(scanned.skipped, 'bad record')}, such as {scanned.problems()[0]}"]
 
 
 def bad_rows(scanned: Scanned) -> Ints:

@@ -189,7 +189,12 @@ class Outputs:
                 prepare(run, source.sources, missing[0].reading)
             if not context.is_dry:
                 # Only between steps: users edit their inputs and outputs.
-                delivery.stage(missing, source.sources, may_link=source.is_derived and not is_last)
+                may_link, sources = source.is_derived and not is_last, source.sources
+                if may_link and (leftovers := output.folder.work_names()):
+                    # Deleting a link that a killed run has staged changes its source's stamp.
+                    output.folder.remove(leftovers)
+                    sources = tuple(corpus.locate(source.root, each.path) for each in sources)
+                delivery.stage(missing, sources, may_link=may_link)
                 delivery.publish()
                 delivery.finish()
         records = tuple(FileRecord(file.path, file.size, file.digest) for file in delivery.files)

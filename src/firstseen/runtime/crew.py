@@ -14,6 +14,8 @@ from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from firstseen.runtime.tasks import advance, windows
+
 T = TypeVar("T")
 R = TypeVar("R")
 #: Jobs may hold so much of the memory of each thread that has no task. It needs the rest to work.
@@ -44,7 +46,16 @@ def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     if len(items) < 2:
         return [function(item) for item in items]
     with spread(Job(0, partial(function, item)) for item in items) as results:
-        return list(results)
+        gathered = []
+        for result in results:
+            gathered.append(result)
+            advance()  # A cancelled task stops here.
+    return gathered
+
+
+def in_windows(function: Callable[[slice], R], count: int) -> list[R]:
+    """The same for each window of `count` items."""
+    return side_by_side(function, list(windows(count)))
 
 
 def _one_by_one(jobs: Generator[Job[R], None, None]) -> Generator[R, None, None]:

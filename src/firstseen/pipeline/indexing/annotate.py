@@ -19,7 +19,7 @@ from firstseen.methods.settings import Settings
 from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile
 from firstseen.runtime.arrayfile import Mapped
-from firstseen.runtime.tasks import windows
+from firstseen.runtime.crew import in_windows
 from firstseen.runtime.workspace import Room
 from firstseen.store.datasets.clustering import Clustering
 from firstseen.store.manifest import Dataset
@@ -101,9 +101,12 @@ def _save_columns(room: Room, snapshot: Snapshot, dataset: Dataset, path: Path) 
     span = clustering.span(dataset)
     flags, numbers = (np.bool_, (dataset.units,)), (np.int64, (dataset.units,))
     shapes = {"is_duplicate": flags, "cluster_id": numbers, "cluster_size": numbers}
+
+    def save(rows: slice) -> None:
+        roots = clustering.roots[span][rows]
+        put("is_duplicate", rows.start, roots != span.start + np.arange(rows.start, rows.stop))
+        put("cluster_id", rows.start, roots)
+        put("cluster_size", rows.start, clustering.copies[roots])
+
     with arrayfile.building(path, shapes) as put:
-        for rows in windows(dataset.units):
-            roots = clustering.roots[span][rows]
-            put("is_duplicate", rows.start, roots != span.start + np.arange(rows.start, rows.stop))
-            put("cluster_id", rows.start, roots)
-            put("cluster_size", rows.start, clustering.copies[roots])
+        in_windows(save, dataset.units)

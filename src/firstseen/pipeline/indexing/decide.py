@@ -20,7 +20,7 @@ from firstseen.pipeline.run import Run
 from firstseen.runtime import arrayfile, disk
 from firstseen.runtime.arrayfile import Blank, Mapped, Shapes
 from firstseen.runtime.arrays import Ints
-from firstseen.runtime.crew import side_by_side
+from firstseen.runtime.crew import in_windows
 from firstseen.runtime.jit import expect
 from firstseen.runtime.tasks import Task, windows
 from firstseen.runtime.workspace import Room, Workspace
@@ -141,11 +141,11 @@ def _weigh_in_order(
         for name, values in arrays.items():
             put(name, window.start, values[window])
 
-    side_by_side(copy_in, list(windows(dataset.units)))
+    in_windows(copy_in, dataset.units)
     pair_lists = ((chunk, Mapped(path)["pairs"]) for chunk, path in waiting)
     _weighing(snapshot, dataset).weigh_in_order(Verdicts(**arrays), pair_lists, allocate)
     with arrayfile.building(final, _verdict_shapes(dataset.units)) as put:
-        side_by_side(copy_out, list(windows(dataset.units)))
+        in_windows(copy_out, dataset.units)
 
 
 def _removals(

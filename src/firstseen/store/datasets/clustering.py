@@ -9,6 +9,7 @@ import numpy as np
 
 from firstseen.methods import method_of
 from firstseen.runtime.arrays import Ints
+from firstseen.runtime.crew import in_windows
 from firstseen.runtime.tasks import windows
 from firstseen.runtime.workspace import Room, Workspace
 from firstseen.store.datasets.decisions import Decisions
@@ -52,14 +53,23 @@ class Clustering:
     def count(self, datasets: Iterable[Dataset]) -> Ints:
         """For each root, how many units of some datasets it has. A bad record is in no cluster."""
         counts = self._workspace.array(self.roots.size, np.int64)
-        counts[:] = 0
+        in_windows(lambda window: counts[window].fill(0), counts.size)
         for dataset in datasets:
-            span = self.span(dataset)
-            for window in windows(dataset.units):
-                np.add.at(counts, self.roots[span][window], 1)
-            if not method_of(self._snapshot.settings).units.are_spans:
-                counts[span][Decisions(self._snapshot, dataset).skipped] = 0
+            self._add(self._snapshot.manifest.require(dataset.tag), counts)  # As decided here.
         return counts
+
+    def _add(self, dataset: Dataset, counts: Ints) -> None:
+        span, decisions = self.span(dataset), Decisions(self._snapshot, dataset)
+        roots, own = self.roots[span], counts[span]
+
+        def count_kept(window: slice) -> None:
+            own[window] += roots[window] == span.start + np.arange(window.start, window.stop)
+
+        in_windows(count_kept, dataset.units)
+        for window in windows(decisions.removed.size):  # On one thread, as these share roots.
+            np.add.at(counts, roots[decisions.removed[window]], 1)
+        if not method_of(self._snapshot.settings).units.are_spans:
+            own[decisions.skipped] = 0
 
     def _trace(self, dataset: Dataset) -> None:
         """Find the roots of a dataset's units, given those of all earlier datasets."""
@@ -67,17 +77,23 @@ class Clustering:
         self._snapshot.checked(dataset.removals_file)  # This vouches that every chain has an end.
         span, decisions = self.span(dataset), Decisions(self._snapshot, dataset)
         roots, removed = self.roots[span], decisions.removed
-        for window in windows(dataset.units):
+
+        def point_at_itself(window: slice) -> None:
             roots[window] = span.start + np.arange(window.start, window.stop)
-        for window in windows(removed.size):
+
+        def point_at_match(window: slice) -> None:
             matches = decisions.removals["match"][window]
             firsts = self._first_of_serial[matches >> UNIT_BITS]
             roots[removed[window]] = firsts + (matches & UNIT_MASK)
+
+        def point_further(window: slice) -> bool:
+            # Whatever another thread has written meanwhile lies further along the same chain.
+            before = roots[removed[window]]
+            roots[removed[window]] = after = self.roots[before]
+            return not np.array_equal(before, after)
+
+        in_windows(point_at_itself, dataset.units)
+        in_windows(point_at_match, removed.size)
         # Each pass at least halves every chain, whichever way `--keep-by` makes it run.
-        is_moving = True
-        while is_moving:
-            is_moving = False
-            for window in windows(removed.size):
-                before = roots[removed[window]]
-                roots[removed[window]] = after = self.roots[before]
-                is_moving |= not np.array_equal(before, after)
+        while any(in_windows(point_further, removed.size)):
+            pass

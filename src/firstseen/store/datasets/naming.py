@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,8 @@ from firstseen.corpus.locations import public
 from firstseen.errors import InputError, check_whole, damaged
 from firstseen.methods import method_of
 from firstseen.runtime.arrayfile import Mapped
-from firstseen.runtime.arrays import Ints
+from firstseen.runtime.arrays import Bools, Ints
+from firstseen.runtime.crew import Job, spread
 from firstseen.runtime.tasks import windows
 from firstseen.store.datasets.decisions import Decisions, by_dataset
 from firstseen.store.datasets.places import Change, Place
@@ -173,16 +175,18 @@ def compare(snapshot: Snapshot, old: Dataset, new: Dataset, listed: int) -> Diff
     """From the decisions of `old` to those of `new`, with `listed` changes at most."""
     before, after, names = Decisions(snapshot, old), Decisions(snapshot, new), Names(snapshot)
     first_units = after.first_units(np.array(load_sources(snapshot, new).first_rows()))
-    counts, changes, files = {"returns": 0, "goes": 0}, list[Change](), set[int]()
-    for rows in after.row_windows():
-        was, now = (each.removed[each.in_effect(*rows)] for each in (before, after))
+
+    def changed(first_row: int, count: int) -> tuple[Ints, Bools]:
+        was, now = (each.removed[each.in_effect(first_row, count)] for each in (before, after))
         units = np.setxor1d(was, now, assume_unique=True)
-        goes = np.isin(units, now, assume_unique=True)
-        counts["goes"] += int(goes.sum())
-        counts["returns"] += int((~goes).sum())
-        files.update(np.unique(first_units.searchsorted(units, "right") - 1).tolist())
-        places = names.of_units(new, units[: listed - len(changes)]).drop_columns("dataset")
-        for place, it_goes in zip(places.to_pylist(), goes, strict=False):
-            change: Any = "goes" if it_goes else "returns"
-            changes.append(Change(change=change, **place))
-    return Difference(counts["returns"], counts["goes"], changes, files)
+        return units, np.isin(units, now, assume_unique=True)
+
+    returned, gone, changes, files = 0, 0, list[Change](), set[int]()
+    with spread(Job(9 * rows[1], partial(changed, *rows)) for rows in after.row_windows()) as parts:
+        for units, goes in parts:
+            returned, gone = returned + int((~goes).sum()), gone + int(goes.sum())
+            files.update(np.unique(first_units.searchsorted(units, "right") - 1).tolist())
+            places = names.of_units(new, units[: listed - len(changes)]).drop_columns("dataset")
+            for place, it_goes in zip(places.to_pylist(), goes, strict=False):
+                changes.append(Change(change="goes" if it_goes else "returns", **place))
+    return Difference(returned, gone, changes, files)

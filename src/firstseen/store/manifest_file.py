@@ -113,8 +113,8 @@ def version_in(data: bytes) -> int:
 def _dataset_of(stored: _Dataset) -> Dataset:
     fields = {name: getattr(stored, name) for name in Dataset.__struct_fields__}
     # Formats 1 and 2 recorded URLs with their passwords.
-    urls = {name: public(fields[name]) for name in _URLS if fields[name]}
-    return Dataset(**fields | urls)
+    fields |= {name: public(fields[name]) for name in _URLS if fields[name]}
+    return Dataset(**fields)
 
 
 def _check_version(name: str, what: str, found: int, known: int) -> None:

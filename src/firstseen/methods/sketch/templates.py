@@ -67,8 +67,10 @@ class OwnTexts(NamedTuple):
 
 def shingle_sets(texts: pa.Array, settings: Settings) -> Words:
     """The distinct shingles of each text, end to end."""
-    from firstseen.methods.sketch.kernels.templates import list_distinct, word_space
+    from firstseen.methods.sketch.kernels.templates import list_distinct, sign_own, word_space
+    from firstseen.runtime.jit import expect
 
+    expect(sign_own, list_distinct)
     words = _words_of(texts, settings)
     # A word takes a letter and a space. Room that stays unused costs no memory.
     found = np.empty(len(words.data) // 2 + len(texts), np.uint64)

@@ -191,8 +191,10 @@ def _lowest(
 
     def lowest() -> tuple[Words, Ints]:
         hashes, units = map(np.concatenate, zip(*held, strict=True))
-        distinct, firsts = np.unique(hashes, return_index=True)
-        return distinct[:count], units[firsts[:count]]
+        order = hashes.argsort()  # Several times as fast as the stable sort of `np.unique`.
+        ordered = hashes[order]
+        firsts = np.flatnonzero(np.diff(ordered, prepend=~ordered[:1]))
+        return ordered[firsts[:count]], np.minimum.reduceat(units[order], firsts)[:count]
 
     with spread(Job(len(part["keyed"]), partial(choose, part)) for part in parts()) as choices:
         for hashes, is_chosen in choices:

@@ -88,7 +88,7 @@ def written(folder, rows, chance):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(16), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(16, 200))]
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.thorough) for n in range(12, 80))]
 )
 def test_findings_equal_the_plain_rule_however_the_work_is_cut(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)

@@ -33,6 +33,7 @@ NAMES = {
     "ingest": "whole ingests beside a copy of the files; two workers against one",
     "copies": "decontaminate and filter beside a copy; exact dedup beside Polars",
     "cores": "each command's serial share and the GIL's, and a projection to 64 cores",
+    "cores_large": "the same for ingests of large shards",
     "mappings": "the files that a large ingest on 64 workers maps at once",
     "large_files": "one large file on two workers against one, in three formats",
     "index": "the index stage beside PUFFER's method, LSHBloom and an LSH table",

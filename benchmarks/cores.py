@@ -62,15 +62,19 @@ COMMANDS: dict[str, Command] = {
 
 
 def run(bench: Bench) -> None:
-    """Measure the serial shares, and then the GIL's."""
-    files = corpora.files_of(corpora.releases_of(bench, "prose"))
+    """Measure every command on prose."""
+    measure(bench, "prose", corpora.files_of(corpora.releases_of(bench, "prose")), list(COMMANDS))
+
+
+def measure(bench: Bench, corpus: str, files: list[Path], names: Sequence[str]) -> None:
+    """Measure the serial shares of some commands, and then the GIL's."""
     with bench.scratch() as inputs:
         tiny = [inputs / "0.parquet", inputs / "1.parquet"]
         for file, path in zip(files, tiny, strict=False):
             pq.write_table(pq.read_table(file)[:50], path)
-        rows = [_serial_row(bench, name, tiny, files) for name in COMMANDS]
+        rows = [_serial_row(bench, name, tiny, files) for name in names]
     # On one worker, so that the sampler has a CPU of its own.
-    works = {name: partial(command, files, 1) for name, command in COMMANDS.items()}
+    works = {name: partial(COMMANDS[name], files, 1) for name in names}
     held = {row["Work"]: row["% held"] / 100 for row in gil.shares(bench, works)}
     for row in rows:
         serial = row["% serial"] / 100
@@ -79,7 +83,9 @@ def run(bench: Bench) -> None:
             row["% under the GIL"] = 100 * share
             row[f"Projected speed-up on {CORES} cores"] = min(without_gil, 1 / share)
         row["Projected, free-threaded"] = without_gil
-    bench.report("cores", "Limits on many cores. The speed-ups are projections", rows)
+    bench.report(
+        "cores", f"Limits on many cores, for {corpus}. The speed-ups are projections", rows
+    )
 
 
 def _serial_row(bench: Bench, name: str, tiny: list[Path], files: list[Path]) -> Row:

@@ -33,7 +33,7 @@ def run(bench: Bench) -> None:
     workers = usable_cpus()
     inputs = {name: corpora.releases_of(bench, name) for name in corpora.NAMES}
     with bench.scratch() as folder:
-        inputs[SHARDS] = [_as_large_files(inputs["prose"], folder, bench.size(4, 2))]
+        inputs[SHARDS] = [as_large_files(inputs["prose"], folder, bench.size(4, 2))]
         rows = [row for entry in inputs.items() for row in _beside_copy(bench, *entry, workers)]
         bench.report("ingest", f"Ingests on {workers} threads, with Parquet unless noted", rows)
         bench.report("workers", "Two workers against one", _workers(bench, inputs))
@@ -127,7 +127,7 @@ def copy(releases: Releases, workers: int, synced: bool, folder: Path) -> None:
                 sync(output)
 
 
-def _as_large_files(releases: Releases, folder: Path, count: int) -> list[Path]:
+def as_large_files(releases: Releases, folder: Path, count: int) -> list[Path]:
     """Shards of a usual size. Each has its own letter for `e`, so they do not repeat each other."""
     table = corpora.read(corpora.files_of(releases), ["id", "text"])
     paths = [folder / f"{number}.parquet" for number in range(count)]

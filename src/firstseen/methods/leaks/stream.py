@@ -128,9 +128,10 @@ def _spellings() -> Words:
     utf8 = _text_of(points[letters]).encode() + bytes(8)
     ends = np.flatnonzero(np.frombuffer(utf8, np.uint8) == 0)[:_CODE_POINTS]
     starts = np.concatenate([[0], ends[:-1] + 1])
-    lengths = np.minimum(ends - starts, _MOST_BYTES)
+    lengths: Ints = np.minimum(ends - starts, _MOST_BYTES)
     at_every_byte = np.ndarray(len(utf8) - 7, "<i8", utf8, strides=(1,))
-    entries: Ints = at_every_byte[starts] & ((1 << 8 * lengths) - 1) | lengths << _LENGTH_SHIFT
+    spelt: Ints = at_every_byte[starts] & ((1 << 8 * lengths) - 1)
+    entries = spelt | lengths << _LENGTH_SHIFT
     entries[(is_mark | (categories == b"Cf")) & (lengths == 0)] = _INSIDE_WORD
     return np.asarray(entries | sums << _QUARTERS_SHIFT, np.uint64)
 

@@ -9,7 +9,7 @@ from firstseen.commands.reports import AttributesReport, IngestReport
 from firstseen.corpus import Reading
 from firstseen.errors import SettingsError
 from firstseen.methods import ATTRIBUTE_KINDS, method_of
-from firstseen.methods.settings import Choice, Settings
+from firstseen.methods.settings import Choice, Settings, check_indexable
 from firstseen.pipeline.request import (
     Location,
     Options,
@@ -41,6 +41,7 @@ def band_keys(texts: Texts, settings: Settings | None = None) -> Words:
     from firstseen.methods.sketch.texts import text_chunks
 
     settings = Choice(settings, None, {}).for_new_index()
+    check_indexable(settings.method)
     method = method_of(settings)
     if method.units.are_spans:
         raise SettingsError(

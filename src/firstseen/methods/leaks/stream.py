@@ -151,7 +151,7 @@ def stream_of(text: bytes) -> bytes:
 
 def bounds_of(texts: pa.Array, rows: Ints, spans: Ints, spelling: Alphabet) -> Ints:
     """Turn each (start, end) in the stream of text `rows[i]` into bytes of that text."""
-    wanted = rows[:, None] << 32 | (spans - [0, 1])
+    wanted = np.column_stack([rows << 32 | spans[:, 0], rows << 32 | spans[:, 1] - 1])
     pairs, places = np.unique(wanted.ravel(), return_inverse=True)
     bounds = np.zeros((len(pairs), 2), np.int64)
     locate(slices_of(texts).read_only(), spelling, pairs >> 32, pairs & 0xFFFFFFFF, bounds)

@@ -24,6 +24,7 @@ NAMES = {
     "decontamination_speed": "decontaminate's time and memory, beside OTHER_SOURCE",
     "semantic": "the semantic method's memory, and its rows beside a plain loop's",
     "semantic_peer": "the semantic method beside SemHash (needs SEMHASH_PYTHON)",
+    "splits": "what leaks across a split, beside a split at random (needs --evals)",
     "peers": "whole commands beside datatrove and rensa",
     "histories": "refresh and lookup with a thousand datasets",
     "many_datasets": "a recipe of 600 tiny datasets beside one of 60",

@@ -47,7 +47,6 @@ def decided(run: Run, snapshot: Snapshot, dataset: Dataset) -> Snapshot:
     chunks = run.chunks(dataset.units)
     verdicts = _weighed(run, snapshot, dataset, chunks)
     dataset = replace(dataset, removals_file=_removals(run, snapshot, dataset, chunks, verdicts))
-    disk.remove(verdicts)
     rows = run.chunks(Decisions(snapshot, dataset).rows)
     sums = _added(run.each("count", rows, tally_rows, snapshot, dataset))
     return snapshot.updated(replace(dataset, counts=counts_from(snapshot, dataset, sums)))
@@ -151,8 +150,9 @@ def _weigh_in_order(
 def _removals(
     run: Run, snapshot: Snapshot, dataset: Dataset, chunks: Sequence[range], verdicts: Path
 ) -> File:
-    """Write the removals file. Each chunk of units first counts, to learn its place there."""
-    arguments = snapshot, dataset, verdicts, _positions(run, snapshot, dataset)
+    """Turn the verdicts into a removals file. Each chunk first counts, to learn its place there."""
+    positions = _positions(run, snapshot, dataset)
+    arguments = snapshot, dataset, verdicts, positions
     counted = run.each("decide", chunks, _count_removals, *arguments)
     starts, lengths = [], Counter[str]()
     for _, more in counted:
@@ -165,6 +165,8 @@ def _removals(
         for chunk, start in zip(chunks, starts, strict=True)
     ]
     run.engine.run("decide", tasks)
+    for path in filter(None, (verdicts, positions)):
+        disk.remove(path)
     return run.seal(file.path)
 
 

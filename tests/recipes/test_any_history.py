@@ -87,7 +87,7 @@ def kill_a_run(project, chance):
     return left < 0
 
 
-@pytest.mark.parametrize("seed", seeds(3, 40))
+@pytest.mark.parametrize("seed", seeds(2, 40))
 def test_a_run_gives_what_a_first_run_gives(tmp_path, seed):
     chance = random.Random(seed)
     project = Project(tmp_path / "project", "ab", STEPS[seed % len(STEPS)])

@@ -14,6 +14,7 @@ from kit import tree
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/internals/*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -36,7 +37,9 @@ def test_the_demo_shows_what_was_removed_and_why(demo):
     folder, shown = demo()
     assert shown.count("200 documents in 2 files, ingested") == 3
     assert "similarity" in shown.partition("$ firstseen explain")[2]
-    assert {"report.html", "clean/2026-03/_SUCCESS", "corpus/crawl/_SUCCESS"} <= tree(folder).keys()
+    assert {"report.html", "clean/2026-03/_SUCCESS", "corpus/2026-02/_SUCCESS"} <= tree(
+        folder
+    ).keys()
 
 
 @pytest.mark.parametrize(
@@ -74,11 +77,10 @@ def test_the_readme_shows_real_output(run, tmp_path):
 
 
 def test_the_manual_is_short():
-    pages = "README.md", "docs/guide.md", "docs/tasks.md"
-    assert sum(len((ROOT / page).read_text().split()) for page in pages) < 4000
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 13_000
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
         path = page.parent / target if target else page

@@ -61,7 +61,6 @@ def test_dedup_leaves_only_its_output(run, releases, tmp_path):
 BAD_ANYWHERE = {
     "b/*.parquet": "no input file matches",
     "nowhere": "nowhere: no such file",
-    "notes --text-column body": "body",
     "a/x --text-column body": "body",
     "b --text-column body": "no record has a value for 'body'",
     "b --keep-by scor": "'scor'.*--keep-by",

@@ -7,8 +7,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
-
 from firstseen.commands.insight.results import Passage
 
 #: Thai, Lao, Burmese, Khmer, kana and Han are written without spaces.
@@ -35,6 +33,8 @@ class Excerpt(NamedTuple):
 
 def word_diff(match: str, document: str) -> tuple[Passage, ...]:
     """The passages that two texts share, and those that only one has, in order."""
+    from rapidfuzz.distance import Levenshtein  # At the top, it would slow every command's start.
+
     if match == document:
         return (Passage("both", match),)
     old, new = _words(match), _words(document)

@@ -253,7 +253,7 @@ def scan(data: Bytes, nodes: Ints, closers: Bytes, least: int, found: Ints, keys
         found: The children's nodes, but for `KEY`.
         keys: The start and end of each child's key. Both are 0 for an item.
     """
-    count = 0
+    count = types.int64(0)  # For a bare 0, Numba would compile `_scan_one` a second time.
     for number in range(len(nodes)):
         start, end = nodes[number, START], nodes[number, END]
         kind, reached = _scan_one(data, start, end, closers, least, found, keys, count)
@@ -263,7 +263,7 @@ def scan(data: Bytes, nodes: Ints, closers: Bytes, least: int, found: Ints, keys
                 found[child, STORE], found[child, ROW] = nodes[number, STORE], nodes[number, ROW]
                 found[child, PARENT] = number
             count = reached
-    return count
+    return int(count)
 
 
 @helper

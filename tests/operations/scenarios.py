@@ -133,9 +133,8 @@ class Trial:
         if folder.exists(self.site.root):
             problems = self.site.index.verify(workers=1).problems
             is_expected = self.scenario is rewrite_missing_output
-            assert [
-                each for each in problems if not (is_expected and "is missing or" in each)
-            ] == []
+            others = [each for each in problems if not (is_expected and "is missing or" in each)]
+            assert not others, others
         unfinished = {tag for tag, dataset in datasets.items() if dataset.unfinished}
         finished, old, new = (
             [dataset for tag, dataset in each.items() if tag not in unfinished]

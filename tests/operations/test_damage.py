@@ -15,7 +15,7 @@ from firstseen.store.snapshot import seal
 from kit import tree
 from operations.support import Site
 
-KINDS = ["segment", "units", "sources", "removals", "outputs"]
+KINDS = ["segment", "units", "sources", "removals"]
 
 
 def flipped(data, at, bit=1):
@@ -31,7 +31,7 @@ OBVIOUS = {
     "cut": (lambda data: data[:-1], "bytes, not"),
     "longer": (lambda data: data + b"\0", "bytes, not"),
     "zeroed": (lambda data: bytes(len(data)), "header"),
-    "version": (lambda data: flipped(data, 8, 2), "format version 3"),
+    "version": (lambda data: flipped(data, 8, 1), "format version 3"),
 }
 
 
@@ -106,7 +106,7 @@ def test_verify_names_every_damaged_file_and_fails(site, run):
     assert sorted(problem.split()[0] for problem in result.json["problems"]) == sorted(
         map(str, paths)
     )
-    assert "5 files failed verification" in result.err
+    assert "4 files failed verification" in result.err
 
 
 def test_verify_names_a_file_that_cannot_be_read(site):
@@ -114,6 +114,12 @@ def test_verify_names_a_file_that_cannot_be_read(site):
     path.unlink()
     path.mkdir()
     assert_named(site, path, "cannot be read")
+
+
+def test_verify_names_a_damaged_record_of_an_output(site):
+    for path in site.root.glob("outputs/*/*.record"):
+        path.write_bytes(path.read_bytes()[:-1])
+    assert [".record is damaged" in each for each in site.index.verify().problems] == [True, True]
 
 
 def commit(site, **changes):

@@ -198,7 +198,7 @@ def test_the_simulation_notices_a_sync_that_comes_too_late(tmp_path):
         return path == trial.site.output("a") and not is_committed
 
     images = power_loss_images(trial, skips_sync)
-    with pytest.raises(AssertionError, match="the output of a disagrees with the index"):
+    with pytest.raises(AssertionError, match="is missing or changed"):
         recover_from(trial, sorted(images, key=lambda each: b'"tag"' not in _manifest(each[1])))
 
 

@@ -227,7 +227,7 @@ def test_ids_are_only_labels(tmp_path, method):
 
 @pytest.mark.parametrize("method", ["fuzzy", "paragraph"])
 def test_output_bytes_do_not_depend_on_how_many_rows_stay_decoded(tmp_path, method):
-    texts = [page(seed % 700, lines=1) * (1 + seed % 400) for seed in range(1500)]
+    texts = [page(seed % 700, lines=1) * (1 + seed % 400) for seed in [*range(1500), 0]]
     rows = [{"id": n, "text": text, "text.more": {"a": [n]}} for n, text in enumerate(texts)]
     source, outputs = write(tmp_path / "a.parquet", rows, row_group_size=400), []
     for memory in ["128MiB", "136MiB", "1GiB"]:  # Room for no row group, for some, and for all.

@@ -138,6 +138,6 @@ def test_a_copy_in_other_bytes_can_be_repeated_unless_it_was_edited(older, tmp_p
     for _ in range(2):
         index.ingest(source, "b", output=copy.parent)
     copy.write_bytes(b"mine")
-    with pytest.raises(OutputError, match="holds other files"):
+    with pytest.raises(OutputError, match="is not the file that firstseen wrote"):
         index.ingest(source, "b", output=copy.parent)
     assert copy.read_bytes() == b"mine"

@@ -26,6 +26,7 @@ from firstseen.pipeline.output.publishing import Output
 from firstseen.pipeline.output.record import Written
 from firstseen.pipeline.output.saving import Save, SideFile, version_of
 from firstseen.pipeline.run import Run
+from firstseen.runtime import disk
 from firstseen.runtime.tasks import Task
 
 #: A finished file's hidden name, and its record.
@@ -198,5 +199,5 @@ def _stage_cleaned(
 def _saved(save: Save, path: Path) -> Written:
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
     save(draft)
-    draft.replace(path)
+    disk.rename(draft, path)
     return version_of(str(path))

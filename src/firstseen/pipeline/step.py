@@ -211,14 +211,12 @@ class Step:
         """Whether the last run here was of this job, or of one that this one only adds files to."""
         job = self.job
         if self._is_cached:
-            # A cleaned file whose source has gone may be the only copy of its text.
-            is_cache = bool(self.output and self.output.is_cache)
-            has_sources = is_cache or {f.path for f in earlier.inputs} <= {
-                f.path for f in job.inputs
-            }
-            return (earlier.arguments == job.arguments and has_sources) or set(
-                earlier.inputs
-            ) <= set(job.inputs)
+            # If new files have taken the place of old ones, the output may be all that is left
+            # of those.
+            was, now = ({file.path for file in each.inputs} for each in (earlier, job))
+            is_swapped = was - now and now - was and not (self.output and self.output.is_cache)
+            is_same_job = earlier.arguments == job.arguments and not is_swapped
+            return is_same_job or set(earlier.inputs) <= set(job.inputs)
         return (earlier.inputs, earlier.parameters) == (job.inputs, job.parameters)
 
     def _side_digests(self) -> frozenset[tuple[str, str]]:

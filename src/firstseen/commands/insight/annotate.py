@@ -63,6 +63,7 @@ def annotate(
         output = Output(reader_of(root, tag), url)
         recorded = load_sources(view.snapshot, dataset)
         Guard(index=view.snapshot).check_folder(output, overwrite)
+        output.disown()  # An earlier result may stay as it is, but needs --overwrite to change.
         output.check_free(overwrite, [file.path for file in recorded.files])
 
         run.prepare()

@@ -201,7 +201,6 @@ class Output:
     def _save(self, **changes: object) -> None:
         self.record = replace(self.record, **changes)
         self.owner.save(self.record)
-        self.owner.sign(self.url)
 
     def _taken(self, path: str, overwrite: bool | None) -> OutputError:
         remedy = "choose an empty folder, or give --overwrite to delete them"

@@ -79,12 +79,10 @@ class Owner:
         stored = [path for path, _ in self._stored(record.url)]
         path = stored[0] if stored else self._folder / f"{_hashed(record.url)}.record"
         self._put(path, replace(record, url=public(record.url), home=str(self.root)))
-
-    def sign(self, url: str) -> None:
-        """Note in the user's cache that this owner is the last to have written to a place."""
-        with suppress(OSError):
-            _signature_of(url).parent.mkdir(parents=True, exist_ok=True)
-            _signature_of(url).write_text(_hashed(f"{self.root} {self.name}"))
+        if record.is_folder:
+            with suppress(OSError):  # For `has_lost`.
+                _signature_of(record.url).parent.mkdir(parents=True, exist_ok=True)
+                _signature_of(record.url).write_text(_hashed(f"{self.root} {self.name}"))
 
     def has_lost(self, record: Record) -> bool:
         """Whether another owner is known to have written there since, perhaps the same bytes."""
@@ -158,6 +156,7 @@ def user_cache() -> Path:
 
 
 def _signature_of(url: str) -> Path:
+    """The file in the user's cache that says who last wrote to a folder."""
     return user_cache() / "writers" / _hashed(corpus.place_of(url))
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import html
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,11 +13,17 @@ from firstseen.commands.insight.report import charts
 from firstseen.commands.insight.report.contents import contents_of
 from firstseen.commands.insight.report.rendering import render
 from firstseen.commands.insight.view import ResultFile, View, open_view
+from firstseen.corpus.stored import StoredFile
+from firstseen.errors import InputError
 from firstseen.methods import describe
 from firstseen.pipeline.output import saving
+from firstseen.pipeline.request import location
 from firstseen.runtime.phrases import plain
 from firstseen.runtime.resources import Resources
 from firstseen.store import history
+
+_OPENING = "<!DOCTYPE html>\n<!-- firstseen report -->"
+_HEAD_BYTES = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +41,7 @@ def write_report(
 ) -> Written:
     """Go through an index, and write the page."""
     with open_view(root, resources) as view:
+        overwrite = overwrite or _is_report_of(location(output), root.name)
         file = ResultFile(view.snapshot, "report", output, saving.PAGE_SUFFIXES, overwrite)
         size_bytes = file.save(
             partial(saving.save_bytes, render_report(view, root.name, top, pairs))
@@ -56,3 +66,12 @@ def render_report(view: View, name: str, top: int = 10, pairs: int = 10) -> byte
         charts=charts.draw(found, view.settings, plain),
         history=history.read(view.snapshot.root),
     ).encode()
+
+
+def _is_report_of(url: str, name: str) -> bool:
+    """Whether a file is an earlier report of an index with this name, whoever made it."""
+    with suppress(InputError), StoredFile(url) as file:
+        head = file.read(_HEAD_BYTES).decode(errors="replace")
+        title = re.search("<title>(.*?)</title>", html.unescape(head))
+        return head.startswith(_OPENING) and bool(title and name in re.split("[ :]+", title[1]))
+    return False

@@ -14,6 +14,7 @@ TESTS = {
     "corpus/test_csv.py": ["csv_module", "people_save", "bad_rows"],
     "corpus/test_json_array.py": ["json_module", "broken_array"],
     "corpus/test_jsonl.py": ["awkward_lines", "blank_lines", "bad_record", "cuts_", "ids_of"],
+    "corpus/test_utf8.py": ["test_"],
     "filtering/test_filter.py": ["spelt_as", "each_kind"],
     "decontamination/test_matching.py": ["test_"],
     "sketch/test_exact.py": ["test_"],

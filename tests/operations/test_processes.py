@@ -99,7 +99,7 @@ def test_five_ingests_between_kill_9_and_the_retry(site, run):
 
 
 @pytest.mark.parametrize(
-    ("stop", "pattern"), [(signal.SIGINT, r"/decided-\d+$"), (signal.SIGTERM, r"/side-\d+$")]
+    ("stop", "pattern"), [(signal.SIGINT, r"/candidates-\d+$"), (signal.SIGTERM, r"/side-\d+$")]
 )
 def test_a_signal_stops_a_task_that_would_never_end(site, hashed, stop, pattern):
     site.ingest("a")

@@ -176,10 +176,11 @@ class Found(NamedTuple):
         return pa.RecordBatchReader.from_batches(ITEMS, map(batch_of, windows(len(documents))))
 
 
-def find(run: Run, release: Release, loaded: Loaded, *, is_rewritten: bool = False) -> Found:
+def find(run: Run, release: Release, loaded: Loaded) -> Found:
     """Scan a release whose reading is that of `job.reading_for`, and count what it holds."""
     finder = _ItemFinder(loaded, run, release.cache)
-    scanned = scan(run, release, finder, is_rewritten=is_rewritten)
+    # Most files lose nothing and are copied, so decoded rows are not worth keeping.
+    scanned = scan(run, release, finder)
     return run.one("tally", _tally, Found(loaded, scanned, run.new_path("tally")))
 
 

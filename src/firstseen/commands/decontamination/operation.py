@@ -47,7 +47,7 @@ def decontaminate(job: Job) -> DecontaminationReport:
             job.meaning,
             request.reading.quoting,
         )
-        found = find(run, release, loaded, is_rewritten=bool(request.output))
+        found = find(run, release, loaded)
         report, rows = _report(job, found), found.scanned.rows()
         saves: dict[str, saving.Save] = {
             kind: partial(_save_table, _TABLES[kind], found, places[kind])

@@ -58,8 +58,10 @@ def holds_strings(kind: pa.DataType) -> bool:
 
 def is_utf8(values: pa.Array) -> Bools:
     """Which values of a `large_binary` array are null or valid UTF-8."""
+    from firstseen.corpus.texts.utf8 import check_utf8  # It loads Numba.
+
     try:
-        values.view(pa.large_string()).validate(full=True)
+        check_utf8(values)
     except pa.ArrowInvalid:
         values.validate(full=True)  # If this fails too, it is the offsets that are damaged.
         texts = values.fill_null(b"").to_pylist()

@@ -1,6 +1,6 @@
 """One recipe over the prose and the code, each with its own steps, through a few changes.
 
-A document's id stands in for its URL. Tokens are those of GPT-2, which comes from Hugging Face.
+The takedown list names documents by id. Tokens are those of GPT-2, which comes from Hugging Face.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from benchmarks.harness import Bench, Row, require, timed
 _TOKENIZER = "openai-community/gpt2"
 _STEPS = """
 [[steps]]
-filter = { block_urls = { id = "takedown.txt" } }
+filter = { block = { id = "takedown.txt" } }
 [[steps]]
 decontaminate = { quiz = "quiz.jsonl" }
 [[steps]]
@@ -60,14 +60,14 @@ def run(bench: Bench) -> None:
             times = {"Seconds": seconds, "CPU seconds": time.process_time() - cpu}
             rows.append({"Run": change, **times, "Output files written": report.files_written})
 
-        (folder / "takedown.txt").write_text("example.org/none\n")
+        (folder / "takedown.txt").write_text("none\n")
         (folder / "quiz.jsonl").write_text(json.dumps({"text": " ".join("abcdefghijklm" * 3)}))
         measure("First, without the last release", dict(list(datasets.items())[:-1]))
         measure("Adding that release", datasets)
         measure("Nothing to do", datasets)
         kept = corpora.read(sorted(folder.glob("out/prose-0/*.parquet")))
-        (folder / "takedown.txt").write_text(f"example.org/none\n{kept['id'][0]}\n")
-        measure("Adding a URL of the first release", datasets)
+        (folder / "takedown.txt").write_text(f"none\n{kept['id'][0]}\n")
+        measure("Taking down a document of the first release", datasets)
         measure("Counting tokens", datasets, f'tokenizer = "{_TOKENIZER}"')
 
         raw = [file for files in datasets.values() for file in files]

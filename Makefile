@@ -27,7 +27,7 @@ check: lint
 test: lint
 	$(PYTEST)
 
-# Also every fault, seed and cluster test, of which `make test` runs a seeded part.
+# Also every fault, seed and cluster test, of which `make test` runs a seeded part, and bounds checks.
 test-all: lint
 	$(PYTEST) -m ""
 

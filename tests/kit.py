@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 COMMAND = [sys.executable, "-m", "firstseen"]
 VOCABULARY = [f"w{number}" for number in range(2000)]
@@ -16,6 +15,8 @@ VOCABULARY = [f"w{number}" for number in range(2000)]
 
 def seeds(by_default, in_all):
     """Seeds for a test, of which only the first few run outside `make test-all`."""
+    import pytest  # smoke.py uses this module where pytest is not installed.
+
     others = range(by_default, in_all)
     return [*range(by_default), *(pytest.param(n, marks=pytest.mark.thorough) for n in others)]
 

@@ -1,5 +1,6 @@
 """Other files' tests run again, with kernels that check every index.
 
+Most kernels are compiled a second time for this, so only `make test-all` runs it.
 These kernels are cached beside the usual ones. To cover a new kernel, add a line to `TESTS`.
 """
 
@@ -8,6 +9,8 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 #: A file, and parts of the names of the tests to run.
 TESTS = {
@@ -36,6 +39,7 @@ CHECKED = {
 }
 
 
+@pytest.mark.thorough
 def test_kernels_stay_inside_their_arrays(tmp_path):
     wanted = [(Path(file).name, part) for file, parts in TESTS.items() for part in parts]
     chosen = " or ".join(f"({file} and {part})" for file, part in wanted)

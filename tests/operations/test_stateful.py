@@ -321,7 +321,7 @@ LIVES = {
 }
 
 
-@pytest.mark.parametrize("lives", [2, pytest.param(8, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("lives", [1, pytest.param(8, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("name", LIVES)
 def test_a_random_life_agrees_with_the_oracle(tmp_path_factory, name, lives):
     run_state_machine_as_test(

@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from firstseen import functions
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, remark, say, say_json
+from firstseen.cli.printing import note_warnings, remark, say, say_json
 from firstseen.cli.summary import summarise
 from firstseen.index import Index
 from firstseen.methods import ATTRIBUTE_KINDS
@@ -181,8 +181,7 @@ def attributes(
         **settings,
         **resources,
     )
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_warnings(report.warnings)
     if as_json:
         return say_json(report)
     say(f"{kind}: {counted(len(report.outputs), 'file')} {report.outcome} in {report.output}")

@@ -9,13 +9,12 @@ from typer import Option, Typer
 
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, say, say_json, say_table
+from firstseen.cli.printing import note_skipped, note_warnings, say, say_json, say_table
 from firstseen.commands.decontamination import api
 from firstseen.commands.decontamination.results import DecontaminationReport
 from firstseen.runtime.phrases import abridged, counted, size
 
 app = Typer()
-_SKIPPED_SHOWN = 20
 
 
 class Places(TypedDict, total=False):
@@ -102,12 +101,8 @@ def decontaminate(
         say_json(report)
     else:
         _say_figures(report, time.monotonic() - started)
-    for problem in report.skipped[:_SKIPPED_SHOWN]:
-        note(f"skipped {problem}")
-    if (more := report.skipped_records - _SKIPPED_SHOWN) > 0:
-        note(f"skipped {more:,} more; --json lists up to a thousand")
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_skipped(report.skipped, report.skipped_records)
+    note_warnings(report.warnings)
 
 
 def _say_figures(report: DecontaminationReport, seconds: float) -> None:

@@ -9,7 +9,7 @@ from typer import Option, Typer
 
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, say, say_json, say_table
+from firstseen.cli.printing import note, note_warnings, say, say_json, say_table
 from firstseen.commands.filtering import api, function
 from firstseen.runtime.phrases import counted
 
@@ -90,8 +90,7 @@ def filter(
         _say_figures(report)
     for problem in report.skipped[:_SKIPPED_SHOWN]:
         note(f"skipped {problem}")
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_warnings(report.warnings)
 
 
 def _say_figures(report: api.FilterReport) -> None:

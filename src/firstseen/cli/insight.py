@@ -12,7 +12,7 @@ from typer import BadParameter, Option, Typer
 from firstseen.cli import insight_printing as printing
 from firstseen.cli import options, recipes
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, say, say_json
+from firstseen.cli.printing import note, note_warnings, say, say_json
 from firstseen.errors import InputError
 from firstseen.index import Index
 from firstseen.runtime.phrases import counted, size
@@ -217,8 +217,7 @@ def annotate(
         )
         say(f"  {duplicates} {'left out' if kept_only else 'marked'}")
         say(f"  output: {result.output}")
-    for warning in result.warnings:
-        note(f"warning: {warning}")
+    note_warnings(result.warnings)
 
 
 @app.command()

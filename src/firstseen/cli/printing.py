@@ -11,6 +11,7 @@ import msgspec
 from firstseen.runtime.phrases import plain
 
 _is_quiet = False
+_SKIPPED_SHOWN = 20
 
 
 def keep_quiet(is_quiet: bool) -> None:
@@ -70,3 +71,17 @@ def _cell(value: object) -> str:
     if type(value) is int:
         return f"{value:,}"
     return f"{value:.3f}" if type(value) is float else plain("" if value is None else str(value))
+
+
+def note_skipped(problems: Sequence[object], count: int) -> None:
+    """Name the first bad records that were skipped, of `count` in all."""
+    for problem in problems[:_SKIPPED_SHOWN]:
+        note(f"skipped {problem}")
+    if (more := count - _SKIPPED_SHOWN) > 0:
+        note(f"skipped {more:,} more; --json lists up to a thousand")
+
+
+def note_warnings(warnings: Sequence[str]) -> None:
+    """Print a report's warnings."""
+    for warning in warnings:
+        note(f"warning: {warning}")

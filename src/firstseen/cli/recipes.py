@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from firstseen.cli import insight_printing, options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, say, say_json, say_table
+from firstseen.cli.printing import note_warnings, say, say_json, say_table
 from firstseen.commands.recipes.api import run
 from firstseen.commands.recipes.results import Funnel, RunReport, summed
 from firstseen.pipeline.request import location
@@ -66,8 +66,7 @@ def run_command(
             say("nothing to do")
         if not dry_run:
             _say_result(report)
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_warnings(report.warnings)
 
 
 def explain(

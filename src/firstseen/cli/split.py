@@ -10,7 +10,7 @@ import firstseen
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
 from firstseen.cli.options import NoMarker
-from firstseen.cli.printing import note, say, say_json
+from firstseen.cli.printing import note, note_warnings, say, say_json
 from firstseen.runtime.phrases import counted
 
 app = Typer()
@@ -74,5 +74,4 @@ def split(
         note(f"skipped {problem}")
     if len(report.skipped) > _SKIPPED_SHOWN:
         note("skipped more; --json lists up to a thousand")
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_warnings(report.warnings)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import time
 
-from firstseen.cli.printing import note, remark, say, say_json
+from firstseen.cli.printing import note_skipped, note_warnings, remark, say, say_json
 from firstseen.commands.reports import IngestReport
 from firstseen.methods import METHODS
 from firstseen.runtime.phrases import counted, size
 
-_SKIPPED_SHOWN = 20
 _PASSED_OVER_SHOWN = _DATASETS_SHOWN = 5
 _LABELS = {name: label for method in METHODS.values() for name, label in method.labels.items()}
 
@@ -24,12 +23,8 @@ def summarise(report: IngestReport, started: float, as_json: bool) -> None:
         remark(f"passed over {file.url}" + (f" ({size(file.size)})" if file.size else ""))
     if (more := report.passed_over - _PASSED_OVER_SHOWN) > 0:
         remark(f"passed over {more:,} more; --json lists up to a thousand")
-    for problem in report.skipped[:_SKIPPED_SHOWN]:
-        note(f"skipped {problem}")
-    if (more := report.counters["input/skipped_records"] - _SKIPPED_SHOWN) > 0:
-        note(f"skipped {more:,} more; --json lists up to a thousand")
-    for warning in report.warnings:
-        note(f"warning: {warning}")
+    note_skipped(report.skipped, report.counters["input/skipped_records"])
+    note_warnings(report.warnings)
 
 
 def _say_figures(report: IngestReport, seconds: float) -> None:

@@ -181,3 +181,9 @@ def test_a_table_and_lists_in_memory():
     assert firstseen.filter(frame, block={"n": frame["n"][:1]}).keep.tolist() == [0, 1, 1, 1]
     with pytest.raises(InputError, match="one type"):
         firstseen.filter(frame, block={"n": [1, "a"]})
+
+
+def test_skipped_records_that_are_not_named_are_counted(run):
+    Path("a.jsonl").write_text('{"text": "fine"}\n' + "{broken\n" * 23)
+    said = run("filter", "a.jsonl", "--output", "out", "--min-chars", 3, "--on-error", "skip").err
+    assert "skipped 3 more" in said

@@ -9,12 +9,11 @@ from typer import Option, Typer
 
 from firstseen.cli import options
 from firstseen.cli.groups import with_groups
-from firstseen.cli.printing import note, note_warnings, say, say_json, say_table
+from firstseen.cli.printing import note_skipped, note_warnings, say, say_json, say_table
 from firstseen.commands.filtering import api, function
 from firstseen.runtime.phrases import counted
 
 app = Typer()
-_SKIPPED_SHOWN = 20
 
 
 @dataclass
@@ -88,8 +87,7 @@ def filter(
         say_json(report)
     else:
         _say_figures(report)
-    for problem in report.skipped[:_SKIPPED_SHOWN]:
-        note(f"skipped {problem}")
+    note_skipped(report.skipped, report.skipped_records)
     note_warnings(report.warnings)
 
 
